@@ -1,0 +1,1 @@
+"""Stoker: a TFRecord input engine and an XLA device for the CPU."""

@@ -1,0 +1,25 @@
+/* From a verified graph to a program that runtime/execute.h runs. */
+#ifndef STK_COMPILER_COMPILE_H
+#define STK_COMPILER_COMPILE_H
+
+#include "ir/graph.h"
+
+/* Immutable, so any number of threads may run one at the same time. */
+typedef struct stk_program stk_program;
+
+typedef struct {
+  int tiles;      /* how many ways to split the work; the results' bits depend only on this */
+  bool reference; /* leave the whole graph to the reference evaluator */
+} stk_compile_options;
+
+/* Takes over `graph`, also on failure. */
+stk_status stk_compile(stk_graph *graph, const stk_compile_options *options, stk_program **out);
+void stk_program_destroy(stk_program *program);
+
+/* The graph as it was given: its main region and result_donors are the program's signature. */
+const stk_graph *stk_program_graph(const stk_program *program);
+
+/* The working memory of one run, beyond arguments and results. */
+int64_t stk_program_workspace_bytes(const stk_program *program);
+
+#endif

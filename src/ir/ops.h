@@ -1,0 +1,166 @@
+/* The op table. Ops and attributes have the names and meanings of the StableHLO specification,
+ * except as ir/graph.h says; `erf` is CHLO's. */
+#ifndef STK_IR_OPS_H
+#define STK_IR_OPS_H
+
+enum { STK_VARIADIC = -1 };
+
+enum {
+  STK_ELEMENTWISE = 1, /* a result element depends only on the operands' elements at its index */
+  STK_EFFECTFUL = 2,   /* never removed, merged or reordered against another such op */
+};
+
+/* id, spelling, operands, traits */
+#define STK_OPS(X)                                                        \
+  X(ABS, "abs", 1, STK_ELEMENTWISE)                                       \
+  X(CBRT, "cbrt", 1, STK_ELEMENTWISE)                                     \
+  X(CEIL, "ceil", 1, STK_ELEMENTWISE)                                     \
+  X(CONVERT, "convert", 1, STK_ELEMENTWISE)                               \
+  X(COSINE, "cosine", 1, STK_ELEMENTWISE)                                 \
+  X(COUNT_LEADING_ZEROS, "count_leading_zeros", 1, STK_ELEMENTWISE)       \
+  X(ERF, "erf", 1, STK_ELEMENTWISE)                                       \
+  X(EXPONENTIAL, "exponential", 1, STK_ELEMENTWISE)                       \
+  X(EXPONENTIAL_MINUS_ONE, "exponential_minus_one", 1, STK_ELEMENTWISE)   \
+  X(FLOOR, "floor", 1, STK_ELEMENTWISE)                                   \
+  X(IMAG, "imag", 1, STK_ELEMENTWISE)                                     \
+  X(IS_FINITE, "is_finite", 1, STK_ELEMENTWISE)                           \
+  X(LOG, "log", 1, STK_ELEMENTWISE)                                       \
+  X(LOG_PLUS_ONE, "log_plus_one", 1, STK_ELEMENTWISE)                     \
+  X(LOGISTIC, "logistic", 1, STK_ELEMENTWISE)                             \
+  X(NEGATE, "negate", 1, STK_ELEMENTWISE)                                 \
+  X(NOT, "not", 1, STK_ELEMENTWISE)                                       \
+  X(POPCNT, "popcnt", 1, STK_ELEMENTWISE)                                 \
+  X(REAL, "real", 1, STK_ELEMENTWISE)                                     \
+  X(REDUCE_PRECISION, "reduce_precision", 1, STK_ELEMENTWISE)             \
+  X(ROUND_NEAREST_AFZ, "round_nearest_afz", 1, STK_ELEMENTWISE)           \
+  X(ROUND_NEAREST_EVEN, "round_nearest_even", 1, STK_ELEMENTWISE)         \
+  X(RSQRT, "rsqrt", 1, STK_ELEMENTWISE)                                   \
+  X(SIGN, "sign", 1, STK_ELEMENTWISE)                                     \
+  X(SINE, "sine", 1, STK_ELEMENTWISE)                                     \
+  X(SQRT, "sqrt", 1, STK_ELEMENTWISE)                                     \
+  X(TAN, "tan", 1, STK_ELEMENTWISE)                                       \
+  X(TANH, "tanh", 1, STK_ELEMENTWISE)                                     \
+  X(ADD, "add", 2, STK_ELEMENTWISE)                                       \
+  X(AND, "and", 2, STK_ELEMENTWISE)                                       \
+  X(ATAN2, "atan2", 2, STK_ELEMENTWISE)                                   \
+  X(COMPARE, "compare", 2, STK_ELEMENTWISE)                               \
+  X(COMPLEX, "complex", 2, STK_ELEMENTWISE)                               \
+  X(DIVIDE, "divide", 2, STK_ELEMENTWISE)                                 \
+  X(MAXIMUM, "maximum", 2, STK_ELEMENTWISE)                               \
+  X(MINIMUM, "minimum", 2, STK_ELEMENTWISE)                               \
+  X(MULTIPLY, "multiply", 2, STK_ELEMENTWISE)                             \
+  X(OR, "or", 2, STK_ELEMENTWISE)                                         \
+  X(POWER, "power", 2, STK_ELEMENTWISE)                                   \
+  X(REMAINDER, "remainder", 2, STK_ELEMENTWISE)                           \
+  X(SHIFT_LEFT, "shift_left", 2, STK_ELEMENTWISE)                         \
+  X(SHIFT_RIGHT_ARITHMETIC, "shift_right_arithmetic", 2, STK_ELEMENTWISE) \
+  X(SHIFT_RIGHT_LOGICAL, "shift_right_logical", 2, STK_ELEMENTWISE)       \
+  X(SUBTRACT, "subtract", 2, STK_ELEMENTWISE)                             \
+  X(XOR, "xor", 2, STK_ELEMENTWISE)                                       \
+  X(CLAMP, "clamp", 3, STK_ELEMENTWISE)                                   \
+  X(SELECT, "select", 3, STK_ELEMENTWISE)                                 \
+  X(CONSTANT, "constant", 0, 0)                                           \
+  X(IOTA, "iota", 0, 0)                                                   \
+  X(BITCAST_CONVERT, "bitcast_convert", 1, 0)                             \
+  X(BROADCAST_IN_DIM, "broadcast_in_dim", 1, 0)                           \
+  X(RESHAPE, "reshape", 1, 0)                                             \
+  X(TRANSPOSE, "transpose", 1, 0)                                         \
+  X(REVERSE, "reverse", 1, 0)                                             \
+  X(SLICE, "slice", 1, 0)                                                 \
+  X(PAD, "pad", 2, 0)                                                     \
+  X(CONCATENATE, "concatenate", STK_VARIADIC, 0)                          \
+  X(DYNAMIC_SLICE, "dynamic_slice", STK_VARIADIC, 0)                      \
+  X(DYNAMIC_UPDATE_SLICE, "dynamic_update_slice", STK_VARIADIC, 0)        \
+  X(GATHER, "gather", 2, 0)                                               \
+  X(SCATTER, "scatter", STK_VARIADIC, 0)                                  \
+  X(DOT_GENERAL, "dot_general", 2, 0)                                     \
+  X(CONVOLUTION, "convolution", 2, 0)                                     \
+  X(REDUCE, "reduce", STK_VARIADIC, 0)                                    \
+  X(REDUCE_WINDOW, "reduce_window", STK_VARIADIC, 0)                      \
+  X(SELECT_AND_SCATTER, "select_and_scatter", 3, 0)                       \
+  X(SORT, "sort", STK_VARIADIC, 0)                                        \
+  X(RNG_BIT_GENERATOR, "rng_bit_generator", 1, 0)                         \
+  X(CALL, "call", STK_VARIADIC, 0)                                        \
+  X(WHILE, "while", STK_VARIADIC, 0)                                      \
+  X(CASE, "case", STK_VARIADIC, 0)                                        \
+  X(OPTIMIZATION_BARRIER, "optimization_barrier", STK_VARIADIC, 0)        \
+  X(CUSTOM_CALL, "custom_call", STK_VARIADIC, 0)
+
+#define STK_ATTRS(X)                                                    \
+  X(VALUE, "value")                                                     \
+  X(DIMENSION, "dimension")                                             \
+  X(DIMENSIONS, "dimensions")                                           \
+  X(PERMUTATION, "permutation")                                         \
+  X(BROADCAST_DIMENSIONS, "broadcast_dimensions")                       \
+  X(IOTA_DIMENSION, "iota_dimension")                                   \
+  X(START_INDICES, "start_indices")                                     \
+  X(LIMIT_INDICES, "limit_indices")                                     \
+  X(STRIDES, "strides")                                                 \
+  X(SLICE_SIZES, "slice_sizes")                                         \
+  X(EDGE_PADDING_LOW, "edge_padding_low")                               \
+  X(EDGE_PADDING_HIGH, "edge_padding_high")                             \
+  X(INTERIOR_PADDING, "interior_padding")                               \
+  X(COMPARISON_DIRECTION, "comparison_direction")                       \
+  X(COMPARE_TYPE, "compare_type")                                       \
+  X(EXPONENT_BITS, "exponent_bits")                                     \
+  X(MANTISSA_BITS, "mantissa_bits")                                     \
+  X(LHS_BATCHING_DIMENSIONS, "lhs_batching_dimensions")                 \
+  X(RHS_BATCHING_DIMENSIONS, "rhs_batching_dimensions")                 \
+  X(LHS_CONTRACTING_DIMENSIONS, "lhs_contracting_dimensions")           \
+  X(RHS_CONTRACTING_DIMENSIONS, "rhs_contracting_dimensions")           \
+  X(WINDOW_DIMENSIONS, "window_dimensions")                             \
+  X(WINDOW_STRIDES, "window_strides")                                   \
+  X(WINDOW_DILATIONS, "window_dilations")                               \
+  X(BASE_DILATIONS, "base_dilations")                                   \
+  X(WINDOW_REVERSAL, "window_reversal")                                 \
+  X(PADDING, "padding")                                                 \
+  X(LHS_DILATION, "lhs_dilation")                                       \
+  X(RHS_DILATION, "rhs_dilation")                                       \
+  X(INPUT_BATCH_DIMENSION, "input_batch_dimension")                     \
+  X(INPUT_FEATURE_DIMENSION, "input_feature_dimension")                 \
+  X(INPUT_SPATIAL_DIMENSIONS, "input_spatial_dimensions")               \
+  X(KERNEL_INPUT_FEATURE_DIMENSION, "kernel_input_feature_dimension")   \
+  X(KERNEL_OUTPUT_FEATURE_DIMENSION, "kernel_output_feature_dimension") \
+  X(KERNEL_SPATIAL_DIMENSIONS, "kernel_spatial_dimensions")             \
+  X(OUTPUT_BATCH_DIMENSION, "output_batch_dimension")                   \
+  X(OUTPUT_FEATURE_DIMENSION, "output_feature_dimension")               \
+  X(OUTPUT_SPATIAL_DIMENSIONS, "output_spatial_dimensions")             \
+  X(FEATURE_GROUP_COUNT, "feature_group_count")                         \
+  X(BATCH_GROUP_COUNT, "batch_group_count")                             \
+  X(OFFSET_DIMS, "offset_dims")                                         \
+  X(COLLAPSED_SLICE_DIMS, "collapsed_slice_dims")                       \
+  X(OPERAND_BATCHING_DIMS, "operand_batching_dims")                     \
+  X(START_INDICES_BATCHING_DIMS, "start_indices_batching_dims")         \
+  X(START_INDEX_MAP, "start_index_map")                                 \
+  X(INDEX_VECTOR_DIM, "index_vector_dim")                               \
+  X(UPDATE_WINDOW_DIMS, "update_window_dims")                           \
+  X(INSERTED_WINDOW_DIMS, "inserted_window_dims")                       \
+  X(INPUT_BATCHING_DIMS, "input_batching_dims")                         \
+  X(SCATTER_INDICES_BATCHING_DIMS, "scatter_indices_batching_dims")     \
+  X(SCATTER_DIMS_TO_OPERAND_DIMS, "scatter_dims_to_operand_dims")       \
+  X(IS_STABLE, "is_stable")                                             \
+  X(RNG_ALGORITHM, "rng_algorithm")                                     \
+  X(CALL_TARGET_NAME, "call_target_name")                               \
+  X(BACKEND_CONFIG, "backend_config")                                   \
+  X(HAS_SIDE_EFFECT, "has_side_effect")
+
+#define STK_AS_OPCODE(id, ...) STK_OP_##id,
+typedef enum { STK_OPS(STK_AS_OPCODE) STK_OP_COUNT } stk_opcode;
+
+#define STK_AS_ATTR_KEY(id, ...) STK_ATTR_##id,
+typedef enum { STK_ATTRS(STK_AS_ATTR_KEY) STK_ATTR_COUNT } stk_attr_key;
+
+/* Values of comparison_direction and compare_type. */
+typedef enum { STK_EQ, STK_NE, STK_GE, STK_GT, STK_LE, STK_LT } stk_comparison;
+enum { STK_COMPARE_BY_TYPE = 0, STK_COMPARE_TOTAL_ORDER = 2 };
+
+typedef struct {
+  const char *name;
+  int arity;
+  unsigned traits;
+} stk_op_info;
+
+extern const stk_op_info stk_ops[STK_OP_COUNT];
+extern const char *const stk_attr_names[STK_ATTR_COUNT];
+
+#endif

@@ -1,0 +1,187 @@
+/* Runs a region node by node, and holds each value from its node to its last use. */
+#include <limits.h>
+
+#include "base/memory.h"
+#include "base/util.h"
+#include "runtime/reference.h"
+#include "runtime/reference/scalar.h"
+#include "runtime/reference/step.h"
+
+enum { WORK_PER_NODE = 32 };
+
+typedef struct {
+  const void *data;
+  void *heap; /* owned; NULL if the value is borrowed or small */
+  int64_t bytes;
+  int last_use; /* a node's position */
+  stk_scalar small;
+} value_slot;
+
+struct stk_frame {
+  const stk_region *region;
+  stk_evaluation *evaluation;
+  value_slot *slots;     /* by value id */
+  stk_frame **children;  /* for the regions of each node in turn */
+  const void **operands; /* of the node being run */
+  void **results;
+  const void **args; /* lent to the caller */
+  void **scalars;
+};
+
+static void find_lifetimes(const stk_region *region, value_slot *slots) {
+  for (int i = 0; i < region->params.count; i++)
+    slots[region->params.items[i]->id].bytes = stk_shape_bytes(region->params.items[i]->shape);
+  for (int n = 0; n < region->nodes.count; n++) {
+    const stk_node *node = region->nodes.items[n];
+    for (int i = 0; i < node->operand_count; i++) slots[node->operands[i]->id].last_use = n;
+    for (int i = 0; i < node->result_count; i++)
+      slots[node->results[i].id] =
+          (value_slot){.bytes = stk_shape_bytes(node->results[i].shape), .last_use = n};
+  }
+  for (int i = 0; i < region->results.count; i++)
+    slots[region->results.items[i]->id].last_use = INT_MAX;
+}
+
+static stk_status lay_out_frame(void *context) {
+  stk_frame *frame = context;
+  const stk_region *region = frame->region;
+  stk_arena *arena = &frame->evaluation->arena;
+  int64_t children = 0, most_operands = 0, most_results = 0;
+  for (int n = 0; n < region->nodes.count; n++) {
+    const stk_node *node = region->nodes.items[n];
+    children += node->regions.count;
+    most_operands = stk_max(most_operands, node->operand_count);
+    most_results = stk_max(most_results, node->result_count);
+  }
+  frame->slots = STK_NEW(arena, value_slot, region->value_count);
+  frame->children = STK_NEW(arena, stk_frame *, children);
+  frame->operands = STK_NEW(arena, const void *, most_operands);
+  frame->results = STK_NEW(arena, void *, most_results);
+  frame->args = STK_NEW(arena, const void *, region->params.count);
+  frame->scalars = STK_NEW(arena, void *, region->results.count);
+  for (int i = 0; i < region->results.count; i++) frame->scalars[i] = STK_NEW(arena, stk_scalar, 1);
+  find_lifetimes(region, frame->slots);
+  return STK_OK;
+}
+
+static stk_status create_frame(stk_evaluation *evaluation, const stk_region *region,
+                               stk_frame **out) {
+  stk_frame *frame = stk_arena_alloc(&evaluation->arena, 1, sizeof *frame);
+  if (!frame) return stk_out_of_memory();
+  *frame = (stk_frame){.region = region, .evaluation = evaluation};
+  STK_TRY(stk_arena_try(&evaluation->arena, lay_out_frame, frame));
+  *out = frame;
+  return STK_OK;
+}
+
+stk_status stk_step_frame(const stk_step *step, int region, stk_frame **out) {
+  stk_frame **frame = &step->frames[region];
+  if (!*frame) STK_TRY(create_frame(step->evaluation, step->node->regions.items[region], frame));
+  *out = *frame;
+  return STK_OK;
+}
+
+const void **stk_frame_args(stk_frame *frame) { return frame->args; }
+
+void *const *stk_frame_scalars(stk_frame *frame) { return frame->scalars; }
+
+/* NULL if memory ran out. */
+static void *acquire(value_slot *slot) {
+  void *memory = &slot->small;
+  if (slot->bytes > (int64_t)sizeof slot->small)
+    memory = slot->heap = stk_malloc_aligned((size_t)slot->bytes);
+  slot->data = memory;
+  return memory;
+}
+
+static void release(value_slot *slot) {
+  if (!slot->heap) return;
+  stk_free(slot->heap);
+  slot->heap = NULL;
+}
+
+static stk_status no_memory_for(const stk_value *value) {
+  return stk_fail(STK_RESOURCE_EXHAUSTED, "out of memory for %s",
+                  stk_shape_format(value->shape).text);
+}
+
+static stk_status run_node(stk_frame *frame, int position, stk_frame **children) {
+  const stk_node *node = frame->region->nodes.items[position];
+  int64_t work = WORK_PER_NODE;
+  for (int i = 0; i < node->operand_count; i++)
+    frame->operands[i] = frame->slots[node->operands[i]->id].data;
+  for (int i = 0; i < node->result_count; i++) {
+    value_slot *slot = &frame->slots[node->results[i].id];
+    frame->results[i] = acquire(slot);
+    if (!frame->results[i]) return stk_node_blame(node, no_memory_for(&node->results[i]));
+    work += slot->bytes / 4;
+  }
+  stk_step step = {node, frame->operands, frame->results, frame->evaluation, children};
+  STK_TRY(stk_step_run(&step));
+  for (int i = 0; i < node->operand_count + node->result_count; i++) {
+    const stk_value *value =
+        i < node->operand_count ? node->operands[i] : &node->results[i - node->operand_count];
+    if (frame->slots[value->id].last_use == position) release(&frame->slots[value->id]);
+  }
+  return stk_step_progress(&step, work);
+}
+
+/* A parameter that moves to another address is set aside first, as a result may overwrite it. */
+static stk_status deliver(stk_frame *frame, const void *const *args, void *const *results) {
+  const stk_region *region = frame->region;
+  for (int i = 0; i < region->results.count; i++) {
+    const stk_value *value = region->results.items[i];
+    value_slot *slot = &frame->slots[value->id];
+    if (value->node || slot->data == results[i] || slot->data != args[value->index]) continue;
+    void *copy = acquire(slot);
+    if (!copy) return no_memory_for(value);
+    stk_copy_tensor(value->shape, copy, args[value->index]);
+  }
+  for (int i = 0; i < region->results.count; i++) {
+    const stk_value *value = region->results.items[i];
+    stk_copy_tensor(value->shape, results[i], frame->slots[value->id].data);
+  }
+  for (int i = 0; i < region->results.count; i++)
+    release(&frame->slots[region->results.items[i]->id]);
+  return STK_OK;
+}
+
+stk_status stk_frame_run(stk_frame *frame, const void *const *args, void *const *results) {
+  const stk_region *region = frame->region;
+  for (int i = 0; i < region->params.count; i++)
+    frame->slots[region->params.items[i]->id].data = args[i];
+  stk_status status = STK_OK;
+  stk_frame **children = frame->children;
+  for (int n = 0; n < region->nodes.count && !status; n++) {
+    status = run_node(frame, n, children);
+    children += region->nodes.items[n]->regions.count;
+  }
+  if (!status) status = deliver(frame, args, results);
+  if (status)
+    for (int id = 0; id < region->value_count; id++) release(&frame->slots[id]);
+  return status;
+}
+
+stk_status stk_evaluate_region(const stk_region *region, const void *const *args,
+                               void *const *results, stk_host *host) {
+  stk_evaluation evaluation = {.host = host};
+  stk_frame *frame = NULL;
+  stk_status status = create_frame(&evaluation, region, &frame);
+  if (!status) status = stk_frame_run(frame, args, results);
+  stk_arena_free(&evaluation.arena);
+  return status;
+}
+
+stk_status stk_evaluate_node(const stk_node *node, const void *const *operands,
+                             void *const *results, stk_host *host) {
+  stk_evaluation evaluation = {.host = host};
+  stk_step step = {node, operands, results, &evaluation, NULL};
+  if (node->regions.count) {
+    step.frames =
+        stk_arena_alloc(&evaluation.arena, (size_t)node->regions.count, sizeof(stk_frame *));
+    if (!step.frames) return stk_out_of_memory();
+  }
+  stk_status status = stk_step_run(&step);
+  stk_arena_free(&evaluation.arena);
+  return status;
+}

@@ -1,10 +1,13 @@
 cmake_minimum_required(VERSION 3.26)
-project(stoker VERSION 0.1.0 LANGUAGES C)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(stoker VERSION ${version} LANGUAGES C)
 
 option(STOKER_PYTHON "Build the Python extension module" OFF)
 option(STOKER_TESTS "Build the C tests" OFF)
 option(STOKER_WERROR "Treat warnings as errors" OFF)
-set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address;undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -17,10 +20,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${STOKER_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE STK_VERSION="${PROJECT_VERSION}")
-if(STOKER_SANITIZE)
-  add_compile_options(-fsanitize=${STOKER_SANITIZE} -fno-sanitize-recover=all -g1)
-  add_link_options(-fsanitize=${STOKER_SANITIZE})
-endif()
+foreach(sanitizer ${STOKER_SANITIZE})
+  add_compile_options(-fsanitize=${sanitizer} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${sanitizer})
+endforeach()
 
 find_package(Threads REQUIRED)
 
@@ -38,6 +41,9 @@ add_library(stoker SHARED include/stoker/version.h)
 target_link_libraries(stoker PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,stoker_core>")
 target_include_directories(stoker PUBLIC include)
 set_target_properties(stoker PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERSION} SOVERSION 0)
+include(GNUInstallDirs)
+install(TARGETS stoker COMPONENT library)
+install(DIRECTORY include/stoker TYPE INCLUDE COMPONENT library)
 
 # The module holds the whole library and is the PJRT plugin too, so that the input engine and the
 # device share one pool of tiles.

@@ -1,0 +1,188 @@
+"""Runs Stoker and its peers on the workloads, in alternating order, and prints them side by side.
+
+Each run is a fresh process, and each figure is the median over the rounds. Use an idle machine.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+WORKLOADS = Path(__file__).resolve().parent / "workloads"
+RECORDS = "{records}"  # in a command: the folder that make_records.py filled
+
+Result = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    command: Sequence[str]  # a workload that prints one line of JSON for each row
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Metric:
+    key: str
+    title: str
+    scale: float = 1
+    better: str | None = None  # "higher" or "lower"; None for a value that should agree
+
+
+@dataclass(frozen=True)
+class Section:
+    contenders: Sequence[Contender]  # Stoker first
+    metrics: Sequence[Metric]
+    rows: Sequence[str] = ()  # the workload's arguments; none if it does one thing
+
+
+ON_STOKER = {"JAX_PLATFORMS": "stoker,cpu", "KERAS_BACKEND": "jax"}
+ON_XLA = {"JAX_PLATFORMS": "cpu"}
+ON_TENSORFLOW = {"KERAS_BACKEND": "tensorflow"}
+RATE = Metric("records_per_s", "thousand records a second", 1e-3, "higher")
+STEP = Metric("step_s", "ms a step", 1e3, "lower")
+COMPILE = Metric("compile_s", "ms to compile", 1e3, "lower")
+MODELS = ["tabular", "cnn", "separable", "transformer", "lstm"]
+
+
+def against_xla(workload: str) -> list[Contender]:
+    return [Contender("Stoker", [workload], ON_STOKER), Contender("XLA:CPU", [workload], ON_XLA)]
+
+
+def against_tensorflow(workload: str) -> list[Contender]:
+    return [
+        Contender("Stoker", [workload, "stoker.tf", RECORDS], ON_STOKER),
+        Contender("TensorFlow", [workload, "tensorflow", RECORDS], ON_TENSORFLOW),
+    ]
+
+
+SECTIONS = {
+    "fit": Section(against_tensorflow("fit_keras.py"), [RATE, Metric("accuracy", "accuracy")]),
+    "models": Section(
+        against_xla("models_jax.py"),
+        [STEP, COMPILE, Metric("loss_5", "loss after 5 steps")],
+        MODELS,
+    ),
+    "loops": Section(
+        against_xla("loops_jax.py"),
+        [STEP, COMPILE, Metric("sum", "sum of the results")],
+        ["kalman", "pendulums", "collatz"],
+    ),
+    "torch": Section(
+        [
+            Contender("Stoker", ["models_jax.py"], ON_STOKER),
+            Contender("PyTorch", ["models_torch.py"]),
+            Contender("torch.compile", ["models_torch.py", "--compile"]),
+        ],
+        [STEP],
+        MODELS,
+    ),
+}
+
+
+def run_workload(command: Sequence[str], environment: dict[str, str]) -> list[Result]:
+    finished = subprocess.run(
+        [sys.executable, WORKLOADS / command[0], *command[1:]],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
+    if finished.returncode:
+        sys.exit(f"{finished.stderr}\n{' '.join(command)} failed with status {finished.returncode}")
+    return [json.loads(line) for line in finished.stdout.splitlines() if line.startswith("{")]
+
+
+def ensure_records(folder: Path) -> None:
+    """The folder gets its name only when it is complete."""
+    if folder.exists():
+        return
+    print(f"Writing the records to {folder}", file=sys.stderr)
+    partial = folder.with_name(f"{folder.name}.partial")
+    run_workload(["make_records.py", str(partial)], {})
+    partial.rename(folder)
+
+
+def measure(
+    section: Section, rows: Sequence[str], rounds: int, records: Path
+) -> dict[str, list[list[Result]]]:
+    """For each contender and each round, one result for each row."""
+    if any(RECORDS in contender.command for contender in section.contenders):
+        ensure_records(records)
+    results: dict[str, list[list[Result]]] = {each.name: [] for each in section.contenders}
+    for turn in range(rounds):
+        for contender in section.contenders[:: -1 if turn % 2 else 1]:
+            print(f"  round {turn + 1} of {rounds}: {contender.name}", file=sys.stderr)
+            command = [str(records) if word == RECORDS else word for word in contender.command]
+            results[contender.name].append(run_workload([*command, *rows], contender.environment))
+    return results
+
+
+def verdict(metric: Metric, ours: float, theirs: float) -> str:
+    if not (ours and theirs):
+        return "-"
+    if metric.better is None:
+        return f"{ours / theirs - 1:+.2%}"
+    return f"{ours / theirs if metric.better == 'higher' else theirs / ours:.2f}x"
+
+
+def table(metric: Metric, rows: Sequence[str], results: dict[str, list[list[Result]]]) -> str:
+    us, *peers = results
+    relation = "speed-up" if metric.better else "difference"
+    lines = [[metric.title, us, *(cell for peer in peers for cell in (peer, relation))]]
+    for index, row in enumerate(rows):
+        median = {
+            name: statistics.median(turn[index][metric.key] for turn in turns) * metric.scale
+            for name, turns in results.items()
+        }
+        lines.append([f"  {row}", f"{median[us]:.5g}"])
+        for peer in peers:
+            lines[-1] += [f"{median[peer]:.5g}", verdict(metric, median[us], median[peer])]
+    return "\n".join(f"{name:<28}" + "".join(f"{c:>15}" for c in cells) for name, *cells in lines)
+
+
+def selection(text: str) -> tuple[str, Sequence[str]]:
+    name, _, chosen = text.partition(":")
+    if name not in SECTIONS:
+        raise argparse.ArgumentTypeError(f"no section {name!r}; there are {', '.join(SECTIONS)}")
+    known = SECTIONS[name].rows
+    rows = chosen.split(",") if chosen else known
+    for row in rows:
+        if row not in known:
+            listed = ", ".join(known) or "none"
+            raise argparse.ArgumentTypeError(f"no row {row!r} in {name}; it has {listed}")
+    return name, rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "sections",
+        nargs="*",
+        type=selection,
+        metavar="SECTION[:ROW,...]",
+        help=f"any of {', '.join(SECTIONS)} (default: fit models)",
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each contender (default: 3)")
+    parser.add_argument(
+        "--records",
+        type=Path,
+        default=WORKLOADS.parents[1] / "build/records",
+        help="the folder of input records, written if absent (default: build/records)",
+    )
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    for name, rows in options.sections or map(selection, ["fit", "models"]):
+        print(f"== {name}", flush=True)
+        results = measure(SECTIONS[name], rows, options.rounds, options.records)
+        for metric in SECTIONS[name].metrics:
+            print(table(metric, rows or [name], results), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+/* What the two halves of the translation share: read.c follows functions, regions and values, and
+ * vhlo_ops.c knows what each op means. */
+#ifndef STK_IR_BYTECODE_READER_H
+#define STK_IR_BYTECODE_READER_H
+
+#include "ir/bytecode/decode.h"
+
+typedef STK_LIST(stk_value *) stk_values;
+
+typedef struct {
+  stk_mlir mlir;
+  stk_graph *graph;
+  STK_LIST(struct stk_function) functions;
+  int depth;                       /* of regions and calls */
+  int64_t size;                    /* the tensors that ops have used and defined */
+  const stk_mlir_op_name *op_name; /* the op in hand and its place, for a failure's message */
+  const char *location;
+} stk_reader;
+
+/* One op on its way into a region. Tuples are flattened into their tensors. */
+typedef struct {
+  stk_reader *reader;
+  struct stk_scope *scope;
+  stk_region *region;
+  const stk_mlir_op *op;
+  stk_values operands;
+  STK_LIST(stk_shape) result_shapes;
+  stk_values results; /* for the translation to fill */
+} stk_site;
+
+/* One version of an op. */
+typedef struct stk_vhlo_op {
+  const char *name;
+  stk_opcode opcode;
+  const char *attrs; /* all of them, sorted by name as they are stored, with spaces between */
+  void (*translate)(stk_site *site); /* NULL: one node, with the attributes that the IR has */
+} stk_vhlo_op;
+
+/* NULL for an op that we do not support. */
+const stk_vhlo_op *stk_vhlo_op_of(const stk_mlir_op *op);
+
+/* The index of a supported op's attribute, or STK_MLIR_ABSENT. */
+uint64_t stk_vhlo_attr(stk_mlir *mlir, const stk_mlir_op *op, const char *name);
+
+/* Translates an op that stk_vhlo_op_of knows. */
+void stk_vhlo_translate(stk_site *site);
+
+/* Adds a node that has the site's location. */
+stk_node *stk_site_add_node(stk_site *site, stk_opcode op, stk_values operands,
+                            const stk_shape *result_shapes, int result_count);
+
+/* Translates the op's regions. Each gets a parameter for every outer value that any of them uses,
+ * constants aside; those values are added to `captures`. */
+stk_region **stk_site_regions(stk_site *site, stk_values *captures);
+
+/* The region of the function that a string attribute names. */
+stk_region *stk_site_callee(stk_site *site, uint64_t name);
+
+_Noreturn void stk_site_refuse(stk_site *site, stk_code code, const char *problem);
+
+#endif

@@ -1,0 +1,30 @@
+/* A program that is loaded on a device and runs on buffers. Any thread may call. */
+#ifndef STK_RUNTIME_EXECUTABLE_H
+#define STK_RUNTIME_EXECUTABLE_H
+
+#include "compiler/compile.h"
+#include "runtime/buffer.h"
+#include "runtime/host.h"
+
+typedef struct stk_executable stk_executable;
+
+/* Compiles StableHLO bytecode. With no tiles in `options`, it uses all of the device's. */
+stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
+                                  stk_compile_options options, stk_executable **out);
+void stk_executable_destroy(stk_executable *executable); /* accepts NULL */
+
+const stk_program *stk_executable_program(const stk_executable *executable);
+
+typedef struct {
+  stk_buffer *const *args;
+  size_t arg_count;
+  stk_ints kept;        /* the arguments that survive although the program would take them */
+  stk_buffer **results; /* room for each of the program's; the caller owns them after a success */
+  stk_host *host;       /* as in stk_run */
+} stk_call;
+
+/* Returns when the results are written. Donated arguments are deleted, unless the call fails before
+ * the program starts. Each is updated in place if nobody else can see it, and otherwise copied. */
+stk_status stk_executable_run(const stk_executable *executable, const stk_call *call);
+
+#endif

@@ -101,7 +101,7 @@ static double complex complex_multiply(double complex x, double complex y) {
 static double complex complex_expm1(double complex z) {
   double x = creal(z), y = cimag(z), half_sine = sin(y / 2);
   if (y == 0) return stk_complex(expm1(x), y);
-  if (!(fabs(x) < 1)) return cexp(z) - 1;
+  if (fabs(x) >= 1 && isfinite(y)) return cexp(z) - 1;
   return stk_complex(expm1(x) * cos(y) - 2 * half_sine * half_sine, exp(x) * sin(y));
 }
 
@@ -114,7 +114,24 @@ static double complex complex_log1p(double complex z) {
 static double complex complex_power(double complex x, double complex y) {
   if (y == 0 || x == 1) return 1;
   if (x == 0 && creal(y) > 0 && cimag(y) == 0) return 0;
-  return cpow(x, y);
+  if (x == INFINITY && cimag(y) == 0 && !isnan(creal(y))) return pow(INFINITY, creal(y));
+  double radius = cabs(x), angle = carg(x);
+  double size = pow(radius, creal(y)) * exp(-cimag(y) * angle);
+  double turn = creal(y) * angle + cimag(y) * log(radius);
+  /* The two factors of the size can overflow where their product does not. */
+  if (!isnormal(size) && isnormal(radius) && isfinite(turn)) return cpow(x, y);
+  return stk_complex(size * cos(turn), size * sin(turn));
+}
+
+/* Unlike C's, this gives no zero beside a NaN. */
+static double complex complex_tanh(double complex z) {
+  double complex result = ctanh(z);
+  return isnan(cimag(result)) ? stk_complex(NAN, NAN) : result;
+}
+
+static double complex complex_tan(double complex z) {
+  double complex turned = complex_tanh(stk_complex(-cimag(z), creal(z)));
+  return stk_complex(cimag(turned), -creal(turned));
 }
 
 static double complex complex_atan2(double complex y, double complex x) {
@@ -144,8 +161,8 @@ static double complex apply_complex(stk_opcode op, double complex x, double comp
     case STK_OP_SIGN: return x == 0 ? 0 : x / cabs(x);
     case STK_OP_SINE: return csin(x);
     case STK_OP_SQRT: return csqrt(x);
-    case STK_OP_TAN: return ctan(x);
-    case STK_OP_TANH: return ctanh(x);
+    case STK_OP_TAN: return complex_tan(x);
+    case STK_OP_TANH: return complex_tanh(x);
     case STK_OP_ADD: return x + y;
     case STK_OP_SUBTRACT: return x - y;
     case STK_OP_MULTIPLY: return complex_multiply(x, y);

@@ -146,6 +146,17 @@ def test_complex_elementwise(dtype):
     check(ops("div pow") | unary(ops("log rsqrt")), x + 0.125j, y + 0.125j, ulps=256)
 
 
+def test_complex_functions_at_infinity():
+    def parts(function):
+        return lambda z: (function(z).real, function(z).imag)
+
+    values = [0, 1, -2, np.inf, -np.inf, np.nan]
+    z = np.array([complex(*pair) for pair in itertools.product(values, values)])
+    functions = ops("exp expm1 log log1p sin cos tan tanh sqrt")
+    functions["pow"] = lambda z: lax.pow(z[:, None], z[None, :])
+    check({name: parts(f) for name, f in functions.items()}, z, ulps=64, signed_zeros=False)
+
+
 @pytest.mark.parametrize("dtype", ["bool", *SIGNED, *UNSIGNED, *FLOATS])
 def test_convert(dtype):
     x = edge_values(dtype)

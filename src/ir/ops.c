@@ -1,6 +1,6 @@
 #include "ir/ops.h"
 
-#define AS_INFO(id, name, arity, traits) [STK_OP_##id] = {name, arity, traits},
+#define AS_INFO(id, name, arity, traits, rule) [STK_OP_##id] = {name, arity, traits},
 const stk_op_info stk_ops[STK_OP_COUNT] = {STK_OPS(AS_INFO)};
 
 #define AS_NAME(id, name) [STK_ATTR_##id] = (name),

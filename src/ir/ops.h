@@ -10,81 +10,81 @@ enum {
   STK_EFFECTFUL = 2,   /* never removed, merged or reordered against another such op */
 };
 
-/* id, spelling, operands, traits */
-#define STK_OPS(X)                                                        \
-  X(ABS, "abs", 1, STK_ELEMENTWISE)                                       \
-  X(CBRT, "cbrt", 1, STK_ELEMENTWISE)                                     \
-  X(CEIL, "ceil", 1, STK_ELEMENTWISE)                                     \
-  X(CONVERT, "convert", 1, STK_ELEMENTWISE)                               \
-  X(COSINE, "cosine", 1, STK_ELEMENTWISE)                                 \
-  X(COUNT_LEADING_ZEROS, "count_leading_zeros", 1, STK_ELEMENTWISE)       \
-  X(ERF, "erf", 1, STK_ELEMENTWISE)                                       \
-  X(EXPONENTIAL, "exponential", 1, STK_ELEMENTWISE)                       \
-  X(EXPONENTIAL_MINUS_ONE, "exponential_minus_one", 1, STK_ELEMENTWISE)   \
-  X(FLOOR, "floor", 1, STK_ELEMENTWISE)                                   \
-  X(IMAG, "imag", 1, STK_ELEMENTWISE)                                     \
-  X(IS_FINITE, "is_finite", 1, STK_ELEMENTWISE)                           \
-  X(LOG, "log", 1, STK_ELEMENTWISE)                                       \
-  X(LOG_PLUS_ONE, "log_plus_one", 1, STK_ELEMENTWISE)                     \
-  X(LOGISTIC, "logistic", 1, STK_ELEMENTWISE)                             \
-  X(NEGATE, "negate", 1, STK_ELEMENTWISE)                                 \
-  X(NOT, "not", 1, STK_ELEMENTWISE)                                       \
-  X(POPCNT, "popcnt", 1, STK_ELEMENTWISE)                                 \
-  X(REAL, "real", 1, STK_ELEMENTWISE)                                     \
-  X(REDUCE_PRECISION, "reduce_precision", 1, STK_ELEMENTWISE)             \
-  X(ROUND_NEAREST_AFZ, "round_nearest_afz", 1, STK_ELEMENTWISE)           \
-  X(ROUND_NEAREST_EVEN, "round_nearest_even", 1, STK_ELEMENTWISE)         \
-  X(RSQRT, "rsqrt", 1, STK_ELEMENTWISE)                                   \
-  X(SIGN, "sign", 1, STK_ELEMENTWISE)                                     \
-  X(SINE, "sine", 1, STK_ELEMENTWISE)                                     \
-  X(SQRT, "sqrt", 1, STK_ELEMENTWISE)                                     \
-  X(TAN, "tan", 1, STK_ELEMENTWISE)                                       \
-  X(TANH, "tanh", 1, STK_ELEMENTWISE)                                     \
-  X(ADD, "add", 2, STK_ELEMENTWISE)                                       \
-  X(AND, "and", 2, STK_ELEMENTWISE)                                       \
-  X(ATAN2, "atan2", 2, STK_ELEMENTWISE)                                   \
-  X(COMPARE, "compare", 2, STK_ELEMENTWISE)                               \
-  X(COMPLEX, "complex", 2, STK_ELEMENTWISE)                               \
-  X(DIVIDE, "divide", 2, STK_ELEMENTWISE)                                 \
-  X(MAXIMUM, "maximum", 2, STK_ELEMENTWISE)                               \
-  X(MINIMUM, "minimum", 2, STK_ELEMENTWISE)                               \
-  X(MULTIPLY, "multiply", 2, STK_ELEMENTWISE)                             \
-  X(OR, "or", 2, STK_ELEMENTWISE)                                         \
-  X(POWER, "power", 2, STK_ELEMENTWISE)                                   \
-  X(REMAINDER, "remainder", 2, STK_ELEMENTWISE)                           \
-  X(SHIFT_LEFT, "shift_left", 2, STK_ELEMENTWISE)                         \
-  X(SHIFT_RIGHT_ARITHMETIC, "shift_right_arithmetic", 2, STK_ELEMENTWISE) \
-  X(SHIFT_RIGHT_LOGICAL, "shift_right_logical", 2, STK_ELEMENTWISE)       \
-  X(SUBTRACT, "subtract", 2, STK_ELEMENTWISE)                             \
-  X(XOR, "xor", 2, STK_ELEMENTWISE)                                       \
-  X(CLAMP, "clamp", 3, STK_ELEMENTWISE)                                   \
-  X(SELECT, "select", 3, STK_ELEMENTWISE)                                 \
-  X(CONSTANT, "constant", 0, 0)                                           \
-  X(IOTA, "iota", 0, 0)                                                   \
-  X(BITCAST_CONVERT, "bitcast_convert", 1, 0)                             \
-  X(BROADCAST_IN_DIM, "broadcast_in_dim", 1, 0)                           \
-  X(RESHAPE, "reshape", 1, 0)                                             \
-  X(TRANSPOSE, "transpose", 1, 0)                                         \
-  X(REVERSE, "reverse", 1, 0)                                             \
-  X(SLICE, "slice", 1, 0)                                                 \
-  X(PAD, "pad", 2, 0)                                                     \
-  X(CONCATENATE, "concatenate", STK_VARIADIC, 0)                          \
-  X(DYNAMIC_SLICE, "dynamic_slice", STK_VARIADIC, 0)                      \
-  X(DYNAMIC_UPDATE_SLICE, "dynamic_update_slice", STK_VARIADIC, 0)        \
-  X(GATHER, "gather", 2, 0)                                               \
-  X(SCATTER, "scatter", STK_VARIADIC, 0)                                  \
-  X(DOT_GENERAL, "dot_general", 2, 0)                                     \
-  X(CONVOLUTION, "convolution", 2, 0)                                     \
-  X(REDUCE, "reduce", STK_VARIADIC, 0)                                    \
-  X(REDUCE_WINDOW, "reduce_window", STK_VARIADIC, 0)                      \
-  X(SELECT_AND_SCATTER, "select_and_scatter", 3, 0)                       \
-  X(SORT, "sort", STK_VARIADIC, 0)                                        \
-  X(RNG_BIT_GENERATOR, "rng_bit_generator", 1, 0)                         \
-  X(CALL, "call", STK_VARIADIC, 0)                                        \
-  X(WHILE, "while", STK_VARIADIC, 0)                                      \
-  X(CASE, "case", STK_VARIADIC, 0)                                        \
-  X(OPTIMIZATION_BARRIER, "optimization_barrier", STK_VARIADIC, 0)        \
-  X(CUSTOM_CALL, "custom_call", STK_VARIADIC, 0)
+/* id, spelling, operands, traits, type rule (see ir/rules/rules.h) */
+#define STK_OPS(X)                                                                       \
+  X(ABS, "abs", 1, STK_ELEMENTWISE, real_part)                                           \
+  X(CBRT, "cbrt", 1, STK_ELEMENTWISE, inexact)                                           \
+  X(CEIL, "ceil", 1, STK_ELEMENTWISE, floats)                                            \
+  X(CONVERT, "convert", 1, STK_ELEMENTWISE, convert)                                     \
+  X(COSINE, "cosine", 1, STK_ELEMENTWISE, inexact)                                       \
+  X(COUNT_LEADING_ZEROS, "count_leading_zeros", 1, STK_ELEMENTWISE, integers)            \
+  X(ERF, "erf", 1, STK_ELEMENTWISE, floats)                                              \
+  X(EXPONENTIAL, "exponential", 1, STK_ELEMENTWISE, inexact)                             \
+  X(EXPONENTIAL_MINUS_ONE, "exponential_minus_one", 1, STK_ELEMENTWISE, inexact)         \
+  X(FLOOR, "floor", 1, STK_ELEMENTWISE, floats)                                          \
+  X(IMAG, "imag", 1, STK_ELEMENTWISE, real_part)                                         \
+  X(IS_FINITE, "is_finite", 1, STK_ELEMENTWISE, is_finite)                               \
+  X(LOG, "log", 1, STK_ELEMENTWISE, inexact)                                             \
+  X(LOG_PLUS_ONE, "log_plus_one", 1, STK_ELEMENTWISE, inexact)                           \
+  X(LOGISTIC, "logistic", 1, STK_ELEMENTWISE, inexact)                                   \
+  X(NEGATE, "negate", 1, STK_ELEMENTWISE, numbers)                                       \
+  X(NOT, "not", 1, STK_ELEMENTWISE, bits)                                                \
+  X(POPCNT, "popcnt", 1, STK_ELEMENTWISE, integers)                                      \
+  X(REAL, "real", 1, STK_ELEMENTWISE, real_part)                                         \
+  X(REDUCE_PRECISION, "reduce_precision", 1, STK_ELEMENTWISE, reduce_precision)          \
+  X(ROUND_NEAREST_AFZ, "round_nearest_afz", 1, STK_ELEMENTWISE, floats)                  \
+  X(ROUND_NEAREST_EVEN, "round_nearest_even", 1, STK_ELEMENTWISE, floats)                \
+  X(RSQRT, "rsqrt", 1, STK_ELEMENTWISE, inexact)                                         \
+  X(SIGN, "sign", 1, STK_ELEMENTWISE, numbers)                                           \
+  X(SINE, "sine", 1, STK_ELEMENTWISE, inexact)                                           \
+  X(SQRT, "sqrt", 1, STK_ELEMENTWISE, inexact)                                           \
+  X(TAN, "tan", 1, STK_ELEMENTWISE, inexact)                                             \
+  X(TANH, "tanh", 1, STK_ELEMENTWISE, inexact)                                           \
+  X(ADD, "add", 2, STK_ELEMENTWISE, alike)                                               \
+  X(AND, "and", 2, STK_ELEMENTWISE, bits)                                                \
+  X(ATAN2, "atan2", 2, STK_ELEMENTWISE, inexact)                                         \
+  X(COMPARE, "compare", 2, STK_ELEMENTWISE, compare)                                     \
+  X(COMPLEX, "complex", 2, STK_ELEMENTWISE, make_complex)                                \
+  X(DIVIDE, "divide", 2, STK_ELEMENTWISE, numbers)                                       \
+  X(MAXIMUM, "maximum", 2, STK_ELEMENTWISE, alike)                                       \
+  X(MINIMUM, "minimum", 2, STK_ELEMENTWISE, alike)                                       \
+  X(MULTIPLY, "multiply", 2, STK_ELEMENTWISE, alike)                                     \
+  X(OR, "or", 2, STK_ELEMENTWISE, bits)                                                  \
+  X(POWER, "power", 2, STK_ELEMENTWISE, numbers)                                         \
+  X(REMAINDER, "remainder", 2, STK_ELEMENTWISE, reals)                                   \
+  X(SHIFT_LEFT, "shift_left", 2, STK_ELEMENTWISE, integers)                              \
+  X(SHIFT_RIGHT_ARITHMETIC, "shift_right_arithmetic", 2, STK_ELEMENTWISE, integers)      \
+  X(SHIFT_RIGHT_LOGICAL, "shift_right_logical", 2, STK_ELEMENTWISE, integers)            \
+  X(SUBTRACT, "subtract", 2, STK_ELEMENTWISE, numbers)                                   \
+  X(XOR, "xor", 2, STK_ELEMENTWISE, bits)                                                \
+  X(CLAMP, "clamp", 3, STK_ELEMENTWISE, alike)                                           \
+  X(SELECT, "select", 3, STK_ELEMENTWISE, choice)                                        \
+  X(CONSTANT, "constant", 0, 0, constant)                                                \
+  X(IOTA, "iota", 0, 0, iota)                                                            \
+  X(BITCAST_CONVERT, "bitcast_convert", 1, 0, bitcast_convert)                           \
+  X(BROADCAST_IN_DIM, "broadcast_in_dim", 1, 0, broadcast_in_dim)                        \
+  X(RESHAPE, "reshape", 1, 0, reshape)                                                   \
+  X(TRANSPOSE, "transpose", 1, 0, transpose)                                             \
+  X(REVERSE, "reverse", 1, 0, reverse)                                                   \
+  X(SLICE, "slice", 1, 0, slice)                                                         \
+  X(PAD, "pad", 2, 0, pad)                                                               \
+  X(CONCATENATE, "concatenate", STK_VARIADIC, 0, concatenate)                            \
+  X(DYNAMIC_SLICE, "dynamic_slice", STK_VARIADIC, 0, dynamic_slice)                      \
+  X(DYNAMIC_UPDATE_SLICE, "dynamic_update_slice", STK_VARIADIC, 0, dynamic_update_slice) \
+  X(GATHER, "gather", 2, 0, gather)                                                      \
+  X(SCATTER, "scatter", STK_VARIADIC, 0, scatter)                                        \
+  X(DOT_GENERAL, "dot_general", 2, 0, dot_general)                                       \
+  X(CONVOLUTION, "convolution", 2, 0, convolution)                                       \
+  X(REDUCE, "reduce", STK_VARIADIC, 0, reduce)                                           \
+  X(REDUCE_WINDOW, "reduce_window", STK_VARIADIC, 0, reduce_window)                      \
+  X(SELECT_AND_SCATTER, "select_and_scatter", 3, 0, select_and_scatter)                  \
+  X(SORT, "sort", STK_VARIADIC, 0, sort)                                                 \
+  X(RNG_BIT_GENERATOR, "rng_bit_generator", 1, 0, rng_bit_generator)                     \
+  X(CALL, "call", STK_VARIADIC, 0, call)                                                 \
+  X(WHILE, "while", STK_VARIADIC, 0, while_loop)                                         \
+  X(CASE, "case", STK_VARIADIC, 0, branches)                                             \
+  X(OPTIMIZATION_BARRIER, "optimization_barrier", STK_VARIADIC, 0, barrier)              \
+  X(CUSTOM_CALL, "custom_call", STK_VARIADIC, 0, custom_call)
 
 #define STK_ATTRS(X)                                                    \
   X(VALUE, "value")                                                     \

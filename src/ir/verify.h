@@ -8,7 +8,7 @@
 
 enum {
   STK_MAX_NESTING = 128,         /* regions within regions, callees included */
-  STK_MAX_GRAPH_SIZE = 10000000, /* nodes and values, with a callee counted at each call */
+  STK_MAX_GRAPH_SIZE = 10000000, /* nodes, operands and results; a callee counts at each call */
 };
 
 stk_status stk_verify(const stk_graph *graph);

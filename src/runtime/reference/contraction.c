@@ -46,6 +46,11 @@ static void *widen(const stk_step *step, int operand, const axis_order *order, s
 
 static stk_status contract(const stk_step *step, const axis_order *lhs, const axis_order *rhs,
                            stk_status (*compute)(const stk_step *, const wide_operands *)) {
+  if (!stk_shape_elements(stk_operand_shape(step, 0)) ||
+      !stk_shape_elements(stk_operand_shape(step, 1))) {
+    memset(step->results[0], 0, (size_t)stk_shape_bytes(stk_result_shape(step, 0)));
+    return STK_OK;
+  }
   wide_operands operands = {.wide = widest_dtype(step)};
   operands.lhs = widen(step, 0, lhs, operands.wide);
   operands.rhs = widen(step, 1, rhs, operands.wide);

@@ -22,7 +22,8 @@ static inline stk_taps stk_window_taps(const stk_window_axis *axis, int64_t posi
   if (!axis->input_size || reach < 0) return (stk_taps){0};
   int64_t first = stk_ceil_div(stk_max(-origin, 0), spacing);
   int64_t last = stk_min(axis->window_size - 1, reach / spacing);
-  while (first <= last && (origin + first * spacing) % pitch) first++;
+  while (first <= last && (origin + first * spacing) % pitch) /* skip to the next real element */
+    first = stk_ceil_div(stk_round_up(origin + first * spacing, pitch) - origin, spacing);
   if (first > last) return (stk_taps){0};
   int64_t common = stk_gcd(spacing, pitch);
   stk_taps taps = {.count = (last - first) / (pitch / common) + 1,

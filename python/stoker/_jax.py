@@ -5,7 +5,7 @@ import logging
 import re
 
 import jax
-from jax._src import xla_bridge
+from jax._src import config, xla_bridge
 from jax._src.interpreters import mlir
 
 from stoker import _core
@@ -31,7 +31,7 @@ def register() -> None:
     factories = xla_bridge._backend_factories
     if PLATFORM in factories:
         return
-    if not is_tested(jax.__version__) and PLATFORM in (jax.config.jax_platforms or ""):
+    if not is_tested(jax.__version__) and PLATFORM in (config.jax_platforms.value or ""):
         logging.getLogger("stoker").warning(
             "Stoker is tested with JAX %d.%d to %d.%d, not %s",
             *OLDEST_TESTED,

@@ -55,8 +55,8 @@ static stk_status client_devices(pjrt_list_args *args) {
   return stk_pjrt_list(args, self->devices, (size_t)self->device_count);
 }
 
-stk_status stk_pjrt_find_device(void *handle, int64_t id, pjrt_device **out) {
-  const client *self = handle;
+stk_status stk_pjrt_find_device(void *client_handle, int64_t id, pjrt_device **out) {
+  const client *self = client_handle;
   if (id < 0 || id >= self->device_count)
     return stk_fail(STK_INVALID_ARGUMENT, "there is no stoker device %" PRId64, id);
   *out = self->devices[id];

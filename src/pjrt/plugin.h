@@ -43,10 +43,10 @@ void *stk_pjrt_ready_event(void);
 /* An event that is ready once it is passed to stk_pjrt_finish_event. It is freed when it has been
  * both finished and destroyed. NULL if memory ran out. */
 void *stk_pjrt_pending_event(void);
-void stk_pjrt_finish_event(void *event);
-void stk_pjrt_destroy_event(void *event);
+void stk_pjrt_finish_event(void *handle);
+void stk_pjrt_destroy_event(void *handle);
 
-stk_status stk_pjrt_find_device(void *client, int64_t id, pjrt_device **out);
+stk_status stk_pjrt_find_device(void *client_handle, int64_t id, pjrt_device **out);
 
 /* PJRT's number for an element type. */
 int stk_pjrt_type_of(stk_dtype dtype);

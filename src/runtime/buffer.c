@@ -5,7 +5,8 @@
 #include "base/memory.h"
 #include "runtime/transfer.h"
 
-enum { MIN_BORROWED_BYTES = 16 << 10 }; /* below this a copy is the cheaper */
+/* A smaller copy takes microseconds, and is safe from a host that breaks its word and writes. */
+enum { MIN_BORROWED_BYTES = 256 << 10 };
 
 struct stk_buffer {
   stk_device *device;

@@ -40,7 +40,7 @@ enum {
   TYPE_UNRANKED_TENSOR = VHLO + 25,
 };
 
-enum { MAX_TUPLE_TENSORS = 1 << 16, MAX_LIST_LENGTH = 1 << 16 };
+enum { MAX_TUPLE_TENSORS = 1 << 16, MAX_LIST_LENGTH = 1024 };
 
 static const struct {
   int kind;

@@ -75,9 +75,9 @@ void stk_mlir_parse(stk_mlir *mlir);
 _Noreturn void stk_mlir_fail(stk_mlir *mlir, stk_status failure);
 _Noreturn void stk_mlir_malformed(const stk_mlir_cursor *cursor, const char *problem);
 
+/* The bytes are part of the file. */
 static inline stk_mlir_cursor stk_mlir_open(stk_mlir *mlir, stk_bytes bytes) {
-  const unsigned char *start = bytes.data ? bytes.data : mlir->file.data;
-  return (stk_mlir_cursor){mlir, start, start + bytes.size};
+  return (stk_mlir_cursor){mlir, bytes.data, bytes.data + bytes.size};
 }
 
 stk_bytes stk_mlir_bytes(stk_mlir_cursor *cursor, uint64_t size);

@@ -60,7 +60,7 @@ static void attach(stk_site *site, stk_node *node, stk_region *const *regions, i
 
 static stk_node *emit_plain(stk_site *site) {
   stk_values captures = {0};
-  stk_region **regions = site->op->region_count ? stk_site_regions(site, &captures) : NULL;
+  stk_region **regions = stk_site_regions(site, &captures);
   if (captures.count)
     stk_site_refuse(site, STK_UNIMPLEMENTED,
                     "its region uses an outer value that is not a constant");

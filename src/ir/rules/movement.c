@@ -45,7 +45,8 @@ static stk_status bitcast_convert(const stk_node *node) {
   stk_shape wide = splits ? from : to;
   stk_shape narrow = splits ? to : from;
   int pieces = stk_dtype_bits(wide.dtype) / stk_dtype_bits(narrow.dtype);
-  bool fits = pieces == 1 || (narrow.rank > 0 && narrow.dims[--narrow.rank] == pieces);
+  bool fits = pieces == 1 || (narrow.rank > 0 && narrow.dims[narrow.rank - 1] == pieces);
+  if (pieces > 1) narrow.rank--;
   STK_REQUIRE(fits && stk_shape_same_dims(wide, narrow), "cannot cast %s to %s",
               stk_shape_format(from).text, stk_shape_format(to).text);
   return STK_OK;

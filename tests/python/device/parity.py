@@ -1,0 +1,44 @@
+"""Runs a function on the stoker device and on XLA:CPU, and compares the results."""
+
+import jax
+import numpy as np
+
+
+def stoker_device():
+    return jax.devices("stoker")[0]
+
+
+def run_on_stoker(function, *args, tiles=None, reference=False):
+    options = {"stoker_reference": reference} | ({"stoker_tiles": tiles} if tiles else {})
+    with jax.default_device(stoker_device()):
+        results = jax.jit(function, compiler_options=options)(
+            *jax.device_put(args, stoker_device())
+        )
+    assert {result.device for result in jax.tree.leaves(results)} == {stoker_device()}
+    return results
+
+
+def run_on_cpu(function, *args):
+    return jax.jit(function)(*jax.device_put(args, jax.devices("cpu")[0]))
+
+
+def assert_trees_close(got, expected, rtol=1e-5, atol=1e-5):
+    """Floats agree within the tolerances, and everything else exactly."""
+    assert jax.tree.structure(got) == jax.tree.structure(expected)
+    leaves = zip(jax.tree.leaves_with_path(got), jax.tree.leaves(expected), strict=True)
+    for (path, ours), theirs in leaves:
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        label = f"result{jax.tree_util.keystr(path)}"
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), label
+        if jax.dtypes.issubdtype(ours.dtype, np.inexact):
+            wide = complex if np.iscomplexobj(ours) else float
+            np.testing.assert_allclose(
+                ours.astype(wide), theirs.astype(wide), rtol, atol, err_msg=label
+            )
+        else:
+            np.testing.assert_array_equal(ours, theirs, label)
+
+
+def assert_matches_cpu(function, *args, tiles=None, reference=False, rtol=1e-5, atol=1e-5):
+    got = run_on_stoker(function, *args, tiles=tiles, reference=reference)
+    assert_trees_close(got, run_on_cpu(function, *args), rtol, atol)

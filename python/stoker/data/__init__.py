@@ -1,0 +1,18 @@
+"""The input engine, with the names, arguments and defaults of tf.data. It needs only NumPy."""
+
+from stoker.data import _keras_hook, experimental
+from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from stoker.data._iterator import Iterator
+from stoker.data._readers import TFRecordDataset
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "Dataset",
+    "Iterator",
+    "TFRecordDataset",
+    "experimental",
+]
+
+_keras_hook.install()

@@ -1,0 +1,14 @@
+"""Parsing and writing records, with the names and arguments of tf.io."""
+
+from stoker.io._parsing import FixedLenFeature, decode_raw, parse_example, parse_single_example
+from stoker.io._writing import Raw, TFRecordWriter, write_examples
+
+__all__ = [
+    "FixedLenFeature",
+    "Raw",
+    "TFRecordWriter",
+    "decode_raw",
+    "parse_example",
+    "parse_single_example",
+    "write_examples",
+]

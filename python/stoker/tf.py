@@ -1,0 +1,53 @@
+"""The input engine under TensorFlow's paths: `import stoker.tf as tf`."""
+
+from stoker import data, dtypes, errors, io
+from stoker.dtypes import (
+    DType,
+    as_dtype,
+    bool,
+    complex64,
+    complex128,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    string,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from stoker.ops import Tensor, TensorShape, TensorSpec, constant, reshape, shape
+
+__all__ = [
+    "DType",
+    "Tensor",
+    "TensorShape",
+    "TensorSpec",
+    "as_dtype",
+    "bool",
+    "complex64",
+    "complex128",
+    "constant",
+    "data",
+    "dtypes",
+    "errors",
+    "float16",
+    "float32",
+    "float64",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "io",
+    "reshape",
+    "shape",
+    "string",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]

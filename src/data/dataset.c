@@ -1,0 +1,82 @@
+#include "data/dataset.h"
+
+#include "base/util.h"
+#include "data/stage.h"
+
+/* Stages call their inputs recursively. */
+enum { DEEPEST_PLAN = 1000 };
+
+#define AS_ADDRESS(name) &stk_##name##_stage,
+static const stk_stage_kind *const kinds[] = {STK_STAGES(AS_ADDRESS)};
+
+static const stk_stage_kind *find_kind(const char *name) {
+  for (size_t i = 0; i < STK_COUNT_OF(kinds); i++)
+    if (strcmp(kinds[i]->name, name) == 0) return kinds[i];
+  return NULL;
+}
+
+static void destroy_dataset(stk_ref *ref) {
+  stk_dataset *dataset = (stk_dataset *)ref;
+  for (int i = 0; i < dataset->input_count; i++) stk_release(dataset->inputs[i]);
+  stk_release(dataset->settings);
+  stk_release(dataset->function);
+  stk_free(dataset);
+}
+
+static stk_status check(stk_dataset *dataset) {
+  const stk_stage_kind *kind = dataset->kind;
+  if (kind->inputs == STK_SOME_INPUTS ? dataset->input_count < 1
+                                      : dataset->input_count != kind->inputs)
+    return stk_fail(STK_INVALID_ARGUMENT, "cannot take %d inputs", dataset->input_count);
+  if (kind->has_function != (dataset->function != NULL))
+    return stk_fail(STK_INVALID_ARGUMENT, "takes %s function", kind->has_function ? "a" : "no");
+  if (dataset->depth > DEEPEST_PLAN)
+    return stk_fail(STK_INVALID_ARGUMENT, "a pipeline has at most %d stages in a row",
+                    DEEPEST_PLAN);
+  return kind->plan ? kind->plan(dataset) : STK_OK;
+}
+
+stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int input_count,
+                              stk_settings *settings, stk_map_fn *function, stk_dataset **out) {
+  *out = NULL;
+  if (!find_kind(kind)) return stk_fail(STK_INVALID_ARGUMENT, "there is no stage \"%s\"", kind);
+  stk_dataset *dataset =
+      stk_calloc(1, sizeof *dataset + (size_t)input_count * sizeof(stk_dataset *));
+  if (!dataset) return stk_out_of_memory();
+  stk_ref_init(&dataset->ref, destroy_dataset);
+  dataset->kind = find_kind(kind);
+  dataset->settings = stk_retain(settings);
+  dataset->function = stk_retain(function);
+  dataset->cardinality = STK_UNKNOWN_CARDINALITY;
+  dataset->input_count = input_count;
+  for (int i = 0; i < input_count; i++) {
+    dataset->inputs[i] = stk_retain(inputs[i]);
+    dataset->depth = (int)stk_max(dataset->depth, inputs[i]->depth + 1);
+  }
+  stk_status status = check(dataset);
+  if (status)
+    stk_release(dataset);
+  else
+    *out = dataset;
+  return stk_annotate(status, "%s", kind);
+}
+
+static uint64_t latest_epoch(const stk_dataset *dataset) {
+  uint64_t latest = atomic_load(&dataset->next_epoch);
+  for (int i = 0; i < dataset->input_count; i++) {
+    uint64_t epoch = latest_epoch(dataset->inputs[i]);
+    if (epoch > latest) latest = epoch;
+  }
+  return latest;
+}
+
+static void use_up_epoch(stk_dataset *dataset, uint64_t epoch) {
+  if (dataset->kind->reshuffles) atomic_store(&dataset->next_epoch, epoch + 1);
+  for (int i = 0; i < dataset->input_count; i++) use_up_epoch(dataset->inputs[i], epoch);
+}
+
+uint64_t stk_dataset_draw_epoch(stk_dataset *dataset) {
+  uint64_t epoch = latest_epoch(dataset);
+  use_up_epoch(dataset, epoch);
+  return epoch;
+}

@@ -1,0 +1,44 @@
+/* A dataset is an immutable plan: a kind of stage, its settings, and the plans of its inputs. Any
+ * number of iterators and larger plans may share one. Give it back with stk_release. */
+#ifndef STK_DATA_DATASET_H
+#define STK_DATA_DATASET_H
+
+#include "data/map_fn.h"
+#include "data/settings.h"
+
+/* Every kind of stage. `name` is defined, with its settings, as stk_name_stage in stages/name.c. */
+#define STK_STAGES(X) \
+  X(argument)         \
+  X(batch)            \
+  X(interleave)       \
+  X(map)              \
+  X(prefetch)         \
+  X(records)          \
+  X(repeat)           \
+  X(shuffle)          \
+  X(slices)
+
+enum { STK_AUTOTUNE = -1 };
+enum { STK_INFINITE_CARDINALITY = -1, STK_UNKNOWN_CARDINALITY = -2 };
+
+typedef struct stk_dataset {
+  stk_ref ref;
+  const struct stk_stage_kind *kind;
+  stk_settings *settings;
+  stk_map_fn *function; /* or NULL */
+  int64_t cardinality;
+  int depth;
+  _Atomic uint64_t next_epoch; /* all that changes: iterations so far, if order depends on them */
+  int input_count;
+  struct stk_dataset *inputs[];
+} stk_dataset;
+
+/* Checks the settings, and retains all that it is given. */
+stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int input_count,
+                              stk_settings *settings, stk_map_fn *function, stk_dataset **out);
+
+/* The number for a new iteration, which no stage of this plan that reshuffles has had before, even
+ * as part of another plan. With the seeds, it decides every random order. */
+uint64_t stk_dataset_draw_epoch(stk_dataset *dataset);
+
+#endif

@@ -1,0 +1,33 @@
+/* Runs a dataset. An iterator starts to read ahead as soon as it is made, within fixed bounds. One
+ * thread at a time may use it; none of its calls needs Python. It does not survive a fork: the
+ * child gets a failure from it, and can make iterators of its own. */
+#ifndef STK_DATA_ITERATOR_H
+#define STK_DATA_ITERATOR_H
+
+#include "data/stage.h"
+
+typedef struct stk_iterator stk_iterator;
+
+/* Element `index` of `block`, or the end if that is NULL. Borrowed until the iterator's next call;
+ * to keep a tensor longer, retain its column's chunk, and to keep strings, the block. */
+typedef struct {
+  stk_block *block;
+  int64_t index;
+} stk_element;
+
+/* `epoch` comes from stk_dataset_draw_epoch; the same epoch gives the same stream. */
+stk_status stk_iterator_create(stk_dataset *dataset, uint64_t epoch, stk_pool *pool,
+                               stk_iterator **out);
+void stk_iterator_destroy(stk_iterator *iterator);
+
+/* Whether stk_iterator_next would return at once. While it waits the caller works for the
+ * pipeline, so it may overshoot the time by a job. A time of 0 only looks. */
+bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns);
+
+/* Waits for as long as it takes. After a failure the stream goes on with what follows it. */
+stk_status stk_iterator_next(stk_iterator *iterator, stk_element *out);
+
+/* Zeroes for a dataset that is not part of the plan, or has not started. */
+stk_stage_counters stk_iterator_counters(stk_iterator *iterator, const stk_dataset *dataset);
+
+#endif

@@ -1,0 +1,140 @@
+/* A stage is a dataset in motion. Stages form a tree that only the driver touches (scheduler.h).
+ *
+ * A stage's output is a stream of items, each an element or a failure. A failure stands in the
+ * place of what it spoilt, and the stream goes on after it. Nothing here waits: a stage that lacks
+ * input keeps what it has, returns, and is asked again after some job has ended. */
+#ifndef STK_DATA_STAGE_H
+#define STK_DATA_STAGE_H
+
+#include "data/dataset.h"
+#include "data/file_names.h"
+#include "data/scheduler.h"
+
+typedef struct stk_stage stk_stage;
+
+enum { STK_SOME_INPUTS = -1 };
+
+typedef struct stk_stage_kind {
+  const char *name;
+  size_t size; /* of the stage's state, which starts with a stk_stage and is zeroed */
+  int inputs;
+  bool has_function;
+  bool reshuffles; /* its order depends on `epoch` */
+
+  /* Checks the settings of a new dataset, and sets its cardinality if that is known. Optional. */
+  stk_status (*plan)(stk_dataset *dataset);
+
+  /* Optional. `input` is already open, unless opens_inputs is set. */
+  stk_status (*open)(stk_stage *stage);
+  bool opens_inputs;
+
+  /* Does one of four things: sets *out to a sealed block that is not empty; returns a failure; sets
+   * `ended`; or none of these, if it is waiting for an input or a job. */
+  stk_status (*produce)(stk_stage *stage, stk_block **out);
+
+  /* Starts work ahead of demand, as far as its bounds allow. Called after each drive. Optional. */
+  void (*work_ahead)(stk_stage *stage);
+
+  /* Also after `open` has failed. The stages below are closed afterwards. Optional. */
+  void (*close)(stk_stage *stage);
+} stk_stage_kind;
+
+#define STK_DECLARE_STAGE(name) extern const stk_stage_kind stk_##name##_stage;
+STK_STAGES(STK_DECLARE_STAGE)
+
+/* Summed over all the stages that one iterator has made from one dataset. */
+typedef struct stk_stage_counters {
+  const stk_dataset *dataset;
+  int64_t elements, bytes, failures; /* produced */
+  int64_t drive_ns;                  /* in `produce` and `work_ahead`, less the inputs' share */
+  int64_t job_ns;
+  int64_t waiting_ns; /* from having nothing to give to having something */
+  struct stk_stage_counters *next;
+} stk_stage_counters;
+
+/* What the stages of one iterator share. */
+typedef struct {
+  stk_scheduler *scheduler;
+  int tiles;
+  stk_file_names files;
+  stk_stage_counters *counters;
+  int64_t deadline_ns; /* of this drive: after it every stage seems to be waiting */
+  bool overran;
+  int64_t inputs_ns;
+} stk_pipeline;
+
+/* What a stage inherits from the one above, unless that changes it. */
+typedef struct {
+  stk_pipeline *pipeline;
+  uint64_t epoch;      /* differs between iterations, repetitions and an interleave's datasets */
+  stk_block *argument; /* the element for which the nearest interleave opened this, or NULL */
+} stk_scope;
+
+struct stk_stage {
+  stk_block *block; /* what it has produced and is not yet consumed: elements from `at` on, */
+  int64_t at;
+  stk_status failure; /* or this */
+  bool ended;
+  int64_t consumed; /* items, so the number of the next one */
+
+  stk_dataset *dataset;
+  stk_scope scope;
+  stk_stage *input; /* made from the dataset's first input */
+  stk_stage_counters *counters;
+  int64_t waiting_since_ns;
+  stk_stage *parent, *first_child, *next_sibling;
+};
+
+typedef enum { STK_READY, STK_WAITING, STK_FAILED, STK_ENDED } stk_stage_state;
+
+/* `parent` is NULL for the root, and otherwise closes the new stage with itself. */
+stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
+                          stk_stage **out);
+
+/* Sets *stage to NULL, which it may already be. */
+void stk_stage_close(stk_stage **stage);
+
+/* For the whole tree. */
+void stk_stage_work_ahead(stk_stage *stage);
+
+stk_stage_state stk_stage_refill(stk_stage *stage);
+
+/* What comes next, without consuming it. When READY, that is `block` from `at` on. */
+static inline stk_stage_state stk_stage_poll(stk_stage *stage) {
+  return stage->block ? STK_READY : stk_stage_refill(stage);
+}
+
+/* When READY: */
+
+static inline int64_t stk_stage_available(const stk_stage *stage) {
+  return stage->block->count - stage->at;
+}
+
+/* Consumes elements. After the last, the block is gone unless the caller has retained it. */
+static inline void stk_stage_advance(stk_stage *stage, int64_t count) {
+  stage->consumed += count;
+  stage->at += count;
+  if (stage->at < stage->block->count) return;
+  stk_release(stage->block);
+  stage->block = NULL;
+  stage->at = 0;
+}
+
+/* Consumes elements, as a block. */
+stk_status stk_stage_take(stk_stage *stage, int64_t count, stk_block **out);
+
+/* When FAILED: consumes the failure. */
+stk_status stk_stage_take_failure(stk_stage *stage);
+
+/* For `produce`: passes on whatever `input` has next, be it elements, a failure or the end. */
+stk_status stk_stage_forward(stk_stage *stage, stk_stage *input, stk_block **out);
+
+/* For `plan`: fails unless the setting, or `fallback` in its absence, is at least `least`. */
+stk_status stk_dataset_require(const stk_dataset *dataset, const char *name, int64_t fallback,
+                               int64_t least);
+
+static inline int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback) {
+  return stk_settings_int(stage->dataset->settings, name, fallback);
+}
+
+#endif

@@ -1,0 +1,181 @@
+/* Opens the second input, the body, once for each element of the first, and takes from these
+ * datasets in turn. Settings: cycle_length, block_length, and open_ahead: how many datasets start
+ * to read before the cycle has a place for them. */
+#include "base/util.h"
+#include "data/gather.h"
+#include "data/random.h"
+#include "data/stage.h"
+
+/* The default is fixed, so that order is the same on every machine. */
+enum { CYCLE_LENGTH = 8, OPEN_AHEAD = 2, LONGEST_CYCLE = 1 << 20 };
+
+typedef struct {
+  stk_stage *stage; /* NULL while the place is free */
+  uint64_t pinned;  /* the round in which the gather was given the stage's current block */
+} place;
+
+typedef struct {
+  stk_stage stage;
+  int64_t cycle_length, block_length, open_ahead;
+  place *cycle;
+  int64_t occupied, turn, taken_in_turn;
+  stk_stage **upcoming; /* a ring of opened datasets, in the input's order */
+  int64_t first_upcoming, upcoming_count;
+  stk_status open_failure; /* comes after them */
+  uint64_t round;
+  stk_gather gather;
+} interleave_stage;
+
+static stk_status plan(stk_dataset *dataset) {
+  STK_TRY(stk_dataset_require(dataset, "cycle_length", CYCLE_LENGTH, 1));
+  STK_TRY(stk_dataset_require(dataset, "block_length", 1, 1));
+  STK_TRY(stk_dataset_require(dataset, "open_ahead", OPEN_AHEAD, 0));
+  if (stk_settings_int(dataset->settings, "cycle_length", 0) > LONGEST_CYCLE)
+    return stk_fail(STK_INVALID_ARGUMENT, "cycle_length must be at most %d", LONGEST_CYCLE);
+  return STK_OK;
+}
+
+static stk_status open_stage(stk_stage *stage) {
+  interleave_stage *self = (interleave_stage *)stage;
+  self->cycle_length = stk_stage_int(stage, "cycle_length", CYCLE_LENGTH);
+  self->block_length = stk_stage_int(stage, "block_length", 1);
+  self->open_ahead = stk_min(stk_stage_int(stage, "open_ahead", OPEN_AHEAD), self->cycle_length);
+  self->cycle = stk_calloc((size_t)self->cycle_length, sizeof *self->cycle);
+  self->upcoming = (stk_stage **)stk_calloc(2 * (size_t)self->cycle_length, sizeof(stk_stage *));
+  return self->cycle && self->upcoming ? STK_OK : stk_out_of_memory();
+}
+
+static void close_stage(stk_stage *stage) {
+  interleave_stage *self = (interleave_stage *)stage;
+  stk_status_free(self->open_failure);
+  stk_free(self->cycle);
+  stk_free((void *)self->upcoming);
+}
+
+static stk_stage **upcoming(interleave_stage *self, int64_t index) {
+  return &self->upcoming[(self->first_upcoming + index) % (2 * self->cycle_length)];
+}
+
+static stk_status open_body(stk_stage *stage, stk_stage **out) {
+  stk_scope scope = stage->scope;
+  scope.epoch = stk_random_bits(scope.epoch, (uint64_t)stage->input->consumed);
+  STK_TRY(stk_stage_take(stage->input, 1, &scope.argument));
+  stk_status status = stk_stage_open(stage, stage->dataset->inputs[1], scope, out);
+  stk_release(scope.argument);
+  return status;
+}
+
+static void open_upcoming(interleave_stage *self) {
+  while (self->occupied + self->upcoming_count < self->cycle_length + self->open_ahead &&
+         !self->open_failure && stk_stage_poll(self->stage.input) == STK_READY) {
+    self->open_failure = open_body(&self->stage, upcoming(self, self->upcoming_count));
+    if (!self->open_failure) self->upcoming_count++;
+  }
+}
+
+/* Polling is what sets a dataset going. */
+static void work_ahead(stk_stage *stage) {
+  interleave_stage *self = (interleave_stage *)stage;
+  open_upcoming(self);
+  for (stk_stage *child = stage->first_child; child; child = child->next_sibling)
+    if (child != stage->input) stk_stage_poll(child);
+}
+
+static void end_turn(interleave_stage *self) {
+  self->taken_in_turn = 0;
+  if (++self->turn == self->cycle_length) self->turn = 0;
+}
+
+static void count_taken(interleave_stage *self) {
+  if (++self->taken_in_turn == self->block_length) end_turn(self);
+}
+
+/* READY if the place is filled. When FAILED, the failure is open_failure. */
+static stk_stage_state fill_place(interleave_stage *self, place *free_place) {
+  stk_stage *input = self->stage.input;
+  if (!self->upcoming_count) open_upcoming(self);
+  if (self->upcoming_count) {
+    *free_place = (place){*upcoming(self, 0), 0};
+    self->first_upcoming++;
+    self->upcoming_count--;
+    self->occupied++;
+    return STK_READY;
+  }
+  if (!self->open_failure && input->failure) self->open_failure = stk_stage_take_failure(input);
+  if (self->open_failure) return STK_FAILED;
+  return input->ended ? STK_ENDED : STK_WAITING;
+}
+
+/* Goes round until the dataset whose turn it is has something, or is waiting. */
+static stk_stage_state find_turn(interleave_stage *self) {
+  for (;;) {
+    place *current = &self->cycle[self->turn];
+    stk_stage_state state = current->stage ? STK_READY : fill_place(self, current);
+    if (state == STK_READY) state = stk_stage_poll(current->stage);
+    if (state != STK_ENDED || !self->occupied) return state;
+    if (current->stage) self->occupied--;
+    stk_stage_close(&current->stage);
+    end_turn(self);
+  }
+}
+
+static stk_status take_failure(interleave_stage *self) {
+  stk_stage *current = self->cycle[self->turn].stage;
+  if (current) {
+    count_taken(self);
+    return stk_stage_take_failure(current);
+  }
+  stk_status failure = self->open_failure;
+  self->open_failure = STK_OK;
+  return failure;
+}
+
+static stk_status pick_in_turn(interleave_stage *self, int64_t quota) {
+  self->round++;
+  while (self->gather.count < quota) {
+    place *current = &self->cycle[self->turn];
+    if (!current->stage || !current->stage->block) {
+      if (find_turn(self) != STK_READY) break;
+      current = &self->cycle[self->turn];
+    }
+    stk_stage *from = current->stage;
+    if (current->pinned != self->round || from->at == 0) {
+      STK_TRY(stk_pins_add(&self->gather.sources, from->block));
+      current->pinned = self->round;
+    }
+    stk_gather_pick(&self->gather, from->block, from->at);
+    stk_stage_advance(from, 1);
+    count_taken(self);
+  }
+  return STK_OK;
+}
+
+static stk_status produce(stk_stage *stage, stk_block **out) {
+  interleave_stage *self = (interleave_stage *)stage;
+  stk_stage_state state = find_turn(self);
+  stage->ended = state == STK_ENDED;
+  if (state != STK_READY) return state == STK_FAILED ? take_failure(self) : STK_OK;
+  stk_stage *current = self->cycle[self->turn].stage;
+  int64_t quota = stk_block_quota(current->block);
+  /* A turn as long as a block, as when the elements are batches, passes without a copy. */
+  int64_t run = stk_min(stk_stage_available(current), self->block_length - self->taken_in_turn);
+  if (self->cycle_length == 1) return stk_stage_forward(stage, current, out);
+  if (4 * run >= quota) {
+    self->taken_in_turn += run - 1;
+    count_taken(self);
+    return stk_stage_take(current, run, out);
+  }
+  stk_status status = pick_in_turn(self, quota);
+  if (!status) return stk_gather_finish(&self->gather, false, out);
+  stk_gather_clear(&self->gather);
+  return status;
+}
+
+const stk_stage_kind stk_interleave_stage = {.name = "interleave",
+                                             .size = sizeof(interleave_stage),
+                                             .inputs = 2,
+                                             .plan = plan,
+                                             .open = open_stage,
+                                             .produce = produce,
+                                             .work_ahead = work_ahead,
+                                             .close = close_stage};

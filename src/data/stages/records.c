@@ -1,0 +1,120 @@
+/* The records of the TFRecord files that the input names, one file after another. While one run of
+ * records is consumed, a job reads the next. Settings: buffer_size, max_record_bytes. */
+#include "data/stage.h"
+#include "io/files.h"
+
+typedef struct {
+  stk_job job;
+  stk_record_reader *reader;
+  uint64_t file;
+  stk_block *block; /* its outcome: this, a failure, or with neither the end of the file */
+  stk_status failure;
+} read_job;
+
+typedef struct {
+  stk_stage stage;
+  read_job *reading;
+  bool started;
+} records_stage;
+
+static stk_status fill_block(stk_block *block, const stk_record_run *run, uint64_t file) {
+  void *values = NULL;
+  STK_TRY(
+      stk_column_extend(&block->columns[0], (stk_shape){STK_STRING, 0, NULL}, run->count, &values));
+  memcpy(values, run->records, (size_t)run->count * sizeof *run->records);
+  STK_TRY(stk_column_extend(&block->columns[1], stk_origins_shape(&(int64_t){sizeof(stk_origin)}),
+                            run->count, &values));
+  stk_record_place place = run->first;
+  for (int64_t i = 0; i < run->count; i++, place.number++) {
+    ((stk_origin *)values)[i] = (stk_origin){file, place};
+    place.offset += (int64_t)run->records[i].size + STK_RECORD_FRAMING;
+  }
+  return stk_pins_add(&block->pins, run->chunk);
+}
+
+static stk_status read_block(read_job *job) {
+  stk_record_run run;
+  STK_TRY(stk_record_reader_next(job->reader, &run));
+  if (!run.count) return STK_OK;
+  STK_TRY(stk_block_create(1, 0, &job->block));
+  return stk_block_seal(&job->block, run.count, fill_block(job->block, &run, job->file));
+}
+
+static void run_job(stk_job *job) { ((read_job *)job)->failure = read_block((read_job *)job); }
+
+static void destroy_job(stk_job *base) {
+  read_job *job = (read_job *)base;
+  stk_record_reader_destroy(job->reader);
+  stk_release(job->block);
+  stk_status_free(job->failure);
+  stk_free(job);
+}
+
+static stk_status plan(stk_dataset *dataset) {
+  STK_TRY(stk_dataset_require(dataset, "buffer_size", 0, 0));
+  return stk_dataset_require(dataset, "max_record_bytes", 1, 1);
+}
+
+static void close_file(stk_stage *stage) {
+  records_stage *self = (records_stage *)stage;
+  if (self->reading) stk_job_abandon(&self->reading->job);
+  self->reading = NULL;
+}
+
+static stk_status open_file(records_stage *self) {
+  stk_stage *stage = &self->stage;
+  const stk_block *names = stage->input->block;
+  if (names->width != 1 || names->columns[0].dtype != STK_STRING || names->columns[0].rank)
+    return stk_fail(STK_INVALID_ARGUMENT, "a file's name must be one string");
+  stk_bytes name = *(const stk_bytes *)stk_column_at(&names->columns[0], stage->input->at);
+  uint64_t file = 0;
+  const char *path = NULL;
+  STK_TRY(stk_file_names_add(&stage->scope.pipeline->files, name, &file, &path));
+  read_job *job = self->reading = stk_malloc(sizeof *job);
+  if (!job) return stk_out_of_memory();
+  *job = (read_job){
+      .job = {.run = run_job, .destroy = destroy_job, .may_block = stk_file_may_block(path)},
+      .file = file};
+  self->started = false;
+  stk_record_options options = {.buffer_bytes = stk_stage_int(stage, "buffer_size", 0),
+                                .max_record_bytes = stk_stage_int(stage, "max_record_bytes", 0)};
+  stk_status status = stk_record_reader_create(path, &options, &job->reader);
+  if (status) close_file(stage);
+  return status;
+}
+
+static stk_status start_reading(records_stage *self) {
+  stk_status status = stk_job_start(self->stage.scope.pipeline->scheduler, &self->reading->job);
+  self->started = !status;
+  return status;
+}
+
+static stk_status produce(stk_stage *stage, stk_block **out) {
+  records_stage *self = (records_stage *)stage;
+  read_job *job = self->reading;
+  if (job && !self->started) return start_reading(self);
+  if (job && stk_job_is_busy(&job->job)) return STK_OK;
+  if (job) stage->counters->job_ns += job->job.elapsed_ns;
+  if (job && (job->block || job->failure)) {
+    stk_status failure = job->failure;
+    *out = job->block;
+    job->block = NULL;
+    job->failure = STK_OK;
+    stk_status_free(start_reading(self)); /* the next call tries again, and reports it */
+    return failure;
+  }
+  close_file(stage);
+  stk_stage_state names = stk_stage_poll(stage->input);
+  if (names == STK_WAITING) return STK_OK;
+  if (names != STK_READY) return stk_stage_forward(stage, stage->input, out);
+  stk_status status = open_file(self);
+  stk_stage_advance(stage->input, 1);
+  return status ? status : start_reading(self);
+}
+
+const stk_stage_kind stk_records_stage = {.name = "records",
+                                          .size = sizeof(records_stage),
+                                          .inputs = 1,
+                                          .plan = plan,
+                                          .produce = produce,
+                                          .close = close_file};

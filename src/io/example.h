@@ -1,0 +1,51 @@
+/* Reads tf.train.Example in place, in two steps: locate the wanted features, then decode each.
+ *
+ *   Example  { Features features = 1 }
+ *   Features { repeated Entry { string key = 1; Feature value = 2 } = 1 }
+ *   Feature  { BytesList = 1 | FloatList = 2 | Int64List = 3 }, each { repeated value = 1 }
+ *
+ * Unknown fields are skipped, the last entry of a key counts, the first list of a Feature counts,
+ * and the runs of a list are joined. */
+#ifndef STK_IO_EXAMPLE_H
+#define STK_IO_EXAMPLE_H
+
+#include "base/status.h"
+#include "io/wire.h"
+
+/* Numbered as Feature's fields. */
+typedef enum { STK_LIST_NONE, STK_LIST_BYTES, STK_LIST_FLOAT, STK_LIST_INT64 } stk_list_kind;
+
+/* STK_LIST_NONE for a type that no list holds. */
+stk_list_kind stk_list_kind_of(stk_dtype dtype);
+
+/* "bytes_list" and so on. */
+const char *stk_list_kind_name(stk_list_kind kind);
+
+/* A table of distinct keys. Immutable; it borrows their bytes. Free it with stk_free. */
+typedef struct stk_feature_keys stk_feature_keys;
+stk_status stk_feature_keys_create(const stk_bytes *keys, int count, stk_feature_keys **out);
+
+/* Sets values[i] to the value of key i in the map that is `field` of the message (1 in an Example),
+ * or to nothing if the key is absent. Returns false if the message is malformed. */
+bool stk_example_locate(const stk_feature_keys *keys, stk_bytes message, unsigned field,
+                        stk_bytes *values);
+
+/* Finds a Feature's list. Returns false if the Feature is malformed. */
+static inline bool stk_feature_open(stk_bytes feature, stk_list_kind *kind, stk_bytes *list) {
+  *kind = STK_LIST_NONE;
+  for (stk_wire wire = stk_wire_of(feature); wire.at != wire.end;) {
+    uint64_t tag = 0;
+    if (!stk_wire_field(&wire, &tag, list)) return false;
+    if ((tag & 7) == STK_WIRE_DELIMITED && tag >> 3 <= STK_LIST_INT64) {
+      *kind = (stk_list_kind)(tag >> 3);
+      break;
+    }
+  }
+  return true;
+}
+
+/* Stores a list's first `room` values, as stk_bytes (which point into the list), float or int64_t.
+ * Returns how many it has in all, or -1 if it is malformed. With no room, `values` may be NULL. */
+int64_t stk_list_decode(stk_list_kind kind, stk_bytes list, void *values, int64_t room);
+
+#endif

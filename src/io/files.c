@@ -1,0 +1,70 @@
+#include "io/files.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+
+static const stk_file_system *const file_systems[] = {&stk_local_files};
+
+static stk_status choose(const char *path, const stk_file_system **out) {
+  *out = &stk_local_files;
+  size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789");
+  if (!scheme || strncmp(path + scheme, "://", 3) != 0) return STK_OK;
+  for (size_t i = 0; i < STK_COUNT_OF(file_systems); i++) {
+    *out = file_systems[i];
+    if (strncmp(path, (*out)->prefix, strlen((*out)->prefix)) == 0) return STK_OK;
+  }
+  return stk_fail(STK_UNIMPLEMENTED, "no file system serves %.*s://", (int)scheme, path);
+}
+
+bool stk_file_may_block(const char *path) {
+  const stk_file_system *files = NULL;
+  stk_status status = choose(path, &files);
+  bool known = !status;
+  stk_status_free(status);
+  return known && files->may_block(path);
+}
+
+stk_status stk_file_open(const char *path, int64_t offset, stk_source **out) {
+  const stk_file_system *files = NULL;
+  *out = NULL;
+  STK_TRY(choose(path, &files));
+  return files->open(path, offset, out);
+}
+
+stk_status stk_file_create(const char *path, stk_sink **out) {
+  const stk_file_system *files = NULL;
+  *out = NULL;
+  STK_TRY(choose(path, &files));
+  return files->create(path, out);
+}
+
+static int compare_paths(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+stk_status stk_file_glob(const char *pattern, stk_path_list *list) {
+  const stk_file_system *files = NULL;
+  stk_status status = choose(pattern, &files);
+  if (!status) status = files->glob(pattern, list);
+  if (!status && list->paths.count)
+    qsort((void *)list->paths.items, (size_t)list->paths.count, sizeof(char *), compare_paths);
+  return stk_annotate(status, "%s", pattern);
+}
+
+typedef struct {
+  stk_path_list *list;
+  const char *path;
+} addition;
+
+static stk_status add_path(void *context) {
+  const addition *add = context;
+  stk_arena *arena = &add->list->arena;
+  STK_PUSH(arena, add->list->paths, stk_arena_format(arena, "%s", add->path));
+  return STK_OK;
+}
+
+stk_status stk_path_list_add(stk_path_list *list, const char *path) {
+  return stk_arena_try(&list->arena, add_path, &(addition){list, path});
+}

@@ -1,0 +1,40 @@
+/* File systems, chosen by a path's scheme. All calls are safe from any thread. */
+#ifndef STK_IO_FILES_H
+#define STK_IO_FILES_H
+
+#include "base/arena.h"
+#include "io/stream.h"
+
+/* A zeroed list is empty. Free it with stk_arena_free. */
+typedef struct {
+  stk_arena arena;
+  STK_LIST(const char *) paths;
+} stk_path_list;
+
+stk_status stk_path_list_add(stk_path_list *list, const char *path);
+
+/* Each function is given the whole path, scheme included. */
+typedef struct {
+  const char *prefix; /* such as "gs://" */
+  bool (*may_block)(const char *path);
+  stk_status (*open)(const char *path, int64_t offset, stk_source **out);
+  stk_status (*create)(const char *path, stk_sink **out);
+  stk_status (*glob)(const char *pattern, stk_path_list *list);
+} stk_file_system;
+
+extern const stk_file_system stk_local_files;
+
+/* Whether opening or reading may wait for something slower than a disk, and so must stay off the
+ * tiles. The answer itself comes at once. */
+bool stk_file_may_block(const char *path);
+
+/* The file's bytes as they are stored, from `offset` on. */
+stk_status stk_file_open(const char *path, int64_t offset, stk_source **out);
+
+stk_status stk_file_create(const char *path, stk_sink **out);
+
+/* Adds what matches `*`, `?` and `[...]`, none of which matches a slash, and sorts the whole list
+ * bytewise. No match is no failure. */
+stk_status stk_file_glob(const char *pattern, stk_path_list *list);
+
+#endif

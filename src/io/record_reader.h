@@ -1,0 +1,54 @@
+/* Reads TFRecord files, many records at a time and without copying them.
+ *
+ * A record is: length (8 bytes), checksum of the length (4), payload, checksum of the payload (4).
+ */
+#ifndef STK_IO_RECORD_READER_H
+#define STK_IO_RECORD_READER_H
+
+#include "base/status.h"
+#include "io/chunk.h"
+#include "stoker/dtype.h"
+
+enum { STK_RECORD_HEADER = 12, STK_RECORD_FRAMING = 16 };
+
+/* Records count from 0. The offset is that of the record's header. */
+typedef struct {
+  int64_t number, offset;
+} stk_record_place;
+
+/* Zeroes are the defaults. */
+typedef struct {
+  int64_t buffer_bytes;     /* how much to read at a time; 256 KiB */
+  int64_t max_record_bytes; /* 1 GiB */
+  stk_record_place start;
+} stk_record_options;
+
+/* Consecutive records, all verified. Borrowed until the reader's next call; to keep the payloads
+ * longer, retain the chunk. */
+typedef struct {
+  int64_t count;
+  const stk_bytes *records;
+  stk_chunk *chunk;
+  stk_record_place first;
+} stk_record_run;
+
+/* Belongs to one thread at a time. */
+typedef struct stk_record_reader stk_record_reader;
+
+/* Touches no file: the first read opens it. */
+stk_status stk_record_reader_create(const char *path, const stk_record_options *options,
+                                    stk_record_reader **out);
+void stk_record_reader_destroy(stk_record_reader *reader);
+
+/* An empty run is the end. A failure comes after all the good records before it, and names the
+ * file, the record and the offset. Reading may go on: with the next record if only a payload was
+ * damaged, otherwise with the end. */
+stk_status stk_record_reader_next(stk_record_reader *reader, stk_record_run *out);
+
+/* Of the next record. */
+stk_record_place stk_record_reader_place(const stk_record_reader *reader);
+
+/* Puts the file and the place before a failure's message. */
+stk_status stk_record_blame(stk_status status, const char *path, stk_record_place place);
+
+#endif

@@ -1,0 +1,26 @@
+/* Byte streams. A file system makes them; a codec is a stream that wraps another. Each belongs to
+ * one thread at a time. Their failures need not name the file: the layer above does. */
+#ifndef STK_IO_STREAM_H
+#define STK_IO_STREAM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/status.h"
+
+typedef struct stk_source {
+  /* Reads at least one byte and at most `size`, or none at the end. */
+  stk_status (*read)(struct stk_source *source, void *into, int64_t size, int64_t *got);
+  void (*close)(struct stk_source *source);
+} stk_source;
+
+/* What is written appears under its name only when published, so that a writer that fails or is
+ * killed leaves nothing that could be taken for the whole. */
+typedef struct stk_sink {
+  stk_status (*write)(struct stk_sink *sink, const void *data, int64_t size);
+  /* Makes all that was written so far visible. Nothing is written after the `last` time. */
+  stk_status (*publish)(struct stk_sink *sink, bool last);
+  void (*close)(struct stk_sink *sink);
+} stk_sink;
+
+#endif

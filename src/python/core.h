@@ -1,0 +1,45 @@
+/* What the files of stoker._core share. Python sees plans, functions, settings and writers as
+ * capsules. Every function here needs the GIL, and sets an exception when it fails. */
+#ifndef STK_PYTHON_CORE_H
+#define STK_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "data/block.h"
+
+/* Raises the class of stoker.errors that matches. Consumes `status`, and returns NULL. */
+PyObject *stk_py_raise(stk_status status);
+
+#define STK_PY_DATASET "stoker.dataset"
+#define STK_PY_MAP_FN "stoker.map_fn"
+#define STK_PY_SETTINGS "stoker.settings"
+
+/* Raises `status` if it is a failure. Else takes over an object that starts with a stk_ref. */
+PyObject *stk_py_wrap(stk_status status, void *object, const char *name);
+
+/* A tensor borrowed from (dtype code, dims, values), as stoker._arrays.export makes it. The values
+ * are a buffer, or for strings a tuple of bytes; so they stay put without the GIL. */
+typedef struct {
+  stk_shape shape;
+  const void *values;
+  int64_t dims[STK_MAX_RANK];
+  Py_buffer buffer;
+  stk_bytes *strings;
+} stk_py_tensor;
+
+/* Zero the tensor first, and release it whether or not this succeeds. */
+bool stk_py_tensor_borrow(PyObject *exported, stk_py_tensor *out);
+void stk_py_tensor_release(stk_py_tensor *tensor);
+
+/* A NumPy array on the column's own memory; with `element` -1, of all of a uniform column. Strings
+ * are copied into bytes objects, and a scalar is a NumPy scalar or bytes. */
+PyObject *stk_py_array(const stk_column *column, int64_t element);
+
+/* Each file's part of the module's start. They return -1 on failure. */
+int stk_py_add_arrays(PyObject *module);
+int stk_py_add_plans(PyObject *module);
+int stk_py_add_iterator(PyObject *module);
+int stk_py_add_files(PyObject *module);
+
+#endif

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from parity import run_on_cpu, run_on_stoker
 
 SIGNED = ["int4", "int8", "int16", "int32", "int64"]
 UNSIGNED = ["uint4", "uint8", "uint16", "uint32", "uint64"]
@@ -28,11 +29,8 @@ def _x64():
 
 
 def run_on_each_path(function, *args):
-    lowered = jax.jit(function).lower(*jax.device_put(args, jax.devices("stoker")[0]))
-    for path in ("reference", "compiled"):
-        results = lowered.compile({"stoker_reference": path == "reference"})(*args)
-        assert {result.device.platform for result in jax.tree.leaves(results)} == {"stoker"}
-        yield path, results
+    yield "reference", run_on_stoker(function, *args, reference=True)
+    yield "compiled", run_on_stoker(function, *args)
 
 
 def assert_same(got, expected, ulps, label):
@@ -55,7 +53,7 @@ def check(functions, *args, ulps=0, signed_zeros=True):
     def program(*args):
         return {name: function(*args) for name, function in functions.items()}
 
-    expected = jax.jit(program)(*jax.device_put(args, jax.devices("cpu")[0]))
+    expected = run_on_cpu(program, *args)
     for path, results in run_on_each_path(program, *args):
         for name in functions:
             leaves = jax.tree.leaves(results[name]), jax.tree.leaves(expected[name])

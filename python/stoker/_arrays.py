@@ -62,7 +62,7 @@ def export(array: Array) -> tuple[int, tuple[int, ...], object]:
     dtype = dtypes.as_dtype(array.dtype)
     if dtype is dtypes.string:
         return dtype._code, array.shape, tuple(array.flat)
-    return dtype._code, array.shape, np.require(array, dtype.dtype, "CA")
+    return dtype._code, array.shape, np.require(array, dtype.dtype, ["C", "A"])
 
 
 def settings(values: Mapping[str, Any]) -> _core.Settings:

@@ -86,35 +86,28 @@ void stk_stage_work_ahead(stk_stage *stage) {
     stk_stage_work_ahead(child);
 }
 
-static stk_stage_state state_of(const stk_stage *stage) {
-  if (stage->block) return STK_READY;
-  if (stage->failure) return STK_FAILED;
-  return stage->ended ? STK_ENDED : STK_WAITING;
-}
-
 static void count_outcome(stk_stage *stage, int64_t now) {
   stk_stage_counters *counters = stage->counters;
   if (stage->waiting_since_ns) counters->waiting_ns += now - stage->waiting_since_ns;
-  stage->waiting_since_ns = state_of(stage) == STK_WAITING ? now : 0;
+  stage->waiting_since_ns = stk_stage_state_of(stage) == STK_WAITING ? now : 0;
   counters->failures += stage->failure != STK_OK;
   if (!stage->block) return;
   counters->elements += stage->block->count;
   counters->bytes += stage->block->bytes;
 }
 
-stk_stage_state stk_stage_refill(stk_stage *stage) {
-  if (state_of(stage) != STK_WAITING) return state_of(stage);
+void stk_stage_refill(stk_stage *stage) {
+  if (stk_stage_state_of(stage) != STK_WAITING) return;
   stk_pipeline *pipeline = stage->scope.pipeline;
   int64_t now = stk_now_ns();
   if (now > pipeline->deadline_ns) {
     pipeline->overran = true;
-    return STK_WAITING;
+    return;
   }
   stopwatch watch = start_watch(pipeline, now);
   stage->failure = stage->dataset->kind->produce(stage, &stage->block);
   stop_watch(stage, watch);
   count_outcome(stage, now);
-  return state_of(stage);
 }
 
 stk_status stk_stage_take(stk_stage *stage, int64_t count, stk_block **out) {

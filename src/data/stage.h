@@ -97,11 +97,19 @@ void stk_stage_close(stk_stage **stage);
 /* For the whole tree. */
 void stk_stage_work_ahead(stk_stage *stage);
 
-stk_stage_state stk_stage_refill(stk_stage *stage);
+static inline stk_stage_state stk_stage_state_of(const stk_stage *stage) {
+  if (stage->block) return STK_READY;
+  if (stage->failure) return STK_FAILED;
+  return stage->ended ? STK_ENDED : STK_WAITING;
+}
+
+/* The slow half of stk_stage_poll. */
+void stk_stage_refill(stk_stage *stage);
 
 /* What comes next, without consuming it. When READY, that is `block` from `at` on. */
 static inline stk_stage_state stk_stage_poll(stk_stage *stage) {
-  return stage->block ? STK_READY : stk_stage_refill(stage);
+  if (!stage->block) stk_stage_refill(stage);
+  return stk_stage_state_of(stage);
 }
 
 /* When READY: */

@@ -106,9 +106,10 @@ static PyObject *string_array(const stk_bytes *strings, stk_shape shape) {
 static PyObject *numeric_array(stk_chunk *chunk, const char *data, stk_shape shape) {
   memory_object *memory = PyObject_New(memory_object, memory_type);
   if (!memory) return NULL;
+  Py_ssize_t offset = data - chunk->data;
   memory->chunk = stk_retain(chunk);
   PyObject *array = PyObject_CallFunction(ndarray, "NOOn", dims_tuple(shape),
-                                          numpy_dtypes[shape.dtype], memory, data - chunk->data);
+                                          numpy_dtypes[shape.dtype], memory, offset);
   Py_DECREF(memory);
   return array;
 }

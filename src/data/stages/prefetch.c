@@ -43,7 +43,8 @@ static void work_ahead(stk_stage *stage) {
   while (has_room(self) && stk_stage_poll(stage->input) == STK_READY) {
     entry *added = stk_malloc(sizeof *added);
     if (!added) return;
-    *added = (entry){stk_retain(stage->input->block), NULL};
+    *added = (entry){stage->input->block, NULL};
+    stk_retain(added->block);
     stk_stage_advance(stage->input, added->block->count);
     *(self->first ? &self->last->next : &self->first) = added;
     self->last = added;

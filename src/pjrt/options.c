@@ -82,7 +82,7 @@ static stk_status read_override(message entry, stk_compile_options *options) {
     options->reference = value.value != 0;
   } else {
     return stk_fail(STK_INVALID_ARGUMENT,
-                    "no such compile option: '%.*s'; the stoker device has stoker_tiles and "
+                    "No such compile option: '%.*s'; the stoker device has stoker_tiles and "
                     "stoker_reference",
                     (int)name.size, name.data ? (const char *)name.data : "");
   }

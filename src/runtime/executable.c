@@ -51,6 +51,20 @@ static int donor_of(const frame *f, int result) {
   return f->graph->result_donors ? f->graph->result_donors[result] : -1;
 }
 
+/* The argument that the caller gives up for this result, or NULL. */
+static stk_buffer *gift_for(const frame *f, int result) {
+  int donor = donor_of(f, result);
+  return donor < 0 || stk_ints_contain(f->call->kept, donor) ? NULL : f->call->args[donor];
+}
+
+static stk_status check_given_once(const frame *f, int result) {
+  for (int earlier = 0; earlier < result; earlier++)
+    if (gift_for(f, earlier) == gift_for(f, result))
+      return stk_fail(STK_INVALID_ARGUMENT, "arguments %d and %d donate the same buffer twice",
+                      donor_of(f, earlier), donor_of(f, result));
+  return STK_OK;
+}
+
 static stk_status acquire_args(frame *f) {
   for (int i = 0; i < f->arg_count; i++) {
     stk_shape wanted = f->graph->main->params.items[i]->shape;
@@ -78,11 +92,12 @@ static stk_status place_result(frame *f, int result) {
   int slot = f->arg_count + result;
   int donor = donor_of(f, result);
   stk_buffer **out = &f->call->results[result];
-  if (donor >= 0 && !stk_ints_contain(f->call->kept, donor) &&
-      stk_buffer_surrender(f->call->args[donor])) {
+  stk_buffer *gift = gift_for(f, result);
+  if (gift && stk_buffer_surrender(gift)) {
     f->addresses[slot] = f->addresses[donor];
     return stk_buffer_create(f->device, shape, f->held[donor], out);
   }
+  if (gift) STK_TRY(check_given_once(f, result));
   STK_TRY(allocate(f, slot, stk_shape_bytes(shape)));
   if (donor >= 0) {
     stk_transfer(f->device->pool, shape, f->addresses[slot], NULL, f->addresses[donor], NULL);
@@ -101,11 +116,11 @@ static stk_status prepare(frame *f, int64_t workspace_bytes) {
 /* If the program will run, the donors that were copied go too; if not, the others come back. */
 static void settle_donors(const frame *f, bool will_run) {
   for (int i = 0; i < f->result_count; i++) {
-    int donor = donor_of(f, i);
-    if (donor < 0 || stk_ints_contain(f->call->kept, donor)) continue;
+    stk_buffer *gift = gift_for(f, i);
+    if (!gift) continue;
     bool in_place = f->addresses[f->arg_count + i] && !f->held[f->arg_count + i];
-    if (will_run && !in_place) stk_buffer_delete(f->call->args[donor]);
-    if (!will_run && in_place) stk_buffer_fill(f->call->args[donor], f->held[donor]);
+    if (will_run && !in_place) stk_buffer_delete(gift);
+    if (!will_run && in_place) stk_buffer_fill(gift, f->held[donor_of(f, i)]);
   }
 }
 

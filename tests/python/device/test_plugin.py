@@ -147,13 +147,20 @@ def test_donation_leaves_a_numpy_view_alone():
     assert x.is_deleted()
 
 
-@pytest.mark.parametrize("donated", [(0,), (1,), (0, 1)])
+@pytest.mark.parametrize("donated", [0, 1])
 def test_one_array_can_be_donated_and_read_in_one_call(donated):
     ramp = np.arange(1000, dtype="f")
     x = put(ramp)
     results = jax.jit(lambda a, b: (a + b[::-1], a - 2 * b), donate_argnums=donated)(x, x)
     assert_trees_close(results, (np.full(1000, 999, "f"), -ramp))
     assert x.is_deleted()
+
+
+def test_donating_one_array_twice_is_an_error_as_in_xla():
+    x = put(np.ones(4, "f"))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="donate the same buffer twice"):
+        jax.jit(lambda a, b: (a + b, a - b), donate_argnums=(0, 1))(x, x)
+    assert_trees_close(x, np.ones(4, "f"))
 
 
 def test_a_call_beyond_memory_fails_and_keeps_its_donated_argument():
@@ -204,7 +211,7 @@ def test_compile_options(choice):
         ({"stoker_tiles": 0}, "stoker_tiles must be an integer from 1 to 1024"),
         ({"stoker_tiles": "2"}, "stoker_tiles must be an integer"),
         ({"stoker_reference": 1}, "must be True or False"),
-        ({"stoker_tile": 2}, "no such compile option: 'stoker_tile'"),
+        ({"stoker_tile": 2}, "No such compile option: 'stoker_tile'"),
     ],
 )
 def test_bad_compile_options(options, message):

@@ -44,6 +44,34 @@ static inline bool stk_feature_open(stk_bytes feature, stk_list_kind *kind, stk_
   return true;
 }
 
+/* The short way for a Feature that stk_example_locate found, if it is a single value in the usual
+ * encoding. Otherwise returns false, and the long way decides. */
+static inline bool stk_feature_scalar(stk_bytes feature, stk_list_kind kind, void *value) {
+  size_t size = feature.size - 4;
+  if (size >= 0x7e) return false;
+  uint32_t head = STK_WIRE_TAG(kind, STK_WIRE_DELIMITED) | (size + 2) << 8 |
+                  STK_WIRE_TAG(1, STK_WIRE_DELIMITED) << 16 | size << 24;
+  if (stk_load_u32(feature.data) != head) return false;
+  if (kind == STK_LIST_BYTES) {
+    *(stk_bytes *)value = (stk_bytes){feature.data + 4, size};
+    return true;
+  }
+  if (kind == STK_LIST_FLOAT) {
+    if (size == sizeof(float)) memcpy(value, feature.data + 4, sizeof(float));
+    return size == sizeof(float);
+  }
+  if (size - 1 >= 8) return false;
+  /* No branch depends on the varint's length. The load reaches back into the headers of the map and
+   * the entry, which are always there. */
+  unsigned unused = 64 - 8 * (unsigned)size;
+  uint64_t x = stk_load_u64(feature.data + feature.size - 8) >> unused;
+  if ((x & 0x8080808080808080U) != 0x0080808080808080U >> unused) return false;
+  x = (x & 0x007f007f007f007fU) | (x & 0x7f007f007f007f00U) >> 1;
+  x = (x & 0x00003fff00003fffU) | (x & 0x3fff00003fff0000U) >> 2;
+  *(int64_t *)value = (int64_t)((x & 0x0fffffffU) | (x >> 32) << 28);
+  return true;
+}
+
 /* Stores a list's first `room` values, as stk_bytes (which point into the list), float or int64_t.
  * Returns how many it has in all, or -1 if it is malformed. With no room, `values` may be NULL. */
 int64_t stk_list_decode(stk_list_kind kind, stk_bytes list, void *values, int64_t room);

@@ -73,6 +73,7 @@ static stk_status prepare(stk_map_node *node) {
 }
 
 static inline stk_status decode(const feature *wanted, stk_bytes found, char *to) {
+  if (wanted->values == 1 && stk_feature_scalar(found, wanted->kind, to)) return STK_OK;
   stk_list_kind kind = STK_LIST_NONE;
   stk_bytes list = {0};
   if (!stk_feature_open(found, &kind, &list)) return stk_fail(STK_INVALID_ARGUMENT, "is malformed");

@@ -8,8 +8,9 @@
 #include "data/random.h"
 #include "data/stage.h"
 
-/* The buffer may keep alive twice the bytes of its elements, and this much more. */
-enum { SLACK_BYTES = 8 << 20 };
+/* The buffer may keep alive twice the bytes of its elements, and this much more. Blocks that share
+ * memory each count all of it, so the truth is usually far less. */
+enum { SLACK_BYTES = 32 << 20 };
 
 /* A block of which some elements are in the buffer. */
 typedef struct {

@@ -89,8 +89,8 @@ def test_all_permutations_are_equally_likely():
 
 
 def test_a_large_shuffle_keeps_every_record_intact(write_records):
-    records = [b"%07d" % i * 150 for i in range(40_000)]
-    assert sorted(tf.data.TFRecordDataset(write_records(records)).shuffle(6000)) == records
+    records = [b"%07d" % i * 200 for i in range(60_000)]
+    assert sorted(tf.data.TFRecordDataset(write_records(records)).shuffle(12_000)) == records
 
 
 def test_cardinality_and_empty_repeats():

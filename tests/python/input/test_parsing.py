@@ -44,6 +44,15 @@ def test_all_encodings_of_a_list_agree(record):
     assert parse(record, [2], tf.int64).tolist() == [1, 2]
 
 
+def test_scalars_of_every_encoded_length(tmp_path):
+    numbers = [value for bit in range(63) for value in (2**bit, 2**bit - 1, 3**bit % 2**bit, -bit)]
+    texts = [b"\xff" * size for size in range(len(numbers))]
+    paths = tf.io.write_examples(tmp_path / "set", {"n": numbers, "t": texts})
+    spec = {"n": FixedLenFeature((), tf.int64), "t": FixedLenFeature((), tf.string)}
+    row = tf.io.parse_example(list(tf.data.TFRecordDataset(paths)), spec)
+    assert (row["n"].tolist(), row["t"].tolist()) == (numbers, texts)
+
+
 def test_defaults_stand_in_for_absent_features():
     for record in (b"", field(1, entry(b"x"))):
         assert parse(record, [2, 1], tf.float32, [-1, 2]).tolist() == [[-1], [2]]

@@ -89,16 +89,16 @@ static bool are_alike(const stk_block *rows, const stk_block *more) {
   return true;
 }
 
-static stk_status add_rows(batch_stage *self, int64_t count) {
-  stk_stage *input = self->stage.input;
+static stk_status add_rows(batch_stage *self, stk_stage *input, int64_t count) {
+  stk_block *from = input->block;
   stk_status status = STK_OK;
   if (!self->rows) {
     /* Room for the usual case, in which the next block is like this one. */
-    int64_t usual = stk_min(input->block->count, stk_block_quota(input->block));
+    int64_t usual = stk_min(from->count, stk_block_quota(from));
     int64_t expected = self->size > usual ? self->size : usual + self->size;
-    status = stk_block_create(input->block->width, expected, &self->rows);
+    status = stk_block_create(from->width, expected, &self->rows);
   }
-  if (!status) status = stk_block_append(self->rows, input->block, input->at, count);
+  if (!status) status = stk_block_append(self->rows, from, input->at, count);
   stk_stage_advance(input, count);
   if (status) drop_rows(&self->stage);
   return status;
@@ -112,13 +112,13 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     int64_t held = self->rows ? self->rows->count : 0;
     int64_t count = (held + stk_stage_available(input)) / self->size;
     if (!count) {
-      STK_TRY(add_rows(self, stk_stage_available(input)));
+      STK_TRY(add_rows(self, input, stk_stage_available(input)));
       continue;
     }
     count = stk_clamp(stk_block_quota(input->block) / self->size + 1, 1, count);
     if (!are_alike(held ? self->rows : input->block, input->block)) count = 1;
     if (held) {
-      STK_TRY(add_rows(self, count * self->size - held));
+      STK_TRY(add_rows(self, input, count * self->size - held));
       return emit_rows(self, count, out);
     }
     stk_block *rows = NULL;

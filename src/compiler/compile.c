@@ -1,18 +1,73 @@
 #include "compiler/compile.h"
 
-struct stk_program {
-  stk_graph *graph;
-};
+#include "compiler/passes.h"
+
+static bool *no_buffer_read(stk_draft *draft) {
+  return STK_NEW(draft->arena, bool, draft->plan->buffers.count);
+}
+
+static void merge_loops(stk_draft *draft) {
+  stk_plan *plan = draft->plan;
+  for (int b = 0; b < plan->bands.count; b++) stk_merge_loops(draft, &plan->bands.items[b]);
+  bool *read = no_buffer_read(draft);
+  for (int b = plan->bands.count - 1; b >= 0; b--)
+    stk_drop_dead_steps(draft, &plan->bands.items[b].steps, read);
+}
+
+static void for_each_loop(stk_draft *draft, void (*visit)(stk_arena *arena, stk_step *step)) {
+  for (int b = 0; b < draft->plan->bands.count; b++) {
+    const stk_steps *steps = &draft->plan->bands.items[b].steps;
+    for (int i = 0; i < steps->count; i++)
+      if (steps->items[i]->kind == STK_STEP_LOOP) visit(draft->arena, steps->items[i]);
+  }
+}
+
+stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature) {
+  stk_draft draft = {.compiler = compiler,
+                     .arena = compiler->arena,
+                     .signature = signature,
+                     .plan = STK_NEW(compiler->arena, stk_plan, 1)};
+  stk_lower(&draft);
+  stk_drop_dead_steps(&draft, &draft.steps, no_buffer_read(&draft));
+  stk_elide_copies(&draft);
+  if (signature.repeats) stk_hoist_invariants(&draft);
+  stk_form_bands(&draft);
+  merge_loops(&draft);
+  stk_place_results(&draft);
+  for_each_loop(&draft, stk_block_loop);
+  stk_plan_memory(&draft);
+  for_each_loop(&draft, stk_guard_overwrites);
+  return draft.plan;
+}
+
+typedef struct {
+  stk_compiler compiler;
+  stk_program *program;
+} compilation;
+
+static stk_status compile(void *context) {
+  compilation *job = context;
+  stk_graph *graph = job->compiler.graph;
+  job->program = STK_NEW(&graph->arena, stk_program, 1);
+  *job->program = (stk_program){.graph = graph, .kernels = job->compiler.kernels};
+  if (job->compiler.options.reference) return STK_OK;
+  stk_region *simplified = NULL;
+  STK_TRY(stk_simplify(graph, graph->main, &simplified));
+  stk_signature signature = {.region = simplified, .donors = graph->result_donors};
+  job->program->plan = stk_make_plan(&job->compiler, signature);
+  if (job->compiler.options.print_plan) stk_print_program(job->program, stderr);
+  return STK_OK;
+}
 
 stk_status stk_compile(stk_graph *graph, const stk_compile_options *options, stk_program **out) {
-  (void)options;
-  *out = stk_arena_alloc(&graph->arena, 1, sizeof **out);
-  if (!*out) {
-    stk_graph_destroy(graph);
-    return stk_out_of_memory();
-  }
-  (*out)->graph = graph;
-  return STK_OK;
+  const stk_kernels *kernels = options->kernels ? options->kernels : stk_supported_kernels(0);
+  compilation job = {{graph, &graph->arena, kernels, *options}, NULL};
+  stk_status status = options->tiles < 1 ? stk_fail(STK_INVALID_ARGUMENT,
+                                                    "cannot compile for %d tiles", options->tiles)
+                                         : stk_arena_try(&graph->arena, compile, &job);
+  if (status) stk_graph_destroy(graph);
+  *out = status ? NULL : job.program;
+  return status;
 }
 
 void stk_program_destroy(stk_program *program) {
@@ -22,6 +77,5 @@ void stk_program_destroy(stk_program *program) {
 const stk_graph *stk_program_graph(const stk_program *program) { return program->graph; }
 
 int64_t stk_program_workspace_bytes(const stk_program *program) {
-  (void)program;
-  return 0;
+  return program->plan ? program->plan->workspace_bytes : 0;
 }

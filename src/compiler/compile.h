@@ -3,6 +3,7 @@
 #define STK_COMPILER_COMPILE_H
 
 #include "ir/graph.h"
+#include "kernels/kernels.h"
 
 /* Immutable, so any number of threads may run one at the same time. */
 typedef struct stk_program stk_program;
@@ -10,6 +11,8 @@ typedef struct stk_program stk_program;
 typedef struct {
   int tiles;      /* how many ways to split the work; the results' bits depend only on this */
   bool reference; /* leave the whole graph to the reference evaluator */
+  const stk_kernels *kernels; /* NULL for the fastest that the CPU supports */
+  bool print_plan;            /* to standard error */
 } stk_compile_options;
 
 /* Takes over `graph`, also on failure. */

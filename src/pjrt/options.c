@@ -66,6 +66,14 @@ static bool is_named(stk_bytes name, const char *text) {
   return name.size == strlen(text) && name.data && memcmp(name.data, text, name.size) == 0;
 }
 
+static stk_status choose_kernels(stk_bytes name, stk_compile_options *options) {
+  for (int i = 0; (options->kernels = stk_supported_kernels(i)); i++)
+    if (is_named(name, options->kernels->name)) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT,
+                  "stoker_kernels must name kernels that this CPU can run, such as '%s'",
+                  stk_supported_kernels(0)->name);
+}
+
 /* One entry of the compiler_options that jax.jit was given. */
 static stk_status read_override(message entry, stk_compile_options *options) {
   stk_bytes name = find_field(entry, OVERRIDE_NAME).content.rest;
@@ -80,10 +88,16 @@ static stk_status read_override(message entry, stk_compile_options *options) {
     if (value.number != VALUE_BOOL)
       return stk_fail(STK_INVALID_ARGUMENT, "stoker_reference must be True or False");
     options->reference = value.value != 0;
+  } else if (is_named(name, "stoker_print_plan")) {
+    if (value.number != VALUE_BOOL)
+      return stk_fail(STK_INVALID_ARGUMENT, "stoker_print_plan must be True or False");
+    options->print_plan = value.value != 0;
+  } else if (is_named(name, "stoker_kernels")) {
+    return choose_kernels(value.content.rest, options);
   } else {
     return stk_fail(STK_INVALID_ARGUMENT,
-                    "No such compile option: '%.*s'; the stoker device has stoker_tiles and "
-                    "stoker_reference",
+                    "No such compile option: '%.*s'; the stoker device has stoker_tiles, "
+                    "stoker_reference, stoker_kernels and stoker_print_plan",
                     (int)name.size, name.data ? (const char *)name.data : "");
   }
   return STK_OK;

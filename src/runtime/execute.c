@@ -1,7 +1,164 @@
 #include "runtime/execute.h"
 
+#include "base/util.h"
+#include "runtime/float_mode.h"
 #include "runtime/reference.h"
+#include "runtime/steps/steps.h"
+
+static stk_step_runner *const runners[] = {
+    [STK_STEP_LOOP] = stk_run_loop,       [STK_STEP_PRODUCT] = stk_run_product,
+    [STK_STEP_PACK] = stk_run_pack,       [STK_STEP_GATHER] = stk_run_gather,
+    [STK_STEP_SCATTER] = stk_run_scatter,
+};
+
+typedef struct {
+  const stk_kernels *kernels;
+  const stk_run *run;
+  const stk_band *band;
+} band_job;
+
+static stk_frame frame_of_part(const band_job *job, int part) {
+  const stk_run *run = job->run;
+  char *memory = (char *)run->workspace + job->band->offset + part * job->band->part_bytes;
+  return (stk_frame){job->kernels,
+                     run->args,
+                     run->results,
+                     run->workspace,
+                     memory,
+                     memory + job->band->scratch_offset,
+                     .first_part = part == 0,
+                     .first_chunk = true};
+}
+
+static int64_t start_of_part(const stk_band *band, int part) {
+  int64_t granules = stk_ceil_div(band->units, band->granule);
+  return stk_min(band->units, granules * part / band->parts * band->granule);
+}
+
+static void run_chunk(const stk_band *band, const stk_frame *frame, int64_t end) {
+  for (int s = 0; s < band->steps.count; s++) {
+    const stk_step *step = band->steps.items[s];
+    int64_t scale = step->extent == band->units ? 1 : step->extent / band->units;
+    runners[step->kind](step, frame, frame->first_unit * scale, end * scale);
+  }
+}
+
+static void run_part(void *context, int part) {
+  const band_job *job = context;
+  const stk_band *band = job->band;
+  uint64_t mode = stk_flush_subnormals();
+  stk_frame frame = frame_of_part(job, part);
+  int64_t end = start_of_part(band, part + 1);
+  for (frame.first_unit = start_of_part(band, part); frame.first_unit < end;
+       frame.first_unit += band->chunk_units) {
+    run_chunk(band, &frame, stk_min(frame.first_unit + band->chunk_units, end));
+    frame.first_chunk = false;
+  }
+  stk_set_float_mode(mode);
+}
+
+/* Each part adds up its own share of every total, always in the same order. */
+static void combine_part(void *context, int part) {
+  enum { GRANULE = 16 };
+  const band_job *job = context;
+  const stk_band *band = job->band;
+  uint64_t mode = stk_flush_subnormals();
+  const stk_frame first = frame_of_part(job, 0);
+  for (int i = 0; i < band->accumulators.count; i++) {
+    const stk_use *use = &band->accumulators.items[i];
+    int64_t share = stk_round_up(stk_ceil_div(use->buffer->elements, band->parts), GRANULE);
+    int64_t count = stk_min(share, use->buffer->elements - part * share);
+    int64_t offset = part * share * (int64_t)stk_dtype_size(use->buffer->dtype);
+    for (int other = 1; count > 0 && other < band->parts; other++) {
+      stk_frame partial = frame_of_part(job, other);
+      char *totals = stk_address(&first, use->buffer) + offset;
+      job->kernels->map[use->op][use->buffer->dtype](
+          count, totals, stk_totals_address(&partial, use->buffer) + offset, NULL, totals);
+    }
+  }
+  stk_set_float_mode(mode);
+}
+
+static void run_parts(stk_pool *pool, band_job *job, void (*part)(void *context, int index)) {
+  if (pool) stk_pool_parallel(pool, job->band->parts, part, job);
+  for (int i = 0; !pool && i < job->band->parts; i++) part(job, i);
+}
+
+static void run_band(band_job *job) {
+  enum { MANY_TOTALS = 8192 };
+  const stk_band *band = job->band;
+  if (band->parts == 1 && band->chunk_units >= band->units) {
+    stk_frame frame = frame_of_part(job, 0);
+    run_chunk(band, &frame, band->units);
+    return;
+  }
+  run_parts(job->run->pool, job, run_part);
+  int64_t totals = 0;
+  for (int i = 0; i < band->accumulators.count; i++)
+    totals += band->accumulators.items[i].buffer->elements;
+  if (totals)
+    run_parts(totals * band->parts > MANY_TOTALS ? job->run->pool : NULL, job, combine_part);
+}
+
+static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first,
+                            const stk_run *run);
+
+static stk_status run_while(const stk_call_step *call, const stk_frame *frame, stk_run inner) {
+  unsigned char continues = 0;
+  stk_run condition = inner;
+  condition.results = (void *[]){&continues};
+  condition.workspace = frame->scratch + call->plan_offsets[0];
+  inner.workspace = frame->scratch + call->plan_offsets[1];
+  for (int first = 0;; first = call->plans[1]->hoisted_bands) {
+    STK_TRY(run_bands(frame->kernels, call->plans[0], 0, &condition));
+    if (!continues) return STK_OK;
+    STK_TRY(run_bands(frame->kernels, call->plans[1], first, &inner));
+    if (inner.host && inner.host->poll) STK_TRY(inner.host->poll(inner.host));
+  }
+}
+
+static stk_status run_case(const stk_step *step, const stk_frame *frame, stk_run inner) {
+  int32_t index = *(const int32_t *)*inner.args++;
+  int last = step->node->regions.count - 1;
+  int branch = index < 0 || index > last ? last : index;
+  inner.workspace = frame->scratch + step->call->plan_offsets[branch];
+  return run_bands(frame->kernels, step->call->plans[branch], 0, &inner);
+}
+
+static stk_status run_call(const band_job *job) {
+  const stk_step *step = job->band->steps.items[0];
+  const stk_call_step *call = step->call;
+  const stk_frame frame = frame_of_part(job, 0);
+  void **addresses = (void **)frame.scratch;
+  stk_run inner = *job->run;
+  inner.args = (const void *const *)addresses;
+  inner.results = addresses + call->operand_count;
+  for (int i = 0; i < call->operand_count; i++)
+    addresses[i] = stk_address(&frame, call->operands[i]);
+  if (step->kind == STK_STEP_WHILE) return run_while(call, &frame, inner);
+  for (int i = 0; i < call->result_count; i++)
+    addresses[call->operand_count + i] = stk_address(&frame, call->results[i]);
+  if (step->kind == STK_STEP_CASE) return run_case(step, &frame, inner);
+  return stk_evaluate_node(step->node, inner.args, inner.results, inner.host);
+}
+
+static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first,
+                            const stk_run *run) {
+  for (int b = first; b < plan->bands.count; b++) {
+    band_job job = {kernels, run, &plan->bands.items[b]};
+    if (job.band->steps.count == 1 && job.band->steps.items[0]->kind >= STK_STEP_EVALUATE)
+      STK_TRY(run_call(&job));
+    else
+      run_band(&job);
+  }
+  return STK_OK;
+}
 
 stk_status stk_execute(const stk_program *program, const stk_run *run) {
-  return stk_evaluate_region(stk_program_graph(program)->main, run->args, run->results, run->host);
+  uint64_t mode = stk_flush_subnormals();
+  stk_status status =
+      program->plan ? run_bands(program->kernels, program->plan, 0, run)
+                    : stk_evaluate_region(program->graph->main, run->args, run->results, run->host);
+  stk_set_float_mode(mode);
+  return status;
 }

@@ -8,8 +8,9 @@ def stoker_device():
     return jax.devices("stoker")[0]
 
 
-def run_on_stoker(function, *args, tiles=None, reference=False):
-    options = {"stoker_reference": reference} | ({"stoker_tiles": tiles} if tiles else {})
+def run_on_stoker(function, *args, tiles=None, reference=False, kernels=None):
+    given = {"stoker_reference": reference, "stoker_tiles": tiles, "stoker_kernels": kernels}
+    options = {name: value for name, value in given.items() if value}
     with jax.default_device(stoker_device()):
         results = jax.jit(function, compiler_options=options)(
             *jax.device_put(args, stoker_device())

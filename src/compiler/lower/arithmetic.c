@@ -1,0 +1,164 @@
+/* Elementwise ops, as instructions appended to their operands' expressions. */
+#include "compiler/lower/lowering.h"
+
+stk_expr stk_splat(stk_lowering *l, stk_dtype dtype, uint64_t bits, int64_t elements) {
+  return stk_expr_flat(l->arena, (stk_instr){STK_CONSTANT, dtype, .bits = bits}, elements);
+}
+
+bool stk_is_constant(stk_expr e, uint64_t bits) {
+  return e && stk_expr_value(e)->kind == STK_CONSTANT && stk_expr_value(e)->bits == bits;
+}
+
+static stk_expr fold_constants(stk_lowering *l, const stk_instr *instr, const stk_expr *operands) {
+  _Alignas(8) unsigned char elements[4][8] = {{0}};
+  for (int i = 0; i < instr->arg_count; i++) {
+    if (stk_expr_value(operands[i])->kind != STK_CONSTANT) return NULL;
+    memcpy(elements[i], &stk_expr_value(operands[i])->bits, sizeof elements[i]);
+  }
+  instr->kernel(1, elements[0], elements[1], elements[2], elements[3]);
+  uint64_t bits = 0;
+  memcpy(&bits, elements[3], sizeof bits);
+  return stk_splat(l, instr->dtype, bits, stk_loop_elements(operands[0]));
+}
+
+/* The operand that the instruction passes on unchanged, if there is one. */
+static stk_expr pass_through(const stk_instr *instr, const stk_expr *operands) {
+  stk_opcode op = instr->op;
+  if (op == STK_OP_SELECT && stk_expr_value(operands[0])->kind == STK_CONSTANT)
+    return operands[stk_is_constant(operands[0], 0) ? 2 : 1];
+  bool scales = op == STK_OP_MULTIPLY || op == STK_OP_DIVIDE;
+  /* Adding 0 is not here for floats: it turns -0 into 0. */
+  bool shifts = op == STK_OP_SUBTRACT ||
+                (op == STK_OP_ADD && stk_dtype_kind_of(instr->dtype) != STK_KIND_FLOAT);
+  if (!scales && !shifts) return NULL;
+  uint64_t neutral = scales ? stk_identity(STK_OP_MULTIPLY, instr->dtype) : 0;
+  if (stk_is_constant(operands[1], neutral)) return operands[0];
+  bool commutes = op == STK_OP_MULTIPLY || op == STK_OP_ADD;
+  return commutes && stk_is_constant(operands[0], neutral) ? operands[1] : NULL;
+}
+
+static stk_expr append(stk_lowering *l, stk_instr instr, stk_expr *operands) {
+  instr.kind = STK_APPLY;
+  if (!instr.kernel) return NULL;
+  stk_expr simpler = fold_constants(l, &instr, operands);
+  if (!simpler) simpler = pass_through(&instr, operands);
+  if (simpler) return simpler;
+  stk_loop *loop = NULL;
+  /* Operands whose axes cannot be matched are made row-major, which matches anything. */
+  for (int i = instr.arg_count - 1;
+       !(loop = stk_loop_join(l->arena, operands, instr.arg_count, instr.args)); i--)
+    operands[i] = stk_expr_buffer(l->arena, stk_dense(l, operands[i]));
+  loop->result = stk_loop_add(l->arena, loop, instr);
+  return loop;
+}
+
+static bool is_half(stk_dtype dtype) { return dtype == STK_F16 || dtype == STK_BF16; }
+
+stk_dtype stk_widened(stk_dtype dtype) {
+  if (is_half(dtype)) return STK_F32;
+  bool narrow = dtype == STK_I8 || dtype == STK_I16 || dtype == STK_U8 || dtype == STK_U16;
+  return narrow ? STK_I32 : dtype;
+}
+
+stk_expr stk_convert(stk_lowering *l, stk_expr e, stk_dtype dtype) {
+  if (!e || stk_expr_dtype(e) == dtype) return e;
+  stk_dtype from = stk_expr_dtype(e);
+  stk_map_kernel kernel = l->kernels->convert[from][dtype];
+  /* From float64, a stop at float32 would round twice. */
+  if (!kernel && from != STK_F32 && from != STK_F64 && dtype != STK_F32 &&
+      (is_half(from) || is_half(dtype)))
+    return stk_convert(l, stk_convert(l, e, STK_F32), dtype);
+  return append(
+      l, (stk_instr){.dtype = dtype, .op = STK_OP_CONVERT, .arg_count = 1, .kernel = kernel}, &e);
+}
+
+stk_expr stk_number(stk_lowering *l, stk_expr like, double value) {
+  if (!like) return NULL;
+  uint64_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  stk_dtype dtype = stk_expr_dtype(like);
+  stk_expr number = stk_splat(l, STK_F64, bits, stk_loop_elements(like));
+  return stk_convert(l, is_half(dtype) ? stk_convert(l, number, STK_F32) : number, dtype);
+}
+
+stk_expr stk_compare(stk_lowering *l, stk_comparison comparison, stk_expr a, stk_expr b) {
+  if (!a || !b) return NULL;
+  if (comparison == STK_GT) return stk_compare(l, STK_LT, b, a);
+  if (comparison == STK_GE) return stk_compare(l, STK_LE, b, a);
+  if (is_half(stk_expr_dtype(a)))
+    return stk_compare(l, comparison, stk_convert(l, a, STK_F32), stk_convert(l, b, STK_F32));
+  stk_instr instr = {.dtype = STK_BOOL,
+                     .op = STK_OP_COMPARE,
+                     .comparison = comparison,
+                     .arg_count = 2,
+                     .kernel = l->kernels->compare[comparison][stk_expr_dtype(a)]};
+  return append(l, instr, (stk_expr[]){a, b});
+}
+
+stk_expr stk_apply(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_expr c) {
+  stk_expr operands[] = {a, b, c};
+  int count = (int)stk_clamp(stk_ops[op].arity, 1, STK_COUNT_OF(operands));
+  for (int i = 0; i < count; i++)
+    if (!operands[i]) return NULL;
+  stk_dtype dtype = stk_expr_dtype(operands[count - 1]);
+  stk_dtype result = op == STK_OP_IS_FINITE ? STK_BOOL : dtype;
+  stk_map_kernel kernel = l->kernels->map[op][dtype];
+  if (!kernel && is_half(dtype)) {
+    stk_expr wide = stk_apply(l, op, stk_convert(l, a, STK_F32), stk_convert(l, b, STK_F32), NULL);
+    return stk_convert(l, wide, result);
+  }
+  return append(l, (stk_instr){.dtype = result, .op = op, .arg_count = count, .kernel = kernel},
+                operands);
+}
+
+stk_expr stk_lower_elementwise(stk_lowering *l) {
+  const stk_node *node = l->node;
+  stk_expr x[3] = {NULL, NULL, NULL};
+  for (int i = 0; i < node->operand_count; i++) x[i] = stk_operand(l, i).expr;
+  switch (node->op) {
+    case STK_OP_CONVERT: return stk_convert(l, x[0], node->results[0].shape.dtype);
+    case STK_OP_COMPARE:
+      if (stk_node_int(node, STK_ATTR_COMPARE_TYPE) == STK_COMPARE_TOTAL_ORDER) return NULL;
+      return stk_compare(l, (stk_comparison)stk_node_int(node, STK_ATTR_COMPARISON_DIRECTION), x[0],
+                         x[1]);
+    case STK_OP_CLAMP:
+      return stk_apply(l, STK_OP_MINIMUM, stk_apply(l, STK_OP_MAXIMUM, x[1], x[0], NULL), x[2],
+                       NULL);
+    case STK_OP_POWER:
+      if (stk_expr_dtype(x[0]) == STK_F32 && stk_is_constant(x[1], stk_f32_bits(2)))
+        return stk_apply(l, STK_OP_MULTIPLY, x[0], x[0], NULL);
+      break;
+    default: break;
+  }
+  return stk_apply(l, node->op, x[0], x[1], x[2]);
+}
+
+stk_expr stk_lower_bitcast(stk_lowering *l) {
+  stk_term x = stk_operand(l, 0);
+  stk_dtype dtype = l->node->results[0].shape.dtype;
+  if (stk_dtype_bits(dtype) != stk_dtype_bits(x.shape.dtype)) return NULL;
+  if (!l->kernels->map[STK_OP_BITCAST_CONVERT][x.shape.dtype]) return NULL;
+  stk_instr instr = {.dtype = dtype,
+                     .op = STK_OP_BITCAST_CONVERT,
+                     .arg_count = 1,
+                     .kernel = l->kernels->map[STK_OP_BITCAST_CONVERT][dtype]};
+  return append(l, instr, &x.expr);
+}
+
+stk_opcode stk_combiner_of(const stk_region *region) {
+  if (region->nodes.count != 1 || region->params.count != 2) return STK_OP_COUNT;
+  const stk_node *node = region->nodes.items[0];
+  if (node->operand_count != 2 || node->operands[0] == node->operands[1] ||
+      region->results.items[0] != &node->results[0])
+    return STK_OP_COUNT;
+  bool on_bool = node->results[0].shape.dtype == STK_BOOL;
+  switch (node->op) {
+    case STK_OP_ADD:
+    case STK_OP_OR:
+    case STK_OP_MAXIMUM: return on_bool ? STK_OP_MAXIMUM : node->op;
+    case STK_OP_MULTIPLY:
+    case STK_OP_AND:
+    case STK_OP_MINIMUM: return on_bool ? STK_OP_MINIMUM : node->op;
+    default: return STK_OP_COUNT;
+  }
+}

@@ -1,0 +1,93 @@
+/* Steps that hand whole buffers to other code: loops, branches and the reference evaluator. */
+#include "base/memory.h"
+#include "compiler/lower/lowering.h"
+
+static stk_call_step *new_call(stk_lowering *l) {
+  const stk_node *node = l->node;
+  stk_call_step *call = STK_NEW(l->arena, stk_call_step, 1);
+  *call = (stk_call_step){
+      .operands = STK_NEW(l->arena, stk_buffer *, node->operand_count),
+      .results = STK_NEW(l->arena, stk_buffer *, node->result_count),
+      .operand_count = node->operand_count,
+      .result_count = node->result_count,
+      .plans = STK_NEW(l->arena, stk_plan *, node->regions.count),
+      .plan_offsets = STK_NEW(l->arena, int64_t, node->regions.count),
+      .effects = stk_node_has_effects(node) ? l->effects : NULL,
+  };
+  return call;
+}
+
+static void pass_operands_and_results(stk_lowering *l, stk_call_step *call) {
+  for (int i = 0; i < call->operand_count; i++)
+    call->operands[i] = stk_dense(l, stk_operand(l, i).expr);
+  for (int i = 0; i < call->result_count; i++) {
+    const stk_value *result = &l->node->results[i];
+    call->results[i] =
+        stk_new_buffer(l->draft, result->shape.dtype, stk_shape_elements(result->shape));
+    l->values[result->id].expr = stk_expr_buffer(l->arena, call->results[i]);
+  }
+}
+
+/* The scratch memory starts with the addresses of the operands and results. */
+static int64_t address_table_bytes(const stk_call_step *call) {
+  return stk_round_up((call->operand_count + call->result_count) * (int64_t)sizeof(void *),
+                      STK_CACHE_LINE);
+}
+
+static stk_expr constant_or_null(stk_expr e) {
+  return stk_expr_value(e)->kind == STK_CONSTANT ? e : NULL;
+}
+
+void stk_lower_to_evaluator(stk_lowering *l) {
+  stk_call_step *call = new_call(l);
+  pass_operands_and_results(l, call);
+  stk_emit(
+      l, (stk_step){
+             .kind = STK_STEP_EVALUATE, .call = call, .scratch_bytes = address_table_bytes(call)});
+}
+
+void stk_lower_case(stk_lowering *l) {
+  stk_call_step *call = new_call(l);
+  pass_operands_and_results(l, call);
+  stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
+  for (int i = 1; i < call->operand_count; i++)
+    known[i - 1] = constant_or_null(stk_operand(l, i).expr);
+  int64_t largest = 0;
+  for (int i = 0; i < l->node->regions.count; i++) {
+    stk_signature branch = {.region = l->node->regions.items[i], .known = known};
+    call->plans[i] = stk_make_plan(l->draft->compiler, branch);
+    call->plan_offsets[i] = address_table_bytes(call);
+    largest = stk_max(largest, call->plans[i]->workspace_bytes);
+  }
+  stk_emit(l, (stk_step){.kind = STK_STEP_CASE,
+                         .call = call,
+                         .scratch_bytes = address_table_bytes(call) + largest});
+}
+
+void stk_lower_while(stk_lowering *l) {
+  const stk_region *condition = l->node->regions.items[0];
+  const stk_region *body = l->node->regions.items[1];
+  stk_call_step *call = new_call(l);
+  stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
+  int *donors = STK_NEW(l->arena, int, call->operand_count);
+  for (int i = 0; i < call->operand_count; i++) {
+    stk_expr state = stk_operand(l, i).expr;
+    donors[i] = i;
+    if (body->results.items[i] == body->params.items[i]) {
+      known[i] = constant_or_null(state);
+      call->operands[i] = known[i] ? stk_new_buffer(l->draft, STK_TOKEN, 1) : stk_dense(l, state);
+    } else {
+      call->operands[i] = call->results[i] = stk_copy(l, state);
+      state = stk_expr_buffer(l->arena, call->results[i]);
+    }
+    l->values[l->node->results[i].id].expr = state;
+  }
+  const stk_compiler *compiler = l->draft->compiler;
+  call->plans[0] = stk_make_plan(compiler, (stk_signature){.region = condition, .known = known});
+  call->plans[1] = stk_make_plan(compiler, (stk_signature){body, donors, known, .repeats = true});
+  call->plan_offsets[0] = address_table_bytes(call);
+  call->plan_offsets[1] = call->plan_offsets[0] + call->plans[0]->workspace_bytes;
+  stk_emit(l, (stk_step){.kind = STK_STEP_WHILE,
+                         .call = call,
+                         .scratch_bytes = call->plan_offsets[1] + call->plans[1]->workspace_bytes});
+}

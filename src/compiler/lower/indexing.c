@@ -1,0 +1,200 @@
+/* Gathers, scatters and dynamic slices. A fused loop works out where each box starts in the table,
+ * and one kind of step then moves the boxes. */
+#include "compiler/lower/lowering.h"
+
+/* The attributes that a gather and a scatter have under different names. */
+typedef struct {
+  stk_ints box_axes;  /* of the gathered or scattered tensor: those that run inside a box */
+  stk_ints index_map; /* the table's axis for each component of an index */
+  stk_ints table_batch, index_batch;
+  int64_t index_axis;
+  int64_t sizes[STK_MAX_RANK]; /* of a box, along each axis of the table */
+} indexing;
+
+static stk_expr integer(stk_lowering *l, int64_t value, int64_t elements) {
+  return stk_splat(l, STK_I64, (uint64_t)value, elements);
+}
+
+static stk_expr as_index(stk_lowering *l, stk_expr e) {
+  if (e && stk_expr_dtype(e) == STK_U64)
+    e = stk_apply(l, STK_OP_MINIMUM, e, stk_splat(l, STK_U64, INT64_MAX, stk_loop_elements(e)),
+                  NULL);
+  return stk_convert(l, e, STK_I64);
+}
+
+static stk_expr clamped(stk_lowering *l, stk_expr index, int64_t highest, int64_t count) {
+  if (highest == 0) return integer(l, 0, count);
+  index = stk_apply(l, STK_OP_MAXIMUM, index, integer(l, 0, count), NULL);
+  return stk_apply(l, STK_OP_MINIMUM, index, integer(l, highest, count), NULL);
+}
+
+static stk_expr advance(stk_lowering *l, stk_expr offsets, stk_expr index, int64_t stride,
+                        int64_t count) {
+  stk_expr distance = stk_apply(l, STK_OP_MULTIPLY, index, integer(l, stride, count), NULL);
+  return stk_apply(l, STK_OP_ADD, offsets, distance, NULL);
+}
+
+static stk_indexed_step *new_indexed(stk_lowering *l, stk_shape table, const int64_t *sizes,
+                                     stk_expr offsets) {
+  int64_t strides[STK_MAX_RANK];
+  stk_dense_strides(table.dims, table.rank, strides);
+  stk_buffer any = {.dtype = table.dtype};
+  stk_expr box = stk_expr_strided(l->arena, &any, 0, table.rank, sizes, strides);
+  if (!box || !offsets) return NULL;
+  stk_indexed_step *step = STK_NEW(l->arena, stk_indexed_step, 1);
+  *step = (stk_indexed_step){.offsets = stk_dense(l, offsets),
+                             .count = stk_loop_elements(offsets),
+                             .table_units = 1,
+                             .rank = (int)stk_max(box->rank, 2),
+                             .dims = {1, 1},
+                             .strides = {0, 1}};
+  for (int d = 0; d < box->rank; d++) {
+    step->dims[step->rank - box->rank + d] = box->dims[d];
+    step->strides[step->rank - box->rank + d] = stk_expr_value(box)->access.strides[d];
+  }
+  return step;
+}
+
+static stk_expr emit_gather(stk_lowering *l, stk_indexed_step *step, stk_expr table) {
+  if (!step) return NULL;
+  step->table = stk_dense(l, table);
+  step->boxes =
+      stk_new_buffer(l->draft, step->table->dtype, stk_shape_elements(l->node->results[0].shape));
+  stk_emit(l, (stk_step){.kind = STK_STEP_GATHER, .indexed = step});
+  return stk_expr_buffer(l->arena, step->boxes);
+}
+
+static stk_expr emit_scatter(stk_lowering *l, stk_indexed_step *step, stk_expr table,
+                             stk_expr boxes) {
+  if (!step || !boxes) return NULL;
+  step->boxes = stk_dense(l, boxes);
+  step->table = stk_copy(l, table);
+  stk_emit(l, (stk_step){.kind = STK_STEP_SCATTER, .indexed = step});
+  return stk_expr_buffer(l->arena, step->table);
+}
+
+/* One box, whose start is given by the operands from `first` on. */
+static stk_indexed_step *dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
+  stk_shape table = l->node->operands[0]->shape;
+  int64_t strides[STK_MAX_RANK];
+  stk_dense_strides(table.dims, table.rank, strides);
+  stk_expr offset = integer(l, 0, 1);
+  for (int a = 0; a < table.rank; a++) {
+    stk_expr start = as_index(l, stk_operand(l, first + a).expr);
+    offset = advance(l, offset, clamped(l, start, table.dims[a] - sizes[a], 1), strides[a], 1);
+  }
+  return new_indexed(l, table, sizes, offset);
+}
+
+stk_expr stk_lower_dynamic_slice(stk_lowering *l) {
+  return emit_gather(l, dynamic_box(l, l->node->results[0].shape.dims, 1), stk_operand(l, 0).expr);
+}
+
+stk_expr stk_lower_dynamic_update(stk_lowering *l) {
+  stk_term update = stk_operand(l, 1);
+  return emit_scatter(l, dynamic_box(l, update.shape.dims, 2), stk_operand(l, 0).expr, update.expr);
+}
+
+/* One component of every index. */
+static stk_expr component(stk_lowering *l, stk_term indices, int64_t index_axis, int which) {
+  stk_view view = {0};
+  for (int a = 0; a < indices.shape.rank; a++) {
+    if (a == index_axis)
+      view.starts[a] = which;
+    else
+      stk_view_add(&view, indices.shape.dims[a], a, 1);
+  }
+  return as_index(l, stk_see(l, indices, &view));
+}
+
+/* A gather moves a box that sticks out back into the table; a scatter skips it. */
+static stk_indexed_step *indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outside) {
+  stk_shape table = l->node->operands[0]->shape;
+  stk_term indices = stk_operand(l, 1);
+  stk_shape batch = {STK_I64, indices.shape.rank, indices.shape.dims};
+  int64_t *batch_dims = stk_reshaped(l, &batch);
+  if (how->index_axis < batch.rank) batch_dims[how->index_axis] = 1;
+  int64_t count = stk_shape_elements(batch);
+  int64_t strides[STK_MAX_RANK];
+  stk_dense_strides(table.dims, table.rank, strides);
+
+  stk_expr offsets = integer(l, 0, count);
+  int64_t units = 1;
+  int leading = 0; /* so many first axes of the table are the first axes of the indices */
+  for (int i = 0; i < how->table_batch.count; i++) {
+    int64_t axis = how->table_batch.items[i], index_axis = how->index_batch.items[i];
+    offsets = advance(l, offsets, stk_iota(l, batch, (int)index_axis), strides[axis], count);
+    if (axis == leading && index_axis == leading) units *= table.dims[leading++];
+  }
+  stk_expr inside = stk_splat(l, STK_BOOL, 1, count);
+  for (int i = 0; i < how->index_map.count; i++) {
+    int64_t axis = how->index_map.items[i];
+    stk_expr wanted = component(l, indices, how->index_axis, i);
+    stk_expr start = clamped(l, wanted, table.dims[axis] - how->sizes[axis], count);
+    offsets = advance(l, offsets, start, strides[axis], count);
+    if (skip_outside)
+      inside = stk_apply(l, STK_OP_AND, inside, stk_compare(l, STK_EQ, start, wanted), NULL);
+  }
+  offsets = stk_apply(l, STK_OP_SELECT, inside, offsets, integer(l, -1, count));
+  stk_indexed_step *step = new_indexed(l, table, how->sizes, offsets);
+  if (step) step->table_units = units;
+  return step;
+}
+
+/* The axes of the gathered or scattered tensor, with those inside a box last. */
+static void boxes_last(const indexing *how, int rank, int64_t *order) {
+  int at = 0;
+  for (int a = 0; a < rank; a++)
+    if (!stk_ints_contain(how->box_axes, a)) order[at++] = a;
+  for (int i = 0; i < how->box_axes.count; i++) order[at++] = how->box_axes.items[i];
+}
+
+stk_expr stk_lower_gather(stk_lowering *l) {
+  const stk_node *node = l->node;
+  indexing how = {stk_node_ints(node, STK_ATTR_OFFSET_DIMS),
+                  stk_node_ints(node, STK_ATTR_START_INDEX_MAP),
+                  stk_node_ints(node, STK_ATTR_OPERAND_BATCHING_DIMS),
+                  stk_node_ints(node, STK_ATTR_START_INDICES_BATCHING_DIMS),
+                  stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM),
+                  {0}};
+  stk_ints sizes = stk_node_ints(node, STK_ATTR_SLICE_SIZES);
+  for (int a = 0; a < sizes.count; a++) how.sizes[a] = sizes.items[a];
+  if (stk_product(how.sizes, sizes.count) == 0) return NULL;
+  stk_shape shape = node->results[0].shape;
+  stk_term gathered = {emit_gather(l, indexed_boxes(l, &how, false), stk_operand(l, 0).expr),
+                       shape};
+  int64_t order[STK_MAX_RANK];
+  boxes_last(&how, shape.rank, order);
+  int64_t *dims = stk_reshaped(l, &gathered.shape);
+  for (int a = 0; a < shape.rank; a++) dims[a] = shape.dims[order[a]];
+  return stk_broadcast(l, gathered, order, shape);
+}
+
+stk_expr stk_lower_scatter(stk_lowering *l) {
+  const stk_node *node = l->node;
+  const stk_region *body = node->regions.items[0];
+  stk_term table = stk_operand(l, 0), updates = stk_operand(l, 2);
+  if (table.shape.dtype != node->results[0].shape.dtype) return NULL;
+  stk_map_kernel combine = NULL;
+  if (body->results.items[0] != body->params.items[1]) {
+    stk_opcode op = stk_combiner_of(body);
+    combine = op == STK_OP_COUNT ? NULL : l->kernels->map[op][table.shape.dtype];
+    if (!combine) return NULL;
+  }
+  indexing how = {stk_node_ints(node, STK_ATTR_UPDATE_WINDOW_DIMS),
+                  stk_node_ints(node, STK_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS),
+                  stk_node_ints(node, STK_ATTR_INPUT_BATCHING_DIMS),
+                  stk_node_ints(node, STK_ATTR_SCATTER_INDICES_BATCHING_DIMS),
+                  stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM),
+                  {0}};
+  for (int a = 0, next = 0; a < table.shape.rank; a++) {
+    bool single = stk_ints_contain(stk_node_ints(node, STK_ATTR_INSERTED_WINDOW_DIMS), a) ||
+                  stk_ints_contain(how.table_batch, a);
+    how.sizes[a] = single ? 1 : updates.shape.dims[how.box_axes.items[next++]];
+  }
+  stk_indexed_step *step = indexed_boxes(l, &how, true);
+  if (step) step->combine = combine;
+  int64_t order[STK_MAX_RANK];
+  boxes_last(&how, updates.shape.rank, order);
+  return emit_scatter(l, step, table.expr, stk_transposed(l, updates, order).expr);
+}

@@ -1,0 +1,146 @@
+/* From nodes to steps. Each value is an expression (compiler/loop.h) that is computed only when a
+ * step needs it in memory. A rule that returns NULL leaves its node to the reference evaluator, and
+ * the helpers here pass NULL through, so a rule need not check each of them. */
+#ifndef STK_COMPILER_LOWER_LOWERING_H
+#define STK_COMPILER_LOWER_LOWERING_H
+
+#include "base/util.h"
+#include "compiler/passes.h"
+
+typedef struct {
+  stk_expr expr;
+  int user_count;            /* nodes that use it, and one more if the region returns it */
+  const stk_node *last_user; /* NULL if it is returned */
+} stk_lowered;
+
+typedef struct {
+  stk_draft *draft;
+  stk_arena *arena;
+  const stk_kernels *kernels;
+  stk_lowered *values;  /* by id */
+  const stk_node *node; /* the one being lowered */
+  stk_buffer *effects;
+} stk_lowering;
+
+/* An expression with the shape in which to read it. */
+typedef struct {
+  stk_expr expr;
+  stk_shape shape;
+} stk_term;
+
+static inline stk_term stk_operand(const stk_lowering *l, int index) {
+  const stk_value *value = l->node->operands[index];
+  return (stk_term){l->values[value->id].expr, value->shape};
+}
+
+/* The rule for an op with one result. No operand or result is empty. */
+typedef stk_expr stk_rule(stk_lowering *l);
+stk_rule stk_lower_elementwise, stk_lower_bitcast;
+stk_rule stk_lower_constant, stk_lower_iota, stk_lower_broadcast, stk_lower_reshape,
+    stk_lower_transpose, stk_lower_reverse, stk_lower_slice, stk_lower_pad, stk_lower_concatenate;
+stk_rule stk_lower_reduce, stk_lower_reduce_window, stk_lower_select_and_scatter;
+stk_rule stk_lower_dot, stk_lower_convolution;
+stk_rule stk_lower_gather, stk_lower_scatter, stk_lower_dynamic_slice, stk_lower_dynamic_update;
+
+/* The index of the extreme, if the node is a reduction that finds one and only that is used. */
+stk_rule stk_lower_arg_extreme;
+
+/* These set their node's results themselves. */
+void stk_lower_while(stk_lowering *l);
+void stk_lower_case(stk_lowering *l);
+void stk_lower_to_evaluator(stk_lowering *l);
+
+/* ---- arithmetic.c ---- */
+
+/* Operands that the op lacks are NULL. */
+stk_expr stk_apply(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_expr c);
+stk_expr stk_compare(stk_lowering *l, stk_comparison comparison, stk_expr a, stk_expr b);
+stk_expr stk_convert(stk_lowering *l, stk_expr e, stk_dtype dtype);
+stk_expr stk_splat(stk_lowering *l, stk_dtype dtype, uint64_t bits, int64_t elements);
+
+/* A constant with the type and size of `like`. */
+stk_expr stk_number(stk_lowering *l, stk_expr like, double value);
+bool stk_is_constant(stk_expr e, uint64_t bits);
+
+/* The type that sums of `dtype` are computed in. */
+stk_dtype stk_widened(stk_dtype dtype);
+
+/* The op of a region that only applies it to its two parameters, either way round; otherwise
+ * STK_OP_COUNT. On bool it is MAXIMUM for any kind of `or` and MINIMUM for any kind of `and`. */
+stk_opcode stk_combiner_of(const stk_region *region);
+
+/* ---- shapes.c ---- */
+
+stk_expr stk_see(stk_lowering *l, stk_term term, const stk_view *view);
+
+/* Axis i of the term becomes axis axes[i] of `shape`. */
+stk_expr stk_broadcast(stk_lowering *l, stk_term term, const int64_t *axes, stk_shape shape);
+stk_expr stk_filled(stk_lowering *l, stk_expr scalar, int64_t elements);
+
+/* Axis i of the result is axis order[i] of the term. */
+stk_term stk_transposed(stk_lowering *l, stk_term term, const int64_t *order);
+stk_expr stk_iota(stk_lowering *l, stk_shape shape, int axis);
+
+/* Adds edges, none negative, and lays the result out in memory in `order` (NULL for row-major). */
+stk_term stk_pad_edges(stk_lowering *l, stk_term term, stk_expr scalar, const int64_t *low,
+                       const int64_t *high, const int64_t *order);
+
+/* The strides of a tensor whose axes lie in `order`, outermost first (NULL for row-major). */
+void stk_strides_in_order(stk_shape shape, const int64_t *order, int64_t *strides);
+
+/* Gives the shape a copy of its axes, and returns that for the caller to change. */
+int64_t *stk_reshaped(stk_lowering *l, stk_shape *shape);
+
+/* ---- materialise.c ---- */
+
+void stk_emit(stk_lowering *l, stk_step step);
+
+/* Writes `value` to where `target`, a load, would read. */
+bool stk_store(stk_lowering *l, stk_expr value, stk_expr target);
+
+/* As stk_store, but reduces with `op` over the axes along which the target repeats. */
+bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target);
+
+/* Reduces the term over the axes whose flag is set. */
+stk_expr stk_fold(stk_lowering *l, stk_opcode op, stk_term term, const bool *reduced);
+uint64_t stk_identity(stk_opcode op, stk_dtype dtype);
+
+/* The value in a new row-major buffer, which the caller may overwrite. */
+stk_buffer *stk_copy(stk_lowering *l, stk_expr e);
+
+/* The value in a row-major buffer, which it may be in already. */
+stk_buffer *stk_dense(stk_lowering *l, stk_expr e);
+
+/* The value without arithmetic left to do, laid out in whichever order is cheapest. */
+stk_expr stk_computed(stk_lowering *l, stk_expr e);
+
+/* ---- reductions.c ---- */
+
+/* Combines totals that began at the op's identity with the scalar that they should begin at. */
+stk_expr stk_with_initial_value(stk_lowering *l, stk_opcode op, stk_expr totals, stk_expr initial);
+
+/* ---- product.c ---- */
+
+typedef struct {
+  stk_axis_role role;
+  int64_t size;
+  int64_t strides[3]; /* by STK_LHS, STK_RHS, STK_OUT */
+} stk_product_axis;
+
+typedef struct {
+  stk_buffer *buffers[3];
+  int64_t offsets[3];
+  int rank;
+  stk_product_axis axes[3 * STK_MAX_RANK];
+} stk_product_sum;
+
+/* The type in which to compute the current node's products; STK_DTYPE_COUNT if there is none. */
+stk_dtype stk_product_dtype(const stk_lowering *l);
+
+/* Puts an operand in memory, and gives its buffer and offset to `sum` and a stride for each axis.
+ */
+bool stk_product_operand(stk_lowering *l, stk_term term, stk_product_sum *sum, int operand,
+                         int64_t *strides);
+bool stk_emit_product(stk_lowering *l, const stk_product_sum *sum);
+
+#endif

@@ -1,0 +1,96 @@
+/* The passes, in the order in which stk_make_plan runs them. All allocate from the graph's arena,
+ * under stk_arena_try. */
+#ifndef STK_COMPILER_PASSES_H
+#define STK_COMPILER_PASSES_H
+
+#include <stdio.h>
+
+#include "compiler/compile.h"
+#include "compiler/loop.h"
+
+typedef struct {
+  stk_graph *graph;
+  stk_arena *arena;
+  const stk_kernels *kernels;
+  stk_compile_options options;
+} stk_compiler;
+
+/* A region, and how it will be called. */
+typedef struct {
+  const stk_region *region;
+  const int *donors;     /* for each result, the parameter that it overwrites or -1; may be NULL */
+  const stk_expr *known; /* for each parameter, its constant value or NULL; may be NULL */
+  bool repeats;          /* it is a loop's body */
+} stk_signature;
+
+/* A plan in the making. */
+typedef struct {
+  const stk_compiler *compiler;
+  stk_arena *arena;
+  stk_signature signature;
+  stk_plan *plan;
+  stk_steps steps; /* in an order that gives the right results, until they are put in bands */
+  stk_buffer **params, **results;
+} stk_draft;
+
+/* A copy of the region with calls inlined, and without repeated or unused work. */
+stk_status stk_simplify(stk_graph *graph, const stk_region *region, stk_region **out);
+
+stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature);
+
+/* Turns the region's nodes into steps, fusing elementwise work into whatever uses it. */
+void stk_lower(stk_draft *draft);
+
+/* Updates a buffer where it lies instead of copying it first, if nothing needs it afterwards. */
+void stk_elide_copies(stk_draft *draft);
+
+/* Drops the steps, and the stores, whose results nothing reads. `read` has a flag for each buffer,
+ * set if later steps read it, and gains those that these steps read. */
+void stk_drop_dead_steps(stk_draft *draft, stk_steps *steps, bool *read);
+
+/* Marks the steps of a loop's body that read nothing that changes. */
+void stk_hoist_invariants(stk_draft *draft);
+
+void stk_form_bands(stk_draft *draft);
+
+/* Makes one loop of several in a band that walk the same data. */
+void stk_merge_loops(stk_draft *draft, stk_band *band);
+
+/* Lets each result be computed where the caller wants it, or else copies it there at the end. */
+void stk_place_results(stk_draft *draft);
+
+/* Chooses a loop's blocks and their places in its scratch memory. */
+void stk_block_loop(stk_arena *arena, stk_step *step);
+
+/* Gives every other buffer a place, sharing memory between those whose lives do not meet. */
+void stk_plan_memory(stk_draft *draft);
+
+/* Notes where a loop overwrites its own input, once buffers have their places. */
+void stk_guard_overwrites(stk_arena *arena, stk_step *step);
+
+/* The bands and steps, for people to read. */
+void stk_print_program(const stk_program *program, FILE *out);
+
+/* ---- Shared by the passes ---- */
+
+stk_buffer *stk_new_buffer(stk_draft *draft, stk_dtype dtype, int64_t elements);
+
+/* A step that runs a loop with stores, which it takes over. */
+stk_step *stk_new_loop_step(stk_draft *draft, stk_loop *loop, const stk_node *node);
+stk_step *stk_new_copy_step(stk_draft *draft, stk_buffer *from, stk_buffer *to);
+
+/* Works out a step's uses, extent and costs, and follows its buffers' replacements. */
+void stk_describe_step(const stk_draft *draft, stk_step *step);
+
+/* Whether an operand of a product is sliced when the axes of `role` are split. */
+bool stk_product_is_sliced(const stk_product_step *product, int operand, stk_axis_role role);
+
+/* Adds a band of steps to the end of the plan, and decides how to cut it. */
+void stk_append_band(stk_draft *draft, stk_steps steps);
+
+static inline stk_buffer *stk_current_buffer(stk_buffer *buffer) {
+  while (buffer->replacement) buffer = buffer->replacement;
+  return buffer;
+}
+
+#endif

@@ -1,0 +1,235 @@
+/* What the compiler makes of a region, and the runtime runs: bands of steps over buffers.
+ * docs/architecture.md explains the scheme. Everything lives in the graph's arena. */
+#ifndef STK_COMPILER_PLAN_H
+#define STK_COMPILER_PLAN_H
+
+#include "ir/graph.h"
+#include "kernels/kernels.h"
+
+typedef enum {
+  STK_IN_WORKSPACE,
+  STK_IN_TILE, /* never whole: each tile holds only the chunk that it is working on */
+  STK_IN_ARGUMENT,
+  STK_IN_RESULT,
+  STK_IN_PROGRAM, /* a constant */
+} stk_home;
+
+typedef struct {
+  stk_home home;
+  int64_t offset;     /* bytes into the workspace or a tile's memory, or an argument's number */
+  int64_t unit_bytes; /* STK_IN_TILE: the size of one unit of its band */
+  const void *data;   /* STK_IN_PROGRAM */
+} stk_place;
+
+typedef struct stk_buffer {
+  stk_dtype dtype;
+  int64_t elements;
+  stk_place place;
+  int64_t partial_offset; /* if accumulated: where in its memory a later part keeps its totals */
+
+  int id; /* its index in the plan */
+  bool read_only;
+  bool is_result;
+  bool written_once;              /* its writers cover it without overlap */
+  struct stk_buffer *replacement; /* the buffer that it was merged into */
+} stk_buffer;
+
+static inline int64_t stk_buffer_bytes(const stk_buffer *buffer) {
+  return buffer->elements * (int64_t)stk_dtype_size(buffer->dtype);
+}
+
+/* ---- Fused loops ---- */
+
+enum { STK_LOOP_RANK = 10 };
+
+/* At index i, the element at offset + the sum of i[d] * strides[d]. */
+typedef struct {
+  stk_buffer *buffer;
+  int64_t offset;
+  int64_t strides[STK_LOOP_RANK];
+} stk_access;
+
+typedef enum {
+  STK_CONSTANT,
+  STK_INDEX, /* the position that `access` works out, as a number */
+  STK_LOAD,
+  STK_APPLY,
+  STK_STORE,
+  STK_FOLD, /* reduces into `access` over the axes where its stride is 0 */
+} stk_instr_kind;
+
+typedef struct {
+  stk_instr_kind kind;
+  stk_dtype dtype;
+  stk_opcode op;             /* APPLY, FOLD */
+  stk_comparison comparison; /* of a compare: EQ, NE, LT or LE */
+  int arg_count;
+  int args[3];           /* earlier instructions */
+  uint64_t bits;         /* the CONSTANT, or the identity of the FOLD */
+  stk_map_kernel kernel; /* APPLY */
+  stk_access access;     /* INDEX, LOAD, STORE, FOLD */
+} stk_instr;
+
+/* Straight-line code, run at every index of `dims` in any order. */
+typedef struct {
+  int rank;
+  int64_t dims[STK_LOOP_RANK];
+  STK_LIST(stk_instr) instrs;
+  int result; /* while the loop is still an expression: the instruction that gives its value */
+} stk_loop;
+
+typedef struct {
+  int64_t offset; /* of the instruction's block, in the step's scratch memory */
+  int store;      /* the STORE into whose memory it may write directly, or -1 */
+  bool reusable;  /* nothing else writes its block, which is good while its position is the same */
+  bool must_copy; /* a LOAD of memory that the loop overwrites while the value is needed */
+} stk_block_slot;
+
+/* A loop runs as one kernel call an instruction, on blocks of its last two axes. */
+typedef struct {
+  stk_loop loop;
+  int split_axis; /* or -1 if it must run whole */
+  int64_t block_rows, block_cols;
+  stk_block_slot *slots;
+} stk_loop_step;
+
+/* What the runtime keeps for each instruction, at the start of the step's scratch memory. */
+typedef struct {
+  char *origin;
+  int64_t size, start, outer_position;
+  const void *value;
+  int64_t held_position, held_rows, held_cols;
+} stk_block_state;
+
+/* ---- Sums of products: matrix multiplications and convolutions ---- */
+
+enum { STK_LHS, STK_RHS, STK_OUT };
+typedef enum { STK_BATCH, STK_ROWS, STK_COLS, STK_DEPTH } stk_axis_role;
+
+typedef struct {
+  int rank;
+  int64_t size; /* the product of dims */
+  int64_t dims[STK_LOOP_RANK];
+  int64_t strides[3][STK_LOOP_RANK];
+} stk_axes;
+
+typedef enum {
+  STK_RHS_PACKED_IN_STEP,
+  STK_RHS_PACKED_BEFORE, /* by a STK_STEP_PACK, one panel after another */
+  STK_RHS_IN_PLACE,
+  STK_RHS_BY_LANE, /* the columns run through both operands, as in a depthwise convolution */
+} stk_rhs_form;
+
+enum { STK_MOST_BLOCK_DEPTH = 512, STK_MOST_BLOCK_ROWS = 192 };
+
+/* out[batch, row, col] = the sum over depth of lhs[batch, row, depth] * rhs[batch, depth, col].
+ * The columns are adjacent in `out`. */
+typedef struct {
+  stk_dtype dtype;
+  stk_buffer *buffers[3];
+  int64_t offsets[3];
+  stk_axes axes[4]; /* by role */
+  stk_axis_role split;
+  stk_rhs_form form;
+  int64_t block_depth, block_cols;
+} stk_product_step;
+
+/* ---- Gathers and scatters ---- */
+
+/* Moves `count` boxes between `table`, where box i starts at offsets[i], and `boxes`, where they
+ * lie one after another. A negative offset skips its box. */
+typedef struct {
+  stk_buffer *table, *offsets, *boxes;
+  int64_t count;
+  int64_t table_units; /* if not 1: the table and the boxes both fall into this many equal shares */
+  int rank;            /* at least 2 */
+  int64_t dims[STK_LOOP_RANK], strides[STK_LOOP_RANK];
+  stk_map_kernel combine; /* for a scatter; NULL replaces */
+} stk_indexed_step;
+
+/* ---- Control flow, and nodes left to the reference evaluator ---- */
+
+typedef struct stk_plan stk_plan;
+
+/* A while loop has only operands: its state, which it updates in place unless the result of the
+ * same number is NULL. Its plans are the condition and the body. */
+typedef struct {
+  stk_buffer **operands, **results;
+  int operand_count, result_count;
+  stk_plan **plans;
+  int64_t *plan_offsets; /* of their workspaces in the step's scratch memory */
+  stk_buffer *effects;   /* written by every step with effects, which keeps them in order */
+} stk_call_step;
+
+/* ---- Steps and bands ---- */
+
+typedef enum {
+  STK_STEP_LOOP,
+  STK_STEP_PRODUCT,
+  STK_STEP_PACK,
+  STK_STEP_GATHER,
+  STK_STEP_SCATTER,
+  STK_STEP_EVALUATE,
+  STK_STEP_WHILE,
+  STK_STEP_CASE,
+} stk_step_kind;
+
+typedef enum {
+  STK_SLICED,      /* the i-th unit of the step touches only the i-th share of the buffer */
+  STK_WHOLE,       /* any unit may touch any element, though no two write the same one */
+  STK_ACCUMULATED, /* every unit adds to every element */
+} stk_reach;
+
+typedef struct {
+  stk_buffer *buffer;
+  stk_reach reach;
+  bool reads, writes;
+  stk_opcode op; /* how an accumulated buffer's totals combine */
+} stk_use;
+
+typedef struct {
+  stk_step_kind kind;
+  const stk_node *node; /* for messages, and for the evaluator */
+  union {
+    stk_loop_step *loop;
+    stk_product_step *product;
+    stk_indexed_step *indexed;
+    stk_call_step *call;
+  };
+  STK_LIST(stk_use) uses;
+  int64_t extent;      /* the step can run any range of [0, extent) by itself */
+  int64_t units;       /* divides extent: the shares that STK_SLICED speaks of */
+  int64_t most_chunks; /* finer cutting than this makes the step slow */
+  int64_t cycles;      /* a rough cost on one tile */
+  int64_t scratch_bytes;
+  bool hoisted; /* the same in every iteration of the loop around it */
+} stk_step;
+
+typedef STK_LIST(stk_step *) stk_steps;
+
+/* Steps that are cut alike. The units are dealt out to `parts` tiles, and each tile runs all the
+ * steps on one chunk of its units before the next, so that what they pass on stays in its cache. */
+typedef struct {
+  stk_steps steps;
+  int64_t units, chunk_units;
+  int64_t granule; /* parts and chunks start at multiples of this */
+  int parts;
+  STK_LIST(stk_use) accumulators;
+  int64_t offset, part_bytes; /* the parts' memory in the workspace */
+  int64_t scratch_offset;     /* of the steps' scratch memory, within a part's */
+} stk_band;
+
+struct stk_plan {
+  STK_LIST(stk_band) bands;
+  int hoisted_bands; /* the first so many need to run only once for a whole while loop */
+  STK_LIST(stk_buffer *) buffers;
+  int64_t workspace_bytes;
+};
+
+struct stk_program {
+  stk_graph *graph;
+  const stk_kernels *kernels;
+  const stk_plan *plan; /* NULL leaves the graph to the reference evaluator */
+};
+
+#endif

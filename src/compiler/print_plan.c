@@ -1,0 +1,66 @@
+/* A plan as text. */
+#include <inttypes.h>
+
+#include "compiler/passes.h"
+
+static void print_dims(FILE *out, const int64_t *dims, int rank) {
+  for (int d = 0; d < rank; d++) fprintf(out, "%s%" PRId64, d ? "x" : " ", dims[d]);
+}
+
+static void print_loop(FILE *out, const stk_loop *loop) {
+  print_dims(out, loop->dims, loop->rank);
+  for (int i = 0; i < loop->instrs.count; i++) {
+    const stk_instr *instr = &loop->instrs.items[i];
+    if (instr->kind == STK_APPLY || instr->kind == STK_FOLD)
+      fprintf(out, " %s%s", instr->kind == STK_FOLD ? "reduce_" : "", stk_ops[instr->op].name);
+  }
+}
+
+static void print_product(FILE *out, const stk_product_step *product) {
+  static const char *const roles[] = {"batch", "rows", "cols", "depth"};
+  static const char *const forms[] = {"packed here", "packed before", "in place", "by lane"};
+  for (stk_axis_role role = STK_BATCH; role <= STK_DEPTH; role++) {
+    fprintf(out, " %s%s", roles[role], role == product->split ? "(split)" : "");
+    print_dims(out, product->axes[role].dims, product->axes[role].rank);
+  }
+  fprintf(out, ", %s", forms[product->form]);
+}
+
+static void print_uses(FILE *out, const stk_step *step, bool writes) {
+  static const char *const homes[] = {"memory", "cache", "argument", "result", "constant"};
+  fputs(writes ? " ->" : " |", out);
+  for (int u = 0; u < step->uses.count; u++) {
+    const stk_use *use = &step->uses.items[u];
+    if (writes ? use->writes : use->reads)
+      fprintf(out, " %s%d", homes[use->buffer->place.home], use->buffer->id);
+  }
+}
+
+static void print_plan(FILE *out, const stk_plan *plan, int indent) {
+  static const char *const kinds[] = {"loop",    "product",  "pack",  "gather",
+                                      "scatter", "evaluate", "while", "case"};
+  for (int b = 0; b < plan->bands.count; b++) {
+    const stk_band *band = &plan->bands.items[b];
+    fprintf(out, "%*sband %d: %" PRId64 " units on %d tiles, %" PRId64 " at a time%s\n", indent, "",
+            b, band->units, band->parts, band->chunk_units,
+            b < plan->hoisted_bands ? ", once" : "");
+    for (int s = 0; s < band->steps.count; s++) {
+      const stk_step *step = band->steps.items[s];
+      fprintf(out, "%*s%s", indent + 2, "", kinds[step->kind]);
+      if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
+      if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
+      if (step->kind == STK_STEP_EVALUATE) fprintf(out, " %s", stk_ops[step->node->op].name);
+      print_uses(out, step, false);
+      print_uses(out, step, true);
+      fputc('\n', out);
+      for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
+        print_plan(out, step->call->plans[r], indent + 4);
+    }
+  }
+}
+
+void stk_print_program(const stk_program *program, FILE *out) {
+  fprintf(out, "%s: %s kernels, %" PRId64 " bytes of workspace\n", program->graph->name,
+          program->kernels->name, program->plan->workspace_bytes);
+  print_plan(out, program->plan, 0);
+}

@@ -1,0 +1,219 @@
+/* What the later passes need to know about a step: what it touches, how it splits, what it costs.
+ */
+#include "base/util.h"
+#include "compiler/passes.h"
+
+stk_buffer *stk_new_buffer(stk_draft *draft, stk_dtype dtype, int64_t elements) {
+  stk_buffer *buffer = STK_NEW(draft->arena, stk_buffer, 1);
+  *buffer = (stk_buffer){.dtype = dtype, .elements = elements, .id = draft->plan->buffers.count};
+  STK_PUSH(draft->arena, draft->plan->buffers, buffer);
+  return buffer;
+}
+
+static void add_use(const stk_draft *draft, stk_step *step, stk_buffer **buffer, stk_use use) {
+  use.buffer = *buffer = stk_current_buffer(*buffer);
+  /* Calls can have thousands of operands, and lose nothing by naming a buffer twice. */
+  for (int i = 0; step->kind < STK_STEP_EVALUATE && i < step->uses.count; i++) {
+    stk_use *earlier = &step->uses.items[i];
+    if (earlier->buffer != use.buffer) continue;
+    earlier->reads |= use.reads;
+    earlier->writes |= use.writes;
+    if (use.reach > earlier->reach) earlier->reach = use.reach;
+    return;
+  }
+  STK_PUSH(draft->arena, step->uses, use);
+}
+
+static stk_reach sliced_if(bool sliced) { return sliced ? STK_SLICED : STK_WHOLE; }
+
+/* The positions that an access reaches along all axes but the one that is split. */
+typedef struct {
+  int64_t lowest, highest;
+} span;
+
+static void widen(span *s, int rank, const int64_t *dims, const int64_t *strides, int skipped) {
+  for (int d = 0; d < rank; d++) {
+    if (d == skipped) continue;
+    *(strides[d] < 0 ? &s->lowest : &s->highest) += (dims[d] - 1) * strides[d];
+  }
+}
+
+static bool stays_in_share(const stk_buffer *buffer, span s, int64_t size, int64_t stride) {
+  if (size == 1) return true;
+  return size * stride == buffer->elements && s.lowest >= 0 && s.highest < stride;
+}
+
+/* ---- Loops ---- */
+
+/* Splitting an axis that a fold reduces gives each tile totals of its own, which must be few. */
+static bool may_split(const stk_loop *loop, int axis, int tiles) {
+  enum { LEAST_REDUCTION = 4 };
+  for (int i = 0; i < loop->instrs.count; i++) {
+    const stk_instr *instr = &loop->instrs.items[i];
+    if (instr->kind != STK_FOLD || instr->access.strides[axis]) continue;
+    int64_t totals = instr->access.buffer->elements;
+    if (totals != stk_access_elements(loop, &instr->access)) return false;
+    if (totals > 1 && totals * tiles * LEAST_REDUCTION > stk_loop_elements(loop)) return false;
+  }
+  return true;
+}
+
+/* The outermost axis is the one that neighbouring steps can share, so it has the preference. */
+static int choose_split_axis(const stk_loop *loop, int tiles) {
+  enum { SMALL_LOOP = 4096 };
+  int longest = -1;
+  for (int d = 0; d < loop->rank; d++) {
+    if (!may_split(loop, d, tiles)) continue;
+    int64_t size = loop->dims[d];
+    if (size % tiles == 0 || size >= 4 * (int64_t)tiles || stk_loop_elements(loop) < SMALL_LOOP)
+      return d;
+    if (longest < 0 || size > loop->dims[longest]) longest = d;
+  }
+  return longest;
+}
+
+stk_step *stk_new_loop_step(stk_draft *draft, stk_loop *loop, const stk_node *node) {
+  stk_step *step = STK_NEW(draft->arena, stk_step, 1);
+  *step = (stk_step){STK_STEP_LOOP, node, .loop = STK_NEW(draft->arena, stk_loop_step, 1)};
+  stk_loop_drop_unused(draft->arena, loop);
+  stk_loop_collapse(loop);
+  if (loop->rank == 0) loop->dims[loop->rank++] = 1;
+  step->loop->loop = *loop;
+  step->loop->split_axis = choose_split_axis(loop, draft->compiler->options.tiles);
+  stk_describe_step(draft, step);
+  return step;
+}
+
+stk_step *stk_new_copy_step(stk_draft *draft, stk_buffer *from, stk_buffer *to) {
+  int load = 0;
+  stk_expr source = stk_expr_buffer(draft->arena, from);
+  stk_loop *loop = stk_loop_join(draft->arena, &source, 1, &load);
+  stk_instr store = {STK_STORE, from->dtype, .arg_count = 1, .args = {load},
+                     .access = {to, 0, {1}}};
+  STK_PUSH(draft->arena, loop->instrs, store);
+  return stk_new_loop_step(draft, loop, NULL);
+}
+
+static void describe_loop(const stk_draft *draft, stk_step *step) {
+  enum { CALL_CYCLES = 20, VECTOR_BYTES = 64 };
+  stk_loop *loop = &step->loop->loop;
+  int axis = step->loop->split_axis;
+  step->extent = step->units = axis < 0 ? 1 : loop->dims[axis];
+  step->cycles = 0;
+  for (int i = 0; i < loop->instrs.count; i++) {
+    stk_instr *instr = &loop->instrs.items[i];
+    int64_t bytes = stk_loop_elements(loop) * stk_max(4, (int64_t)stk_dtype_size(instr->dtype));
+    step->cycles += CALL_CYCLES + bytes / VECTOR_BYTES * stk_instr_cost(instr);
+    stk_access *access = &instr->access;
+    if (!access->buffer) continue;
+    span s = {access->offset, access->offset};
+    widen(&s, loop->rank, loop->dims, access->strides, axis);
+    int64_t stride = axis < 0 ? 0 : access->strides[axis];
+    stk_reach reach = instr->kind == STK_FOLD && step->extent > 1 && stride == 0
+                          ? STK_ACCUMULATED
+                          : sliced_if(stays_in_share(access->buffer, s, step->extent, stride));
+    bool writes = stk_instr_writes(instr);
+    add_use(draft, step, &access->buffer, (stk_use){NULL, reach, !writes, writes, instr->op});
+  }
+}
+
+/* ---- Products ---- */
+
+bool stk_product_is_sliced(const stk_product_step *product, int operand, stk_axis_role role) {
+  span s = {product->offsets[operand], product->offsets[operand]};
+  for (stk_axis_role other = STK_BATCH; other <= STK_DEPTH; other++) {
+    const stk_axes *axes = &product->axes[other];
+    widen(&s, axes->rank, axes->dims, axes->strides[operand], other == role ? 0 : -1);
+  }
+  const stk_axes *axes = &product->axes[role];
+  return stays_in_share(product->buffers[operand], s, axes->dims[0], axes->strides[operand][0]);
+}
+
+static int64_t panel_count(const stk_draft *draft, const stk_product_step *p) {
+  return stk_ceil_div(p->axes[STK_COLS].size,
+                      draft->compiler->kernels->product[p->dtype]->panel_width);
+}
+
+static void describe_product(const stk_draft *draft, stk_step *step) {
+  /* Each chunk reads all of the right operand if rows are split, or all of the result if depth is.
+   */
+  enum { CHUNK_ROWS = 64, CHUNK_DEPTH = 128, CALL_CYCLES = 200 };
+  stk_product_step *p = step->product;
+  const stk_axes *split = &p->axes[p->split];
+  bool by_panels = p->split == STK_COLS;
+  step->extent = by_panels ? panel_count(draft, p) : split->size;
+  step->units = by_panels ? step->extent : split->dims[0];
+  if (p->split == STK_ROWS || p->split == STK_DEPTH)
+    step->most_chunks = stk_max(draft->compiler->options.tiles,
+                                split->size / (p->split == STK_ROWS ? CHUNK_ROWS : CHUNK_DEPTH));
+  int lanes = draft->compiler->kernels->product[p->dtype]->lanes;
+  double vectors =
+      (double)stk_ceil_div(p->axes[STK_COLS].size, lanes) * (double)p->axes[STK_BATCH].size;
+  double cycles =
+      vectors * (double)p->axes[STK_ROWS].size * (double)(p->axes[STK_DEPTH].size + 4) / 2;
+  step->cycles = CALL_CYCLES + (int64_t)(cycles < 1e13 ? cycles : 1e13);
+  for (int operand = STK_LHS; operand <= STK_OUT; operand++) {
+    bool out = operand == STK_OUT;
+    bool packed = operand == STK_RHS && p->form == STK_RHS_PACKED_BEFORE;
+    stk_reach reach =
+        out && p->split == STK_DEPTH
+            ? STK_ACCUMULATED
+            : sliced_if(!by_panels && !packed && stk_product_is_sliced(p, operand, p->split));
+    add_use(draft, step, &p->buffers[operand], (stk_use){NULL, reach, !out, out, STK_OP_ADD});
+  }
+  if (p->form == STK_RHS_PACKED_IN_STEP)
+    step->scratch_bytes = p->block_depth * p->block_cols * (int64_t)stk_dtype_size(p->dtype);
+}
+
+static void describe_pack(const stk_draft *draft, stk_step *step) {
+  stk_product_step *p = step->product;
+  step->extent = step->units = panel_count(draft, p);
+  step->cycles = p->buffers[STK_OUT]->elements / 2;
+  add_use(draft, step, &p->buffers[STK_RHS], (stk_use){.reach = STK_WHOLE, .reads = true});
+  add_use(draft, step, &p->buffers[STK_OUT], (stk_use){.reach = STK_WHOLE, .writes = true});
+}
+
+/* ---- The rest ---- */
+
+static void describe_indexed(const stk_draft *draft, stk_step *step) {
+  enum { BOX_CYCLES = 10 };
+  stk_indexed_step *indexed = step->indexed;
+  bool scatters = step->kind == STK_STEP_SCATTER;
+  bool shares = indexed->table_units > 1;
+  /* Scattered boxes may collide, unless they go to different shares of the table. */
+  step->extent = scatters ? indexed->table_units : indexed->count;
+  step->units = shares ? indexed->table_units : step->extent;
+  step->cycles = indexed->count * BOX_CYCLES + indexed->boxes->elements / 4;
+  add_use(draft, step, &indexed->offsets, (stk_use){.reach = STK_SLICED, .reads = true});
+  add_use(draft, step, &indexed->boxes,
+          (stk_use){.reach = STK_SLICED, .reads = scatters, .writes = !scatters});
+  add_use(draft, step, &indexed->table,
+          (stk_use){
+              .reach = sliced_if(shares || step->extent == 1), .reads = true, .writes = scatters});
+}
+
+static void describe_call(const stk_draft *draft, stk_step *step) {
+  stk_call_step *call = step->call;
+  const stk_use read = {.reach = STK_WHOLE, .reads = true};
+  const stk_use write = {.reach = STK_WHOLE, .writes = true};
+  step->extent = step->units = 1;
+  for (int i = 0; i < call->operand_count; i++) add_use(draft, step, &call->operands[i], read);
+  for (int i = 0; i < call->result_count; i++)
+    if (call->results[i]) add_use(draft, step, &call->results[i], write);
+  if (call->effects) add_use(draft, step, &call->effects, write);
+}
+
+void stk_describe_step(const stk_draft *draft, stk_step *step) {
+  step->uses.count = 0;
+  step->most_chunks = INT64_MAX;
+  switch (step->kind) {
+    case STK_STEP_LOOP: describe_loop(draft, step); break;
+    case STK_STEP_PRODUCT: describe_product(draft, step); break;
+    case STK_STEP_PACK: describe_pack(draft, step); break;
+    case STK_STEP_GATHER:
+    case STK_STEP_SCATTER: describe_indexed(draft, step); break;
+    case STK_STEP_EVALUATE:
+    case STK_STEP_WHILE:
+    case STK_STEP_CASE: describe_call(draft, step); break;
+  }
+}

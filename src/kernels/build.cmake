@@ -1,0 +1,25 @@
+# The sources in isa/ are compiled once for each instruction set; dispatch.c picks one at run time.
+file(GLOB isa_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/isa/*.c)
+list(REMOVE_ITEM sources ${isa_sources})
+
+function(add_kernels isa)
+  add_library(kernels_${isa} OBJECT ${isa_sources})
+  target_include_directories(kernels_${isa} PRIVATE include src)
+  target_compile_definitions(kernels_${isa} PRIVATE STK_ISA_NAME=${isa})
+  # Instrumented loops do not vectorise anyway, and would take minutes to optimise.
+  target_compile_options(kernels_${isa} PRIVATE $<IF:$<BOOL:${STOKER_SANITIZE}>,-O1,-O3>
+    -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math
+    $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
+  target_sources(stoker_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(portable)
+  add_kernels(avx2 -mavx2 -mfma -mf16c -mbmi2)
+  add_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c -mbmi2
+              -mprefer-vector-width=512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
+else()
+  add_kernels(portable)
+endif()

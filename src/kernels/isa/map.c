@@ -1,0 +1,151 @@
+/* Elementwise arithmetic, with XLA's results for overflow, division by zero and long shifts. */
+#include <tgmath.h>
+
+#include "kernels/isa/scalar_math.h"
+
+#define FLOAT_KERNELS(t)                                     \
+  BINARY_KERNEL(add_##t, t, t, a + b)                        \
+  BINARY_KERNEL(subtract_##t, t, t, a - b)                   \
+  BINARY_KERNEL(multiply_##t, t, t, (a * b))                 \
+  BINARY_KERNEL(divide_##t, t, t, a / b)                     \
+  BINARY_KERNEL(remainder_##t, t, t, fmod(a, b))             \
+  BINARY_KERNEL(maximum_##t, t, t, extreme_##t(a, b, true))  \
+  BINARY_KERNEL(minimum_##t, t, t, extreme_##t(a, b, false)) \
+  BINARY_KERNEL(power_##t, t, t, pow(a, b))                  \
+  BINARY_KERNEL(atan2_##t, t, t, atan2(a, b))                \
+  UNARY_KERNEL(negate_##t, t, t, -a)                         \
+  UNARY_KERNEL(abs_##t, t, t, fabs(a))                       \
+  UNARY_KERNEL(sign_##t, t, t, a > 0 ? 1 : a < 0 ? -1 : a)   \
+  UNARY_KERNEL(floor_##t, t, t, floor(a))                    \
+  UNARY_KERNEL(ceil_##t, t, t, ceil(a))                      \
+  UNARY_KERNEL(round_even_##t, t, t, nearbyint(a))           \
+  UNARY_KERNEL(round_away_##t, t, t, round(a))               \
+  UNARY_KERNEL(sqrt_##t, t, t, sqrt(a))                      \
+  UNARY_KERNEL(rsqrt_##t, t, t, 1 / sqrt(a))                 \
+  UNARY_KERNEL(cbrt_##t, t, t, cbrt(a))                      \
+  UNARY_KERNEL(tan_##t, t, t, tan(a))                        \
+  UNARY_KERNEL(is_finite_##t, t, u8, fabs(a) < (t)INFINITY)  \
+  UNARY_KERNEL(exact_sine_##t, t, t, sin(a))                 \
+  UNARY_KERNEL(exact_cosine_##t, t, t, cos(a))
+FLOAT_KERNELS(f32)
+FLOAT_KERNELS(f64)
+
+UNARY_KERNEL(exp_f32, f32, f32, approximate_exp(a))
+UNARY_KERNEL(expm1_f32, f32, f32, approximate_expm1(a))
+UNARY_KERNEL(log_f32, f32, f32, approximate_log(a))
+UNARY_KERNEL(log1p_f32, f32, f32, approximate_log1p(a))
+UNARY_KERNEL(tanh_f32, f32, f32, approximate_tanh(a))
+UNARY_KERNEL(logistic_f32, f32, f32, 1 / (1 + approximate_exp(-a)))
+UNARY_KERNEL(erf_f32, f32, f32, approximate_erf(a))
+UNARY_KERNEL(near_sine_f32, f32, f32, approximate_sine(a, 0))
+UNARY_KERNEL(near_cosine_f32, f32, f32, approximate_sine(a, 0.5F))
+
+UNARY_KERNEL(exp_f64, f64, f64, exp(a))
+UNARY_KERNEL(expm1_f64, f64, f64, expm1(a))
+UNARY_KERNEL(log_f64, f64, f64, log(a))
+UNARY_KERNEL(log1p_f64, f64, f64, log1p(a))
+UNARY_KERNEL(tanh_f64, f64, f64, tanh(a))
+UNARY_KERNEL(logistic_f64, f64, f64, 1 / (1 + exp(-a)))
+UNARY_KERNEL(erf_f64, f64, f64, erf(a))
+
+static bool any_beyond_sine_limit(int64_t n, const float *x) {
+  int beyond = 0;
+  for (int64_t i = 0; i < n; i++) beyond |= fabs(x[i]) > SINE_LIMIT;
+  return beyond;
+}
+
+static void sine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {
+  (any_beyond_sine_limit(n, a) ? exact_sine_f32 : near_sine_f32)(n, a, b, c, y);
+}
+
+static void cosine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {
+  (any_beyond_sine_limit(n, a) ? exact_cosine_f32 : near_cosine_f32)(n, a, b, c, y);
+}
+
+/* `u` and `s` are the unsigned and signed types of one width. */
+#define INTEGER_KERNELS(u, s, bits)                                                             \
+  BINARY_KERNEL(add_##u, u, u, a + b)                                                           \
+  BINARY_KERNEL(subtract_##u, u, u, a - b)                                                      \
+  BINARY_KERNEL(multiply_##u, u, u, 1U * a * b)                                                 \
+  BINARY_KERNEL(and_##u, u, u, (a & b))                                                         \
+  BINARY_KERNEL(or_##u, u, u, a | b)                                                            \
+  BINARY_KERNEL(xor_##u, u, u, a ^ b)                                                           \
+  BINARY_KERNEL(shift_left_##u, u, u, b < (bits) ? 1U * a << (b & ((bits) - 1)) : 0)            \
+  BINARY_KERNEL(shift_right_##u, u, u, b < (bits) ? a >> (b & ((bits) - 1)) : 0)                \
+  BINARY_KERNEL(shift_signed_##u, u, u, (s)a >> (b < (bits) ? b : (bits) - 1))                  \
+  BINARY_KERNEL(divide_##u, u, u, b ? a / b : (u) - 1)                                          \
+  BINARY_KERNEL(remainder_##u, u, u, b ? a % b : a)                                             \
+  BINARY_KERNEL(divide_##s, s, s, b == 0 ? -1 : b == -1 ? (s)(0U - (u)a) : a / b)               \
+  BINARY_KERNEL(remainder_##s, s, s, b == 0 ? a : b == -1 ? 0 : a % b)                          \
+  BINARY_KERNEL(maximum_##u, u, u, a > b ? a : b)                                               \
+  BINARY_KERNEL(minimum_##u, u, u, a < b ? a : b)                                               \
+  BINARY_KERNEL(maximum_##s, s, s, a > b ? a : b)                                               \
+  BINARY_KERNEL(minimum_##s, s, s, a < b ? a : b)                                               \
+  UNARY_KERNEL(not_##u, u, u, ~a)                                                               \
+  UNARY_KERNEL(negate_##u, u, u, 0U - a)                                                        \
+  UNARY_KERNEL(abs_##s, s, u, a < 0 ? 0U - (u)a : (u)a)                                         \
+  UNARY_KERNEL(sign_##s, s, s, (a > 0) - (a < 0))                                               \
+  UNARY_KERNEL(popcnt_##u, u, u, __builtin_popcountll(a))                                       \
+  UNARY_KERNEL(leading_zeros_##u, u, u, a ? __builtin_clzll(a) - 64 + (bits) : (bits))          \
+  UNARY_KERNEL(same_##u, u, u, a)                                                               \
+  static void select_##u(int64_t n, const void *as, const void *bs, const void *cs, void *ys) { \
+    VECTORISE for (int64_t i = 0; i < n; i++) {                                                 \
+      u b = ((const u *)bs)[i];                                                                 \
+      u c = ((const u *)cs)[i];                                                                 \
+      ((u *)ys)[i] = ((const u8 *)as)[i] ? b : c;                                               \
+    }                                                                                           \
+  }
+INTEGER_KERNELS(u8, i8, 8)
+INTEGER_KERNELS(u16, i16, 16)
+INTEGER_KERNELS(u32, i32, 32)
+INTEGER_KERNELS(u64, i64, 64)
+
+UNARY_KERNEL(not_bool, u8, u8, a ^ 1)
+
+#define BY_SIZE(op)                                                                \
+  ANY_SIGN(op), [STK_F16] = op##_u16, [STK_BF16] = op##_u16, [STK_F32] = op##_u32, \
+                [STK_F64] = op##_u64
+
+const stk_map_kernel PER_ISA(stk_map)[STK_OP_COUNT][STK_DTYPE_COUNT] = {
+    [STK_OP_ADD] = {FLOATS(add), ANY_SIGN(add), [STK_BOOL] = or_u8},
+    [STK_OP_SUBTRACT] = {FLOATS(subtract), ANY_SIGN(subtract)},
+    [STK_OP_MULTIPLY] = {FLOATS(multiply), ANY_SIGN(multiply), [STK_BOOL] = and_u8},
+    [STK_OP_DIVIDE] = {FLOATS(divide), SIGNED(divide), UNSIGNED(divide)},
+    [STK_OP_REMAINDER] = {FLOATS(remainder), SIGNED(remainder), UNSIGNED(remainder)},
+    [STK_OP_MAXIMUM] = {FLOATS(maximum), SIGNED(maximum), UNSIGNED(maximum), [STK_BOOL] = or_u8},
+    [STK_OP_MINIMUM] = {FLOATS(minimum), SIGNED(minimum), UNSIGNED(minimum), [STK_BOOL] = and_u8},
+    [STK_OP_NEGATE] = {FLOATS(negate), ANY_SIGN(negate)},
+    [STK_OP_ABS] = {FLOATS(abs), SIGNED(abs)},
+    [STK_OP_SIGN] = {FLOATS(sign), SIGNED(sign)},
+    [STK_OP_AND] = {ANY_SIGN(and), [STK_BOOL] = and_u8},
+    [STK_OP_OR] = {ANY_SIGN(or), [STK_BOOL] = or_u8},
+    [STK_OP_XOR] = {ANY_SIGN(xor), [STK_BOOL] = xor_u8},
+    [STK_OP_NOT] = {ANY_SIGN(not), [STK_BOOL] = not_bool},
+    [STK_OP_SHIFT_LEFT] = {ANY_SIGN(shift_left)},
+    [STK_OP_SHIFT_RIGHT_LOGICAL] = {ANY_SIGN(shift_right)},
+    [STK_OP_SHIFT_RIGHT_ARITHMETIC] = {ANY_SIGN(shift_signed)},
+    [STK_OP_POPCNT] = {ANY_SIGN(popcnt)},
+    [STK_OP_COUNT_LEADING_ZEROS] = {ANY_SIGN(leading_zeros)},
+    [STK_OP_SELECT] = {BY_SIZE(select), [STK_BOOL] = select_u8},
+    [STK_OP_BITCAST_CONVERT] = {BY_SIZE(same)},
+    [STK_OP_FLOOR] = {FLOATS(floor)},
+    [STK_OP_CEIL] = {FLOATS(ceil)},
+    [STK_OP_ROUND_NEAREST_EVEN] = {FLOATS(round_even)},
+    [STK_OP_ROUND_NEAREST_AFZ] = {FLOATS(round_away)},
+    [STK_OP_IS_FINITE] = {FLOATS(is_finite)},
+    [STK_OP_SQRT] = {FLOATS(sqrt)},
+    [STK_OP_RSQRT] = {FLOATS(rsqrt)},
+    [STK_OP_CBRT] = {FLOATS(cbrt)},
+    [STK_OP_POWER] = {FLOATS(power)},
+    [STK_OP_EXPONENTIAL] = {FLOATS(exp)},
+    [STK_OP_EXPONENTIAL_MINUS_ONE] = {FLOATS(expm1)},
+    [STK_OP_LOG] = {FLOATS(log)},
+    [STK_OP_LOG_PLUS_ONE] = {FLOATS(log1p)},
+    [STK_OP_TANH] = {FLOATS(tanh)},
+    [STK_OP_LOGISTIC] = {FLOATS(logistic)},
+    [STK_OP_ERF] = {FLOATS(erf)},
+    [STK_OP_SINE] = {[STK_F32] = sine_f32, [STK_F64] = exact_sine_f64},
+    [STK_OP_COSINE] = {[STK_F32] = cosine_f32, [STK_F64] = exact_cosine_f64},
+    [STK_OP_TAN] = {FLOATS(tan)},
+    [STK_OP_ATAN2] = {FLOATS(atan2)},
+};

@@ -1,0 +1,195 @@
+/* The matrix kernels, for the element type REAL. Each holds a tile of the result in registers
+ * while it walks the depth. Included once for each type. */
+#ifndef STK_KERNELS_ISA_PRODUCT_H
+#define STK_KERNELS_ISA_PRODUCT_H
+
+#include "base/util.h"
+#include "kernels/isa/vector.h"
+
+typedef REAL real;
+typedef real reals __attribute__((vector_size(VECTOR_BYTES)));
+
+enum {
+  WORDS = sizeof(real) / 4,
+  LANES = WORD_LANES / WORDS,
+  /* A tile takes three quarters of the registers; the rest hold a row of b and an element of a. */
+  TILE_REGISTERS = VECTOR_REGISTERS * 3 / 4,
+  PANEL_VECTORS = VECTOR_REGISTERS / 8,
+  MOST_ROWS = 12, /* each row takes a general register for its address */
+  LANE_ROWS = 9,
+};
+
+INLINE reals load(const real *from) { return (reals)load_words(from); }
+
+INLINE reals load_first(const real *from, int64_t count) {
+  return (reals)load_first_words(from, count * WORDS);
+}
+
+INLINE void write_total(real *to, reals total, int64_t count, bool accumulate) {
+  if (count >= LANES) {
+    store_words(to, (words)(accumulate ? total + load(to) : total));
+  } else {
+    store_first_words(to, (words)(accumulate ? total + load_first(to, count) : total),
+                      count * WORDS);
+  }
+}
+
+/* Rows past the last repeat it, and are not written. */
+INLINE void panel_tile(const stk_block_product *p, int64_t first, const int rows,
+                       const int vectors) {
+  const real *a[MOST_ROWS];
+  reals totals[MOST_ROWS][PANEL_VECTORS];
+  UNROLL for (int r = 0; r < rows; r++) {
+    a[r] = (const real *)p->a + p->a_rows[stk_min(first + r, p->rows - 1)];
+    UNROLL for (int v = 0; v < vectors; v++) totals[r][v] = (reals){0};
+  }
+  const real *b = p->b;
+  const int64_t b_step = p->b_step;
+  for (const int64_t *k = p->a_depth, *end = k + p->depth; k != end; k++, b += b_step) {
+    reals row[PANEL_VECTORS];
+    UNROLL for (int64_t v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
+    UNROLL for (int r = 0; r < rows; r++) {
+      real x = a[r][*k];
+      UNROLL for (int v = 0; v < vectors; v++) totals[r][v] += x * row[v];
+    }
+  }
+  const int64_t written = p->rows - first;
+  const int64_t last_count = p->cols - (int64_t)(vectors - 1) * LANES;
+  const int64_t *c_rows = p->c_rows + first;
+  const bool accumulate = p->accumulate;
+  real *c = p->c;
+  UNROLL for (int r = 0; r < rows; r++) {
+    if (r >= written) break;
+    real *to = c + c_rows[r];
+    UNROLL for (int64_t v = 0; v < vectors; v++) write_total(
+        to + v * LANES, totals[r][v], v == vectors - 1 ? last_count : LANES, accumulate);
+  }
+}
+
+INLINE void panel_rows(const stk_block_product *p, const int vectors) {
+  const int rows = TILE_REGISTERS / vectors < MOST_ROWS ? TILE_REGISTERS / vectors : MOST_ROWS;
+  const int some = (2 * rows + 2) / 3;
+  const int few = rows / 3;
+  for (int64_t first = 0; first < p->rows;) {
+    int64_t left = p->rows - first;
+    /* Two middling tiles keep the multipliers busier than a full one and a small one. */
+    if (left > some && !(left > rows && left <= 2 * (int64_t)some)) {
+      panel_tile(p, first, rows, vectors);
+      first += rows;
+    } else if (left > few) {
+      panel_tile(p, first, some, vectors);
+      first += some;
+    } else {
+      panel_tile(p, first, few, vectors);
+      first += few;
+    }
+  }
+}
+
+static void by_panel(const stk_block_product *p) {
+  switch (stk_ceil_div(p->cols, LANES)) {
+    case 1: panel_rows(p, 1); break;
+#if VECTOR_REGISTERS == 32
+    case 2: panel_rows(p, 2); break;
+    case 3: panel_rows(p, 3); break;
+#endif
+    default: panel_rows(p, PANEL_VECTORS); break;
+  }
+}
+
+INLINE void lane_tile(const stk_block_product *p, int64_t first, const int rows, int64_t col,
+                      const int64_t count) {
+  const real *a[LANE_ROWS];
+  reals totals[LANE_ROWS];
+  UNROLL for (int r = 0; r < rows; r++) {
+    a[r] = (const real *)p->a + p->a_rows[stk_min(first + r, p->rows - 1)] + col;
+    totals[r] = (reals){0};
+  }
+  const real *b = (const real *)p->b + col;
+  for (int64_t k = 0; k < p->depth; k++) {
+    reals weight = count == LANES ? load(b + p->b_depth[k]) : load_first(b + p->b_depth[k], count);
+    int64_t offset = p->a_depth[k];
+    UNROLL for (int r = 0; r < rows; r++) totals[r] +=
+        weight * (count == LANES ? load(a[r] + offset) : load_first(a[r] + offset, count));
+  }
+  const int64_t written = p->rows - first;
+  const int64_t *c_rows = p->c_rows + first;
+  const bool accumulate = p->accumulate;
+  real *c = (real *)p->c + col;
+  UNROLL for (int r = 0; r < rows; r++) {
+    if (r < written) write_total(c + c_rows[r], totals[r], count, accumulate);
+  }
+}
+
+INLINE void lane_row(const stk_block_product *p, int64_t first, const int rows) {
+  int64_t col = 0;
+  for (; col + LANES <= p->cols; col += LANES) lane_tile(p, first, rows, col, LANES);
+  if (col < p->cols) lane_tile(p, first, rows, col, p->cols - col);
+}
+
+static void by_lane(const stk_block_product *p) {
+  int64_t first = 0;
+  for (; p->rows - first > LANE_ROWS / 2; first += LANE_ROWS) lane_row(p, first, LANE_ROWS);
+  if (first < p->rows) lane_row(p, first, LANE_ROWS / 2);
+}
+
+static bool is_run(const int64_t *offsets, int64_t count) {
+  int64_t gaps = 0;
+  for (int64_t i = 0; i < count; i++) gaps |= offsets[i] - offsets[0] - i;
+  return gaps == 0;
+}
+
+static void pack_rows(int64_t depth, int64_t cols, const real *b, const int64_t *b_depth,
+                      real *panel) {
+  for (int64_t k = 0; k < depth; k++) {
+    const real *row = b + b_depth[k];
+    int64_t j = 0;
+    for (; j + LANES <= cols; j += LANES, panel += LANES) store_words(panel, load_words(row + j));
+    if (j == cols) continue;
+    store_words(panel, (words)load_first(row + j, cols - j));
+    panel += LANES;
+  }
+}
+
+/* Packs LANES steps of depth that lie side by side in b. */
+static void pack_transposed(int64_t cols, const real *b, const int64_t *b_cols, real *panel,
+                            int64_t width) {
+  for (int64_t j = 0; j < cols; j += WORD_LANES) {
+    words square[WORD_LANES];
+    UNROLL for (int i = 0; i < WORD_LANES; i++) square[i] =
+        j + i < cols ? load_words(b + b_cols[j + i]) : (words){0};
+    transpose_words(square);
+    UNROLL for (int i = 0; i < WORD_LANES; i++) store_words(panel + i * width + j, square[i]);
+  }
+}
+
+static void pack(int64_t depth, int64_t cols, const void *source, const int64_t *b_depth,
+                 const int64_t *b_cols, void *target) {
+  const real *b = source;
+  real *panel = target;
+  if (is_run(b_cols, cols)) {
+    pack_rows(depth, cols, b + b_cols[0], b_depth, panel);
+    return;
+  }
+  int64_t width = stk_round_up(cols, LANES);
+  for (int64_t k = 0; k < depth;) {
+    if (WORDS == 1 && k + LANES <= depth && is_run(b_depth + k, LANES)) {
+      pack_transposed(cols, b + b_depth[k], b_cols, panel + k * width, width);
+      k += LANES;
+      continue;
+    }
+    for (int64_t j = 0; j < width; j++)
+      panel[k * width + j] = j < cols ? b[b_depth[k] + b_cols[j]] : 0;
+    k++;
+  }
+}
+
+const stk_product_kernels PER_ISA(JOIN(stk_product, REAL)) = {
+    .lanes = LANES,
+    .panel_width = PANEL_VECTORS * LANES,
+    .by_panel = by_panel,
+    .by_lane = by_lane,
+    .pack = pack,
+};
+
+#endif

@@ -1,0 +1,70 @@
+/* Vector kernels. Each runs on the calling thread, needs no alignment beyond its element's and
+ * touches no byte outside its operands. Counts and strides are in elements. A NULL entry in a table
+ * means that there is no kernel for that op and type. */
+#ifndef STK_KERNELS_KERNELS_H
+#define STK_KERNELS_KERNELS_H
+
+#include "base/dtype.h"
+#include "ir/ops.h"
+
+/* y[i] = op(a[i], b[i], c[i]), as far as the op has operands. `y` may be one of them. */
+typedef void (*stk_map_kernel)(int64_t n, const void *a, const void *b, const void *c, void *y);
+
+typedef struct {
+  /* totals[r * stride] = op(totals[r * stride], x[r][0], ..., x[r][cols - 1]) */
+  void (*each_row)(int64_t rows, int64_t cols, const void *x, void *totals, int64_t stride);
+  /* totals[c] = op(totals[c], x[0][c], ..., x[rows - 1][c]) */
+  void (*each_column)(int64_t rows, int64_t cols, const void *x, void *totals);
+} stk_fold_kernels;
+
+typedef struct {
+  int64_t row, col;
+} stk_strides2;
+
+/* Copies a matrix of elements of 1, 2, 4, 8 or 16 bytes. Source strides may be zero. */
+typedef void (*stk_copy_kernel)(size_t size, int64_t rows, int64_t cols, const void *from,
+                                stk_strides2 from_strides, void *to, stk_strides2 to_strides);
+
+/* One block of a sum of products. Tables of offsets stand in for strides, so that transposes and
+ * convolution windows are read where they lie. For r < rows and j < cols:
+ *
+ *   by_panel:  c[c_rows[r] + j] = sum over k of a[a_rows[r] + a_depth[k]]     * b[k * b_step + j]
+ *   by_lane:   c[c_rows[r] + j] = sum over k of a[a_rows[r] + a_depth[k] + j] * b[b_depth[k] + j]
+ *
+ * by_panel takes at most panel_width columns, and reads b up to the next multiple of `lanes`. */
+typedef struct {
+  int64_t rows, cols, depth;
+  const void *a, *b;
+  void *c;
+  const int64_t *a_rows, *a_depth, *b_depth, *c_rows;
+  int64_t b_step;
+  bool accumulate; /* add to c instead of replacing it */
+} stk_block_product;
+
+typedef struct {
+  int lanes, panel_width;
+  void (*by_panel)(const stk_block_product *product);
+  void (*by_lane)(const stk_block_product *product);
+  /* panel[k * width + j] = b[b_depth[k] + b_cols[j]], where width is cols rounded up to `lanes` and
+   * the spare columns are zero. */
+  void (*pack)(int64_t depth, int64_t cols, const void *b, const int64_t *b_depth,
+               const int64_t *b_cols, void *panel);
+} stk_product_kernels;
+
+typedef enum { STK_ISA_PORTABLE, STK_ISA_NEON, STK_ISA_AVX2, STK_ISA_AVX512 } stk_isa;
+
+typedef struct {
+  stk_isa isa;
+  const char *name;
+  const stk_map_kernel (*map)[STK_DTYPE_COUNT];     /* [op][type of the last operand] */
+  const stk_map_kernel (*compare)[STK_DTYPE_COUNT]; /* [stk_comparison][type] */
+  const stk_map_kernel (*convert)[STK_DTYPE_COUNT]; /* [from][to] */
+  const stk_fold_kernels (*fold)[STK_DTYPE_COUNT];  /* [op][type] */
+  stk_copy_kernel copy;
+  const stk_product_kernels *product[STK_DTYPE_COUNT];
+} stk_kernels;
+
+/* The tables that this CPU can run, fastest first; NULL past the last. Index 0 always exists. */
+const stk_kernels *stk_supported_kernels(int index);
+
+#endif

@@ -1,0 +1,70 @@
+/* Moves boxes out of a table, or into it. */
+#include "runtime/steps/steps.h"
+
+typedef struct {
+  const stk_indexed_step *step;
+  stk_copy_kernel copy;
+  size_t size;
+  int64_t rows, cols;
+  stk_strides2 strides; /* in the table */
+} plane;
+
+static void gather_plane(const plane *p, char *table, char *box) {
+  if (p->rows * p->cols == 1 && p->size == 4)
+    memcpy(box, table, 4);
+  else
+    p->copy(p->size, p->rows, p->cols, table, p->strides, box, (stk_strides2){p->cols, 1});
+}
+
+static void replace_plane(const plane *p, char *table, char *box) {
+  p->copy(p->size, p->rows, p->cols, box, (stk_strides2){p->cols, 1}, table, p->strides);
+}
+
+static void combine_plane(const plane *p, char *table, char *box) {
+  int64_t size = (int64_t)p->size;
+  int64_t run = p->strides.col == 1 ? p->cols : 1;
+  for (int64_t r = 0; r < p->rows; r++) {
+    for (int64_t c = 0; c < p->cols; c += run, box += run * size) {
+      char *target = table + (r * p->strides.row + c * p->strides.col) * size;
+      p->step->combine(run, target, box, NULL, target);
+    }
+  }
+}
+
+static inline __attribute__((always_inline)) void move_boxes(
+    const stk_indexed_step *step, const stk_frame *frame, int64_t begin, int64_t end,
+    void (*move)(const plane *p, char *table, char *box)) {
+  int outer = step->rank - 2;
+  const plane p = {step,
+                   frame->kernels->copy,
+                   stk_dtype_size(step->table->dtype),
+                   step->dims[outer],
+                   step->dims[outer + 1],
+                   {step->strides[outer], step->strides[outer + 1]}};
+  int64_t size = (int64_t)p.size;
+  int64_t box_bytes = stk_product(step->dims, step->rank) * size;
+  char *table = stk_address(frame, step->table);
+  char *boxes = stk_address(frame, step->boxes);
+  const int64_t *offsets = (const int64_t *)stk_address(frame, step->offsets);
+  int64_t index[STK_LOOP_RANK] = {0};
+  for (int64_t i = begin; i < end; i++) {
+    if (offsets[i] < 0) continue;
+    char *box = boxes + i * box_bytes;
+    do {
+      move(&p, table + (offsets[i] + stk_position(index, step->strides, outer)) * size, box);
+      box += p.rows * p.cols * size;
+    } while (stk_next_index(index, step->dims, outer));
+  }
+}
+
+void stk_run_gather(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
+  move_boxes(step->indexed, frame, begin, end, gather_plane);
+}
+
+void stk_run_scatter(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
+  int64_t share = step->indexed->count / step->extent;
+  if (step->indexed->combine)
+    move_boxes(step->indexed, frame, begin * share, end * share, combine_plane);
+  else
+    move_boxes(step->indexed, frame, begin * share, end * share, replace_plane);
+}

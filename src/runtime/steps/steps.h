@@ -1,0 +1,56 @@
+/* Runs one step of a plan on one range of its extent. */
+#ifndef STK_RUNTIME_STEPS_STEPS_H
+#define STK_RUNTIME_STEPS_STEPS_H
+
+#include "compiler/plan.h"
+
+/* Where a tile finds the buffers while it works on one chunk of a band. */
+typedef struct {
+  const stk_kernels *kernels;
+  const void *const *args;
+  void *const *results;
+  char *workspace;
+  char *tile_memory, *scratch;
+  int64_t first_unit; /* of the chunk */
+  bool first_part;  /* it accumulates into the buffers themselves; the others keep partial totals */
+  bool first_chunk; /* of its part, so its totals start afresh */
+} stk_frame;
+
+/* Of element 0, which for a buffer in a tile may lie outside the memory that it has. */
+static inline char *stk_address(const stk_frame *frame, const stk_buffer *buffer) {
+  const stk_place *place = &buffer->place;
+  switch (place->home) {
+    case STK_IN_WORKSPACE: return frame->workspace + place->offset;
+    case STK_IN_TILE:
+      return frame->tile_memory + (place->offset - frame->first_unit * place->unit_bytes);
+    case STK_IN_ARGUMENT: return (char *)frame->args[place->offset];
+    case STK_IN_RESULT: return frame->results[place->offset];
+    default: return (char *)place->data;
+  }
+}
+
+static inline char *stk_totals_address(const stk_frame *frame, const stk_buffer *buffer) {
+  return frame->first_part ? stk_address(frame, buffer)
+                           : frame->tile_memory + buffer->partial_offset;
+}
+
+typedef void stk_step_runner(const stk_step *step, const stk_frame *frame, int64_t begin,
+                             int64_t end);
+stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_gather, stk_run_scatter;
+
+/* Steps an index through `dims` in row-major order. Returns false when it has come back to zero. */
+static inline bool stk_next_index(int64_t *index, const int64_t *dims, int rank) {
+  for (int d = rank - 1; d >= 0; d--) {
+    if (++index[d] < dims[d]) return true;
+    index[d] = 0;
+  }
+  return false;
+}
+
+static inline int64_t stk_position(const int64_t *index, const int64_t *strides, int rank) {
+  int64_t position = 0;
+  for (int d = 0; d < rank; d++) position += index[d] * strides[d];
+  return position;
+}
+
+#endif

@@ -1,5 +1,8 @@
 """Runs a function on the stoker device and on XLA:CPU, and compares the results."""
 
+import contextlib
+import functools
+
 import jax
 import numpy as np
 
@@ -17,6 +20,17 @@ def run_on_stoker(function, *args, tiles=None, reference=False, kernels=None):
         )
     assert {result.device for result in jax.tree.leaves(results)} == {stoker_device()}
     return results
+
+
+@functools.cache
+def kernel_names():
+    """The instruction sets that this CPU can run."""
+    names = []
+    for name in ("avx512", "avx2", "neon", "portable"):
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            run_on_stoker(jax.lax.neg, 1.0, kernels=name)
+            names.append(name)
+    return names
 
 
 def run_on_cpu(function, *args):

@@ -45,6 +45,16 @@ include(GNUInstallDirs)
 install(TARGETS stoker COMPONENT library)
 install(DIRECTORY include/stoker TYPE INCLUDE COMPONENT library)
 
+file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(stoker_command ${sources})
+target_link_libraries(stoker_command PRIVATE stoker_core)
+set_target_properties(stoker_command PROPERTIES OUTPUT_NAME stoker RUNTIME_OUTPUT_DIRECTORY bin)
+if(SKBUILD)
+  install(TARGETS stoker_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+else()
+  install(TARGETS stoker_command COMPONENT library)
+endif()
+
 # The module holds the whole library and is the PJRT plugin too, so that the input engine and the
 # device share one pool of tiles.
 if(STOKER_PYTHON)

@@ -8,11 +8,11 @@ os.environ["KERAS_BACKEND"] = "jax"
 os.environ.setdefault("JAX_PLATFORMS", "stoker,cpu")
 
 import keras
-import stoker.io
-import stoker.tf as tf
 from keras import layers
 
 import fashion_mnist_data
+import stoker.io
+import stoker.tf as tf
 
 BATCH, EPOCHS = 100, 3
 

@@ -273,7 +273,8 @@ static void order_groups(former *f) {
         g->rank = (int)stk_min(g->rank, v->after.items[e].other->group->rank);
     }
   }
-  qsort((void *)f->groups.items, (size_t)f->groups.count, sizeof(group *), by_rank);
+  if (f->groups.count)
+    qsort((void *)f->groups.items, (size_t)f->groups.count, sizeof(group *), by_rank);
 }
 
 void stk_append_band(stk_draft *draft, stk_steps steps) {

@@ -13,7 +13,7 @@ enum {
 };
 
 static void move_axis(stk_loop_step *step, int from, int to) {
-  int order[STK_LOOP_RANK];
+  int order[STK_LOOP_RANK] = {0};
   for (int d = 0, next = 0; d < step->loop.rank; d++) {
     next += d != to && next == from;
     order[d] = d == to ? from : next++;
@@ -123,7 +123,7 @@ void stk_block_loop(stk_arena *arena, stk_step *step) {
   move_stores_last(arena, &blocked->loop);
   blocked->slots = STK_NEW(arena, stk_block_slot, loop->instrs.count);
   int64_t element_bytes = assign_slots(arena, blocked);
-  int64_t block = stk_clamp(SLOTS_BYTES / element_bytes, LEAST_BLOCK, MOST_BLOCK);
+  int64_t block = stk_clamp(SLOTS_BYTES / stk_max(element_bytes, 1), LEAST_BLOCK, MOST_BLOCK);
   block -= block % STK_CACHE_LINE;
   int64_t rows = loop->dims[loop->rank - 2], cols = loop->dims[loop->rank - 1];
   if (square) block = stk_max(block, (int64_t)TRANSPOSED_SIDE * TRANSPOSED_SIDE);

@@ -97,9 +97,8 @@ stk_expr stk_compare(stk_lowering *l, stk_comparison comparison, stk_expr a, stk
 
 stk_expr stk_apply(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_expr c) {
   stk_expr operands[] = {a, b, c};
-  int count = (int)stk_clamp(stk_ops[op].arity, 1, STK_COUNT_OF(operands));
-  for (int i = 0; i < count; i++)
-    if (!operands[i]) return NULL;
+  int count = stk_ops[op].arity == 3 ? 3 : stk_ops[op].arity == 2 ? 2 : 1;
+  if (!a || (count > 1 && !b) || (count > 2 && !c)) return NULL;
   stk_dtype dtype = stk_expr_dtype(operands[count - 1]);
   stk_dtype result = op == STK_OP_IS_FINITE ? STK_BOOL : dtype;
   stk_map_kernel kernel = l->kernels->map[op][dtype];
@@ -125,7 +124,7 @@ stk_expr stk_lower_elementwise(stk_lowering *l) {
       return stk_apply(l, STK_OP_MINIMUM, stk_apply(l, STK_OP_MAXIMUM, x[1], x[0], NULL), x[2],
                        NULL);
     case STK_OP_POWER:
-      if (stk_expr_dtype(x[0]) == STK_F32 && stk_is_constant(x[1], stk_f32_bits(2)))
+      if (node->results[0].shape.dtype == STK_F32 && stk_is_constant(x[1], stk_f32_bits(2)))
         return stk_apply(l, STK_OP_MULTIPLY, x[0], x[0], NULL);
       break;
     default: break;

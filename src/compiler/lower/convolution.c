@@ -160,7 +160,7 @@ stk_expr stk_lower_convolution(stk_lowering *l) {
   stk_dtype dtype = stk_product_dtype(l);
   int spatial_rank = shape.rank - 2;
   if (dtype == STK_DTYPE_COUNT || spatial_rank > MOST_SPATIAL_AXES) return NULL;
-  spatial_axis spatial[MOST_SPATIAL_AXES];
+  spatial_axis spatial[MOST_SPATIAL_AXES] = {0};
   int64_t low[STK_MAX_RANK] = {0}, high[STK_MAX_RANK] = {0};
   int64_t phases = 1;
   for (int i = 0; i < spatial_rank; i++) {

@@ -120,7 +120,7 @@ bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr targ
  * order in which the loop can best walk them. */
 static stk_expr write_anywhere(stk_lowering *l, stk_opcode op, stk_loop *loop, int value,
                                const int64_t *kept) {
-  int order[STK_LOOP_RANK];
+  int order[STK_LOOP_RANK] = {0};
   memory_order(loop, order);
   stk_access target = {0};
   int64_t dims[STK_LOOP_RANK];

@@ -79,7 +79,8 @@ static bool choose_columns(stk_product_sum *sum, bool *by_lane) {
   if (*by_lane && (innermost->strides[STK_LHS] != 1 || innermost->strides[STK_RHS] != 1))
     return false;
   int64_t run = 1;
-  for (stk_product_axis *next; (next = axis_at(sum, run)) && next->role == STK_COLS;)
+  for (const stk_product_axis *next = innermost; next && next->role == STK_COLS;
+       next = axis_at(sum, run))
     run *= next->size;
   for (int a = 0; a < sum->rank; a++)
     if (sum->axes[a].role == STK_COLS && sum->axes[a].strides[STK_OUT] >= run)

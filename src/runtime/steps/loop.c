@@ -128,7 +128,7 @@ static void run_block(const block *b) {
 static void clear_totals(const stk_kernels *kernels, const stk_instr *fold,
                          const stk_block_state *state, const int64_t *dims, int rank) {
   const int64_t *strides = fold->access.strides;
-  int64_t kept[STK_LOOP_RANK], index[STK_LOOP_RANK] = {0};
+  int64_t kept[STK_LOOP_RANK] = {0}, index[STK_LOOP_RANK] = {0};
   for (int d = 0; d < rank; d++) kept[d] = strides[d] ? dims[d] : 1;
   do {
     int64_t position = state->start + stk_position(index, strides, rank - 2);
@@ -150,8 +150,9 @@ static void start_states(const stk_step *step, const stk_frame *frame, int64_t b
     stk_block_state *state = &states[i];
     *state = (stk_block_state){.size = (int64_t)stk_dtype_size(instr->dtype),
                                .start = access->offset + begin * stride};
-    if (access->buffer)
-      state->origin = (shared ? stk_totals_address : stk_address)(frame, access->buffer);
+    state->origin = !access->buffer ? frame->scratch
+                    : shared        ? stk_totals_address(frame, access->buffer)
+                                    : stk_address(frame, access->buffer);
     if (instr->kind == STK_FOLD && (!shared || frame->first_chunk))
       clear_totals(frame->kernels, instr, state, dims, loop->rank);
   }

@@ -84,6 +84,7 @@ enum {
   X(WHILE, "while", STK_VARIADIC, 0, while_loop)                                         \
   X(CASE, "case", STK_VARIADIC, 0, branches)                                             \
   X(OPTIMIZATION_BARRIER, "optimization_barrier", STK_VARIADIC, 0, barrier)              \
+  X(AFTER_ALL, "after_all", STK_VARIADIC, 0, after_all)                                  \
   X(CUSTOM_CALL, "custom_call", STK_VARIADIC, 0, custom_call)
 
 #define STK_ATTRS(X)                                                    \

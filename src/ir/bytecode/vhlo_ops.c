@@ -274,6 +274,7 @@ static const stk_vhlo_op vhlo_ops[] = {
      "window_strides",
      windowed},
     {"cosine_v2", STK_OP_COSINE, "result_accuracy", NULL},
+    {"create_token_v1", STK_OP_AFTER_ALL, "", NULL},
     {"custom_call_v1", STK_OP_CUSTOM_CALL,
      "api_version backend_config call_target_name called_computations has_side_effect "
      "operand_layouts output_operand_aliases result_layouts",

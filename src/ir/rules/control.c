@@ -1,5 +1,6 @@
 /* The rules of the ops that hand whole values on. */
 #include "ir/rules/rules.h"
+#include "ir/targets.h"
 
 /* The region's parameters are the node's operands from `first` on. */
 static stk_status expect_takes(const stk_node *node, int first, const stk_region *region) {
@@ -49,16 +50,22 @@ static stk_status branches(const stk_node *node) {
   return STK_OK;
 }
 
-/* The targets that we know are read as other ops. */
-static stk_status custom_call(const stk_node *node) {
-  return stk_fail(STK_UNIMPLEMENTED, "the target %.200s is not supported",
-                  (const char *)stk_node_bytes(node, STK_ATTR_CALL_TARGET_NAME).data);
+static stk_status after_all(const stk_node *node) {
+  for (int i = 0; i < node->operand_count; i++)
+    STK_TRY(stk_expect_operand(node, i, stk_scalar_of(STK_TOKEN)));
+  return stk_expect_result(node, 0, stk_scalar_of(STK_TOKEN));
 }
 
+stk_status stk_check_sink(const stk_node *node) {
+  STK_REQUIRE(node->result_count == 0, "it must have no results");
+  return STK_OK;
+}
+
+const stk_rule stk_rule_after_all = {after_all, 1, .passes_tokens = true};
 const stk_rule stk_rule_call = {call, STK_VARIADIC, .regions = 1, .passes_tokens = true};
 const stk_rule stk_rule_barrier = {barrier, STK_VARIADIC, .passes_tokens = true};
 const stk_rule stk_rule_while_loop = {while_loop, STK_VARIADIC, .regions = 2,
                                       .passes_tokens = true};
 const stk_rule stk_rule_branches = {branches, STK_VARIADIC, .regions = STK_VARIADIC,
                                     .passes_tokens = true};
-const stk_rule stk_rule_custom_call = {custom_call, STK_VARIADIC, .passes_tokens = true};
+const stk_rule stk_rule_custom_call = {stk_check_target, STK_VARIADIC, .passes_tokens = true};

@@ -34,7 +34,7 @@ stk_status stk_eval_case(const stk_step *step) {
                     step->results);
 }
 
-stk_status stk_eval_custom_call(const stk_step *step) {
-  return stk_fail(STK_UNIMPLEMENTED, "the target \"%s\" is not supported",
-                  (const char *)stk_node_bytes(step->node, STK_ATTR_CALL_TARGET_NAME).data);
+stk_status stk_eval_nothing(const stk_step *step) {
+  (void)step;
+  return STK_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef STK_RUNTIME_REFERENCE_STEP_H
 #define STK_RUNTIME_REFERENCE_STEP_H
 
-#include "ir/graph.h"
+#include "ir/targets.h"
 #include "runtime/host.h"
 
 /* Shared by everything below one call of runtime/reference.h. */
@@ -44,7 +44,10 @@ stk_eval_fn stk_eval_sort;
 /* random.c */
 stk_eval_fn stk_eval_rng_bit_generator;
 /* control.c */
-stk_eval_fn stk_eval_call, stk_eval_while, stk_eval_case, stk_eval_custom_call;
+stk_eval_fn stk_eval_call, stk_eval_while, stk_eval_case;
+
+#define STK_DECLARE_TARGET_FUNCTION(name, rule, function) stk_eval_fn stk_eval_##function;
+STK_TARGETS(STK_DECLARE_TARGET_FUNCTION)
 
 /* Looks the op up in the table and runs it. */
 stk_status stk_step_run(const stk_step *step);

@@ -1,6 +1,14 @@
 /* Which function evaluates which op. */
 #include "runtime/reference/step.h"
 
+#define AS_FUNCTION(name, rule, function) stk_eval_##function,
+static stk_eval_fn *const targets[] = {STK_TARGETS(AS_FUNCTION)};
+
+static stk_status custom_call(const stk_step *step) {
+  int row = stk_target_of(step->node);
+  return row < 0 ? stk_check_target(step->node) : targets[row](step);
+}
+
 /* An elementwise op without a row is one of stk_scalar_apply's. */
 static stk_eval_fn *const evaluators[STK_OP_COUNT] = {
     [STK_OP_CLAMP] = stk_eval_clamp,
@@ -35,7 +43,8 @@ static stk_eval_fn *const evaluators[STK_OP_COUNT] = {
     [STK_OP_WHILE] = stk_eval_while,
     [STK_OP_CASE] = stk_eval_case,
     [STK_OP_OPTIMIZATION_BARRIER] = stk_eval_copy,
-    [STK_OP_CUSTOM_CALL] = stk_eval_custom_call,
+    [STK_OP_AFTER_ALL] = stk_eval_nothing,
+    [STK_OP_CUSTOM_CALL] = custom_call,
 };
 
 static bool has_work(const stk_node *node) {

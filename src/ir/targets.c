@@ -1,0 +1,27 @@
+#include "ir/targets.h"
+
+#include "base/util.h"
+
+#define AS_ROW(name, rule, function) {name, stk_check_##rule},
+static const struct {
+  const char *name;
+  stk_status (*check)(const stk_node *node);
+} targets[] = {STK_TARGETS(AS_ROW)};
+
+static const char *target_name(const stk_node *node) {
+  return (const char *)stk_node_bytes(node, STK_ATTR_CALL_TARGET_NAME).data;
+}
+
+int stk_target_of(const stk_node *node) {
+  const char *name = target_name(node);
+  for (size_t row = 0; row < STK_COUNT_OF(targets); row++)
+    if (strcmp(name, targets[row].name) == 0) return (int)row;
+  return -1;
+}
+
+stk_status stk_check_target(const stk_node *node) {
+  int row = stk_target_of(node);
+  if (row < 0)
+    return stk_fail(STK_UNIMPLEMENTED, "the target %.200s is not supported", target_name(node));
+  return stk_annotate(targets[row].check(node), "%s", targets[row].name);
+}

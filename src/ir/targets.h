@@ -1,0 +1,22 @@
+/* The targets of `custom_call`. A row names a type rule, stk_check_RULE in ir/rules/, and a
+ * function, stk_eval_FUNCTION anywhere in runtime/. A target's options are the text of its
+ * backend_config, and a call with has_side_effect keeps its place among the other effects. */
+#ifndef STK_IR_TARGETS_H
+#define STK_IR_TARGETS_H
+
+#include "ir/graph.h"
+
+/* name, type rule, function */
+#define STK_TARGETS(X) X("dce_sink", sink, nothing)
+
+#define STK_DECLARE_TARGET_RULE(name, rule, function) \
+  stk_status stk_check_##rule(const stk_node *node);
+STK_TARGETS(STK_DECLARE_TARGET_RULE)
+
+/* The row of a custom call's target, or -1. */
+int stk_target_of(const stk_node *node);
+
+/* The target's type rule. Fails if the target is unknown. */
+stk_status stk_check_target(const stk_node *node);
+
+#endif

@@ -32,6 +32,7 @@ struct stk_pool {
   bool stopping;
   int tiles, started;
   pthread_t *threads;
+  cpu_set_t cores; /* empty unless the pool is pinned */
   stk_pool *next_pool;
 };
 
@@ -116,6 +117,7 @@ static bool sleep_for_work(stk_pool *pool) {
 static void *work(void *argument) {
   stk_pool *pool = argument;
   pthread_setname_np(pthread_self(), "stoker-tile");
+  if (CPU_COUNT(&pool->cores)) sched_setaffinity(0, sizeof pool->cores, &pool->cores);
   for (;;) {
     if (run_one_part(pool)) continue;
     if (run_one_task(pool)) continue;
@@ -210,7 +212,10 @@ bool stk_pool_cancel(stk_pool *pool, stk_task *task) {
 }
 
 static void reset(stk_pool *pool) {
-  *pool = (stk_pool){.tiles = pool->tiles, .threads = pool->threads, .next_pool = pool->next_pool};
+  *pool = (stk_pool){.tiles = pool->tiles,
+                     .threads = pool->threads,
+                     .cores = pool->cores,
+                     .next_pool = pool->next_pool};
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->wake, NULL);
 }
@@ -232,6 +237,7 @@ static void initialise(stk_pool *pool, int tiles) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
   pool->tiles = tiles;
+  CPU_ZERO(&pool->cores);
   pool->threads = stk_calloc((size_t)tiles, sizeof *pool->threads);
   lock_all_pools();
   pool->next_pool = all_pools;
@@ -253,6 +259,8 @@ stk_status stk_pool_create(int tiles, stk_pool **out) {
   *out = pool;
   return STK_OK;
 }
+
+void stk_pool_pin(stk_pool *pool, const cpu_set_t *cores) { pool->cores = *cores; }
 
 void stk_pool_destroy(stk_pool *pool) {
   if (!pool) return;

@@ -9,14 +9,15 @@
 
 #include <stdbool.h>
 
+#include "base/cores.h"
 #include "base/status.h"
 
 typedef struct stk_pool stk_pool;
 
-/* The cores that this process may use: its affinity mask, capped by its cgroup's quota. */
-int stk_usable_cores(void);
-
 stk_status stk_pool_create(int tiles, stk_pool **out);
+
+/* Keeps the pool's threads on these cores. Call it before the pool's first use. */
+void stk_pool_pin(stk_pool *pool, const cpu_set_t *cores);
 
 /* No call may be in progress and no task queued or running. */
 void stk_pool_destroy(stk_pool *pool);

@@ -2,6 +2,7 @@
 #ifndef STK_COMPILER_COMPILE_H
 #define STK_COMPILER_COMPILE_H
 
+#include "base/options.h"
 #include "ir/graph.h"
 #include "kernels/kernels.h"
 
@@ -13,6 +14,7 @@ typedef struct {
   bool reference; /* leave the whole graph to the reference evaluator */
   const stk_kernels *kernels; /* NULL for the fastest that the CPU supports */
   bool print_plan;            /* to standard error */
+  const stk_config *config;   /* the other options, borrowed for the call; NULL for the applied */
 } stk_compile_options;
 
 /* Takes over `graph`, also on failure. */

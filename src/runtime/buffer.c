@@ -48,7 +48,7 @@ stk_status stk_buffer_upload(stk_device *device, stk_shape shape, const void *da
   *out = NULL;
   stk_storage *storage = NULL;
   STK_TRY(stk_storage_create((size_t)stk_shape_bytes(shape), &storage));
-  stk_transfer(device->pool, shape, stk_storage_data(storage), NULL, data, strides);
+  stk_transfer(stk_device_pool(device), shape, stk_storage_data(storage), NULL, data, strides);
   stk_status status = stk_buffer_create(device, shape, storage, out);
   stk_storage_release(storage);
   return status;
@@ -57,7 +57,8 @@ stk_status stk_buffer_upload(stk_device *device, stk_shape shape, const void *da
 stk_status stk_buffer_download(stk_buffer *buffer, void *data, const int64_t *strides) {
   stk_storage *storage = NULL;
   STK_TRY(stk_buffer_acquire(buffer, &storage));
-  stk_transfer(buffer->device->pool, buffer->shape, data, strides, stk_storage_data(storage), NULL);
+  stk_transfer(stk_device_pool(buffer->device), buffer->shape, data, strides,
+               stk_storage_data(storage), NULL);
   stk_storage_release(storage);
   return STK_OK;
 }

@@ -1,16 +1,38 @@
-/* A device: where buffers live and executables run. All devices share the process's memory. */
+/* A device: where buffers live and executables run. All devices share the process's memory, and
+ * stk_configure says which cores each has. Any thread may call. */
 #ifndef STK_RUNTIME_DEVICE_H
 #define STK_RUNTIME_DEVICE_H
 
 #include "base/pool.h"
+#include "runtime/host.h"
+#include "runtime/units.h"
 
-/* It must outlive its buffers and executables. */
+/* Names whatever device has this number in the applied configuration. It must outlive its buffers
+ * and executables. */
 typedef struct {
   int id;
-  stk_pool *pool; /* borrowed */
 } stk_device;
 
-/* The device of a process with no configuration: every usable core. */
-static inline stk_device stk_default_device(void) { return (stk_device){0, stk_shared_pool()}; }
+static inline stk_device stk_default_device(void) { return (stk_device){0}; }
+
+/* Pools are never destroyed, so these may be kept; after a stk_configure the device may have
+ * others. A device that is not configured answers with the shared pool. */
+stk_pool *stk_device_pool(const stk_device *device);    /* its compute tiles */
+stk_pool *stk_device_io_pool(const stk_device *device); /* its I/O tiles, or else the same */
+
+stk_status stk_device_describe(const stk_device *device, stk_device_layout *layout, bool *attached);
+
+/* One thread's hold on a device, while it runs a program. */
+typedef struct {
+  stk_pool *pool; /* NULL when pre-compiling: do not run, and give zeros */
+  bool pinned;
+  cpu_set_t cores_before;
+} stk_attachment;
+
+/* Attaches as the connection type says, polling `host` (which may be NULL) while it waits, and
+ * pins the calling thread if the device is pinned. After a success, stk_configure waits for
+ * stk_device_leave on the same thread. Holds nest. */
+stk_status stk_device_enter(const stk_device *device, stk_host *host, stk_attachment *out);
+void stk_device_leave(const stk_attachment *attachment);
 
 #endif

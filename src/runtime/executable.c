@@ -15,7 +15,8 @@ stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
   *out = NULL;
   stk_graph *graph = NULL;
   stk_program *program = NULL;
-  if (!options.tiles) options.tiles = stk_pool_tiles(device->pool);
+  if (!options.tiles) options.tiles = stk_pool_tiles(stk_device_pool(device));
+  if (!options.config) options.config = stk_applied_config();
   STK_TRY(stk_read_stablehlo(bytecode, &graph));
   STK_TRY(stk_compile(graph, &options, &program));
   *out = stk_malloc(sizeof **out);
@@ -100,7 +101,8 @@ static stk_status place_result(frame *f, int result) {
   if (gift) STK_TRY(check_given_once(f, result));
   STK_TRY(allocate(f, slot, stk_shape_bytes(shape)));
   if (donor >= 0) {
-    stk_transfer(f->device->pool, shape, f->addresses[slot], NULL, f->addresses[donor], NULL);
+    stk_transfer(stk_device_pool(f->device), shape, f->addresses[slot], NULL, f->addresses[donor],
+                 NULL);
     f->addresses[donor] = f->addresses[slot];
   }
   return stk_buffer_create(f->device, shape, f->held[slot], out);
@@ -133,7 +135,7 @@ static stk_status run_frame(frame *f, const stk_program *program) {
     status = stk_execute(program, &(stk_run){.args = (const void *const *)f->addresses,
                                              .results = f->addresses + f->arg_count,
                                              .workspace = f->addresses[workspace],
-                                             .pool = f->device->pool,
+                                             .pool = stk_device_pool(f->device),
                                              .host = f->call->host});
   for (int i = 0; i <= workspace; i++) stk_storage_release(f->held[i]);
   for (int i = 0; status && i < f->result_count; i++) {

@@ -1,0 +1,36 @@
+/* The cores that the process may use, and how they share caches and memory. */
+#ifndef STK_BASE_CORES_H
+#define STK_BASE_CORES_H
+
+#include <sched.h>
+
+/* The size of the affinity mask, capped by the cgroup's quota. */
+int stk_usable_cores(void);
+
+typedef struct {
+  int id;                    /* the kernel's number for it */
+  int node, cache, physical; /* equal for those that share memory, a last cache, a physical core */
+} stk_core;
+
+/* Sorted so that cores which share the most are neighbours. */
+typedef struct {
+  int count;
+  stk_core items[CPU_SETSIZE];
+} stk_cores;
+
+/* Those in the affinity mask. */
+void stk_read_cores(stk_cores *out);
+
+/* The same for any mask, from a folder laid out like /sys/devices/system/cpu. */
+void stk_describe_cores(const char *root, const cpu_set_t *allowed, stk_cores *out);
+
+typedef struct {
+  int first, count; /* positions in a stk_cores */
+} stk_core_range;
+
+/* Cuts a range into nearly equal shares, between nodes and caches where it can. With more shares
+ * than cores, neighbouring shares have the same core. */
+void stk_divide_cores(const stk_cores *cores, stk_core_range range, int shares,
+                      stk_core_range *out);
+
+#endif

@@ -1,5 +1,6 @@
 #include "io/files.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +17,26 @@ static stk_status choose(const char *path, const stk_file_system **out) {
     if (strncmp(path, (*out)->prefix, strlen((*out)->prefix)) == 0) return STK_OK;
   }
   return stk_fail(STK_UNIMPLEMENTED, "no file system serves %.*s://", (int)scheme, path);
+}
+
+stk_shown_path stk_path_show(const char *path) {
+  stk_shown_path shown;
+  size_t scheme = strspn(path, "htpsHTPS");
+  if (scheme < 4 || strncmp(path + scheme, "://", 3) != 0) {
+    snprintf(shown.text, sizeof shown.text, "%s", path);
+    return shown;
+  }
+  const char *host = path + scheme + 3;
+  const char *user_end = memrchr(host, '@', strcspn(host, "/"));
+  if (user_end) host = user_end + 1;
+  int size = (int)strcspn(host, "?#");
+  snprintf(shown.text, sizeof shown.text, "%.*s://%.*s%s", (int)scheme, path, size, host,
+           host[size] ? "?..." : "");
+  return shown;
+}
+
+stk_status stk_path_blame(stk_status status, const char *path) {
+  return status ? stk_annotate(status, "%s", stk_path_show(path).text) : STK_OK;
 }
 
 bool stk_file_may_block(const char *path) {
@@ -50,7 +71,7 @@ stk_status stk_file_glob(const char *pattern, stk_path_list *list) {
   if (!status) status = files->glob(pattern, list);
   if (!status && list->paths.count)
     qsort((void *)list->paths.items, (size_t)list->paths.count, sizeof(char *), compare_paths);
-  return stk_annotate(status, "%s", pattern);
+  return stk_path_blame(status, pattern);
 }
 
 typedef struct {

@@ -28,6 +28,15 @@ extern const stk_file_system stk_local_files;
  * tiles. The answer itself comes at once. */
 bool stk_file_may_block(const char *path);
 
+/* A path for messages: a URL loses its password and its query, which may hold a signature. */
+typedef struct {
+  char text[1024];
+} stk_shown_path;
+stk_shown_path stk_path_show(const char *path);
+
+/* Puts the path, as it is shown, before a failure's message. */
+stk_status stk_path_blame(stk_status status, const char *path);
+
 /* The file's bytes as they are stored, from `offset` on. */
 stk_status stk_file_open(const char *path, int64_t offset, stk_source **out);
 

@@ -41,6 +41,10 @@ static stk_status read_file(stk_source *source, void *into, int64_t size, int64_
   return *got < 0 ? stk_fail_errno(errno, "cannot read") : STK_OK;
 }
 
+static bool seek_file(stk_source *source, int64_t offset) {
+  return lseek(((local_source *)source)->fd, offset, SEEK_SET) == offset;
+}
+
 static void close_source(stk_source *source) {
   int fd = ((local_source *)source)->fd;
   if (fd >= 0) close(fd);
@@ -50,8 +54,8 @@ static void close_source(stk_source *source) {
 static stk_status open_file(const char *path, int64_t offset, stk_source **out) {
   local_source *file = stk_malloc(sizeof *file);
   if (!file) return stk_out_of_memory();
-  *file =
-      (local_source){{read_file, close_source}, open(without_prefix(path), O_RDONLY | O_CLOEXEC)};
+  *file = (local_source){{read_file, close_source, seek_file},
+                         open(without_prefix(path), O_RDONLY | O_CLOEXEC)};
   if (file->fd < 0 || (offset && lseek(file->fd, offset, SEEK_SET) < 0)) {
     stk_status status = stk_fail_errno(errno, "cannot open");
     close_source(&file->base);

@@ -3,11 +3,10 @@
 #include <inttypes.h>
 
 #include "base/util.h"
-#include "io/crc32c.h"
 #include "io/files.h"
-#include "io/wire.h"
 
-enum { BUFFER_BYTES = 256 << 10, MAX_RECORD_BYTES = 1 << 30, LONGEST_RUN = 1024 };
+enum { BUFFER_BYTES = 256 << 10, LONGEST_RUN = 1024 };
+enum { MAX_RECORD_BYTES = 1 << 30, MAX_LINE_BYTES = 64 << 20 };
 
 struct stk_record_reader {
   char *path;
@@ -22,8 +21,9 @@ struct stk_record_reader {
 };
 
 stk_status stk_record_blame(stk_status status, const char *path, stk_record_place place) {
-  return stk_annotate(status, "%s: record %" PRId64 " at byte %" PRId64, path, place.number,
-                      place.offset);
+  if (!status) return STK_OK;
+  return stk_annotate(status, "%s: record %" PRId64 " at byte %" PRId64, stk_path_show(path).text,
+                      place.number, place.offset);
 }
 
 stk_status stk_record_reader_create(const char *path, const stk_record_options *options,
@@ -37,9 +37,12 @@ stk_status stk_record_reader_create(const char *path, const stk_record_options *
   }
   reader->options = *options;
   if (options->buffer_bytes <= 0) reader->options.buffer_bytes = BUFFER_BYTES;
-  if (options->max_record_bytes <= 0) reader->options.max_record_bytes = MAX_RECORD_BYTES;
+  if (options->max_record_bytes <= 0)
+    reader->options.max_record_bytes =
+        options->framing == STK_LINES ? MAX_LINE_BYTES : MAX_RECORD_BYTES;
   reader->options.max_record_bytes = stk_min(reader->options.max_record_bytes, INT64_MAX / 2);
   reader->place = options->start;
+  reader->place.offset = stk_max(reader->place.offset, options->header_bytes);
   return STK_OK;
 }
 
@@ -53,6 +56,10 @@ void stk_record_reader_destroy(stk_record_reader *reader) {
 }
 
 stk_record_place stk_record_reader_place(const stk_record_reader *reader) { return reader->place; }
+
+stk_compression stk_record_reader_compression(const stk_record_reader *reader) {
+  return reader->options.compression;
+}
 
 static const unsigned char *unread(const stk_record_reader *reader) {
   return (const unsigned char *)reader->chunk->data + reader->at;
@@ -86,36 +93,53 @@ static stk_status buffer(stk_record_reader *reader, int64_t needed) {
   return failure;
 }
 
-static bool header_is_sound(const unsigned char *header) {
-  return stk_crc_mask(stk_crc32c(header, 8)) == stk_load_u32(header + 8);
+static int64_t available(const stk_record_reader *reader) { return reader->filled - reader->at; }
+
+static void pass(stk_record_reader *reader, int64_t records, int64_t bytes) {
+  reader->at += bytes;
+  reader->place.offset += bytes;
+  reader->place.number += records;
 }
 
 static stk_status cut_short(const stk_record_reader *reader, int64_t needed, const char *part) {
-  return stk_fail(STK_DATA_LOSS, "the file ends after %" PRId64 " of the %s's %" PRId64 " bytes%s",
-                  reader->filled - reader->at, part, needed,
-                  reader->place.offset == 0 && needed == STK_RECORD_HEADER
-                      ? ": it is cut short, or not a TFRecord file"
-                      : "");
+  return stk_fail(STK_DATA_LOSS, "the file ends after %" PRId64 " of the %s's %" PRId64 " bytes",
+                  available(reader), part, needed);
+}
+
+static stk_status too_large(const stk_record_reader *reader, const char *bound, uint64_t size) {
+  return stk_fail(STK_RESOURCE_EXHAUSTED,
+                  "the record has %s%" PRIu64 " bytes, and max_record_bytes is %" PRId64, bound,
+                  size, reader->options.max_record_bytes);
+}
+
+/* TFRecords */
+
+static stk_status refuse_start(stk_record_reader *reader) {
+  enum { ENOUGH_TO_GUESS = 64 };
+  stk_status_free(buffer(reader, ENOUGH_TO_GUESS)); /* the start is wrong in any case */
+  const char *guess = stk_contents_guess((stk_bytes){unread(reader), (size_t)available(reader)});
+  if (guess) return stk_fail(STK_DATA_LOSS, "not a TFRecord file: it is %s", guess);
+  return stk_fail(STK_DATA_LOSS, "not a TFRecord file, or %s",
+                  available(reader) < STK_RECORD_HEADER
+                      ? "cut short within its first header"
+                      : "damaged at its start: the record's length fails its checksum");
 }
 
 /* Brings the whole of the next record into the chunk, or finds the end. */
 static stk_status buffer_record(stk_record_reader *reader) {
   STK_TRY(buffer(reader, STK_RECORD_HEADER));
-  reader->ended = reader->filled == reader->at;
-  if (reader->ended) return STK_OK;
-  if (reader->filled - reader->at < STK_RECORD_HEADER)
-    return cut_short(reader, STK_RECORD_HEADER, "header");
-  if (!header_is_sound(unread(reader)))
-    return stk_fail(STK_DATA_LOSS, "%sthe record's length fails its checksum",
-                    reader->place.offset ? "" : "not a TFRecord file, or damaged at its start: ");
+  if (!available(reader)) return STK_OK;
+  bool is_cut = available(reader) < STK_RECORD_HEADER;
+  if (is_cut || !stk_record_header_is_sound(unread(reader))) {
+    if (!reader->place.offset) return refuse_start(reader);
+    return is_cut ? cut_short(reader, STK_RECORD_HEADER, "header")
+                  : stk_fail(STK_DATA_LOSS, "the record's length fails its checksum");
+  }
   uint64_t size = stk_load_u64(unread(reader));
-  if (size > (uint64_t)reader->options.max_record_bytes)
-    return stk_fail(STK_RESOURCE_EXHAUSTED,
-                    "the record has %" PRIu64 " bytes, and max_record_bytes is %" PRId64, size,
-                    reader->options.max_record_bytes);
+  if (size > (uint64_t)reader->options.max_record_bytes) return too_large(reader, "", size);
   int64_t framed = (int64_t)size + STK_RECORD_FRAMING;
   STK_TRY(buffer(reader, framed));
-  return reader->filled - reader->at < framed ? cut_short(reader, framed, "record") : STK_OK;
+  return available(reader) < framed ? cut_short(reader, framed, "record") : STK_OK;
 }
 
 /* Lists the whole records with sound headers at the front of the chunk. */
@@ -126,7 +150,7 @@ static int64_t frame_records(stk_record_reader *reader) {
   while (count < LONGEST_RUN && left >= STK_RECORD_FRAMING) {
     uint64_t size = stk_load_u64(at);
     int64_t largest = stk_min(left - STK_RECORD_FRAMING, reader->options.max_record_bytes);
-    if (size > (uint64_t)largest || !header_is_sound(at)) break;
+    if (size > (uint64_t)largest || !stk_record_header_is_sound(at)) break;
     reader->records[count++] = (stk_bytes){at + STK_RECORD_HEADER, size};
     at += size + STK_RECORD_FRAMING;
     left -= (int64_t)size + STK_RECORD_FRAMING;
@@ -142,29 +166,90 @@ static int64_t count_sound_payloads(const stk_bytes *records, int64_t count) {
   return count;
 }
 
-static void pass_records(stk_record_reader *reader, int64_t count) {
-  stk_bytes last = reader->records[count - 1];
-  int64_t bytes = last.data + last.size + sizeof(uint32_t) - unread(reader);
-  reader->at += bytes;
-  reader->place.offset += bytes;
-  reader->place.number += count;
+/* Each of the three framings lists and passes the next records. With none it is the end, unless the
+ * reader has moved on. */
+static stk_status next_tfrecords(stk_record_reader *reader, int64_t *count) {
+  STK_TRY(buffer_record(reader));
+  if (!available(reader)) return STK_OK;
+  *count = count_sound_payloads(reader->records, frame_records(reader));
+  int64_t passed = stk_max(*count, 1);
+  stk_bytes last = reader->records[passed - 1];
+  pass(reader, passed, last.data + last.size + sizeof(uint32_t) - unread(reader));
+  return *count ? STK_OK : stk_fail(STK_DATA_LOSS, "the record's data fails its checksum");
+}
+
+/* Lines */
+
+/* Brings the whole of the next line into the chunk. Doubling keeps a long one from being copied
+ * over and over. */
+static stk_status buffer_line(stk_record_reader *reader) {
+  int64_t limit = reader->options.max_record_bytes;
+  STK_TRY(buffer(reader, 1));
+  for (int64_t had = 0; available(reader) > had;) {
+    if (memchr(unread(reader) + had, '\n', (size_t)(available(reader) - had))) break;
+    had = available(reader);
+    if (had > limit + 1) return too_large(reader, "over ", (uint64_t)limit);
+    int64_t wanted = had < reader->options.buffer_bytes / 2 ? had + 1 : stk_min(2 * had, limit + 2);
+    stk_status status = buffer(reader, wanted);
+    if (available(reader) == had) return status;
+    if (status && !reader->drained) return status;
+    if (status) reader->read_failure = status;
+  }
+  return STK_OK;
+}
+
+static stk_status next_lines(stk_record_reader *reader, int64_t *count) {
+  STK_TRY(buffer_line(reader));
+  if (!reader->place.offset &&
+      stk_starts_as_utf16((stk_bytes){unread(reader), (size_t)available(reader)}))
+    return stk_fail(STK_INVALID_ARGUMENT, "the text is UTF-16; convert it to UTF-8");
+  while (*count < LONGEST_RUN && available(reader)) {
+    const unsigned char *line = unread(reader);
+    const unsigned char *end = memchr(line, '\n', (size_t)available(reader));
+    if (!end && *count) break;
+    int64_t whole = end ? end - line + 1 : available(reader);
+    int64_t size = whole - (end != NULL);
+    if (size && line[size - 1] == '\r') size--;
+    if (size > reader->options.max_record_bytes)
+      return *count ? STK_OK : too_large(reader, "", (uint64_t)size);
+    reader->records[(*count)++] = (stk_bytes){line, (size_t)size};
+    pass(reader, 1, whole);
+  }
+  return STK_OK;
+}
+
+/* Fixed lengths */
+
+/* Bytes are a record only if there is room for the footer after them. */
+static stk_status next_fixed(stk_record_reader *reader, int64_t *count) {
+  int64_t size = reader->options.record_bytes, footer = reader->options.footer_bytes;
+  STK_TRY(buffer(reader, size + footer));
+  if (available(reader) < footer) return cut_short(reader, footer, "footer");
+  int64_t body = available(reader) - footer;
+  if (body && body < size)
+    return stk_fail(STK_DATA_LOSS, "the last record has %" PRId64 " of its %" PRId64 " bytes", body,
+                    size);
+  *count = stk_min(body / size, LONGEST_RUN);
+  for (int64_t i = 0; i < *count; i++)
+    reader->records[i] = (stk_bytes){unread(reader) + i * size, (size_t)size};
+  pass(reader, *count, *count * size);
+  return STK_OK;
 }
 
 stk_status stk_record_reader_next(stk_record_reader *reader, stk_record_run *out) {
+  static stk_status (*const framings[])(stk_record_reader *, int64_t *) = {
+      [STK_TFRECORDS] = next_tfrecords, [STK_LINES] = next_lines, [STK_FIXED_LENGTH] = next_fixed};
   *out = (stk_record_run){.first = reader->place, .records = reader->records};
   if (reader->ended) return STK_OK;
+  stk_record_options *options = &reader->options;
   if (!reader->source) {
-    stk_status status = stk_file_open(reader->path, reader->place.offset, &reader->source);
+    stk_status status = stk_contents_open(reader->path, options->framing, reader->place.offset,
+                                          &options->compression, &reader->source);
     reader->ended = status != STK_OK;
-    if (status) return stk_annotate(status, "%s", reader->path);
+    if (status) return stk_path_blame(status, reader->path);
   }
-  stk_status status = buffer_record(reader);
-  if (status) reader->ended = true;
-  if (reader->ended) return stk_record_blame(status, reader->path, reader->place);
+  stk_status status = framings[options->framing](reader, &out->count);
   out->chunk = reader->chunk;
-  out->count = count_sound_payloads(reader->records, frame_records(reader));
-  pass_records(reader, stk_max(out->count, 1));
-  if (out->count) return STK_OK;
-  return stk_record_blame(stk_fail(STK_DATA_LOSS, "the record's data fails its checksum"),
-                          reader->path, out->first);
+  reader->ended = reader->place.number == out->first.number;
+  return stk_record_blame(status, reader->path, out->first);
 }

@@ -1,17 +1,23 @@
-/* Reads TFRecord files, many records at a time and without copying them.
+/* Reads the records of a file, many at a time and without copying them.
  *
- * A record is: length (8 bytes), checksum of the length (4), payload, checksum of the payload (4).
- */
+ * A TFRecord is: length (8 bytes), checksum of the length (4), payload, checksum of the payload
+ * (4). A line ends with LF or CR LF, or with the file. */
 #ifndef STK_IO_RECORD_READER_H
 #define STK_IO_RECORD_READER_H
 
 #include "base/status.h"
 #include "io/chunk.h"
-#include "stoker/dtype.h"
+#include "io/contents.h"
+#include "io/crc32c.h"
+#include "io/wire.h"
 
 enum { STK_RECORD_HEADER = 12, STK_RECORD_FRAMING = 16 };
 
-/* Records count from 0. The offset is that of the record's header. */
+static inline bool stk_record_header_is_sound(const unsigned char *header) {
+  return stk_crc_mask(stk_crc32c(header, 8)) == stk_load_u32(header + 8);
+}
+
+/* Records count from 0. The offset is that of the record's first byte, after decompression. */
 typedef struct {
   int64_t number, offset;
 } stk_record_place;
@@ -19,8 +25,11 @@ typedef struct {
 /* Zeroes are the defaults. */
 typedef struct {
   int64_t buffer_bytes;     /* how much to read at a time; 256 KiB */
-  int64_t max_record_bytes; /* 1 GiB */
+  int64_t max_record_bytes; /* 1 GiB; for lines 64 MiB */
   stk_record_place start;
+  stk_compression compression;
+  stk_framing framing;
+  int64_t record_bytes, header_bytes, footer_bytes; /* of a file of fixed-length records */
 } stk_record_options;
 
 /* Consecutive records, all verified. Borrowed until the reader's next call; to keep the payloads
@@ -31,6 +40,11 @@ typedef struct {
   stk_chunk *chunk;
   stk_record_place first;
 } stk_record_run;
+
+static inline stk_record_place stk_record_run_place(const stk_record_run *run, int64_t index) {
+  return (stk_record_place){run->first.number + index,
+                            run->first.offset + (run->records[index].data - run->records[0].data)};
+}
 
 /* Belongs to one thread at a time. */
 typedef struct stk_record_reader stk_record_reader;
@@ -47,6 +61,9 @@ stk_status stk_record_reader_next(stk_record_reader *reader, stk_record_run *out
 
 /* Of the next record. */
 stk_record_place stk_record_reader_place(const stk_record_reader *reader);
+
+/* What the first read has found. */
+stk_compression stk_record_reader_compression(const stk_record_reader *reader);
 
 /* Puts the file and the place before a failure's message. */
 stk_status stk_record_blame(stk_status status, const char *path, stk_record_place place);

@@ -28,7 +28,7 @@ stk_status stk_record_writer_create(const char *path, stk_record_writer **out) {
     stk_record_writer_destroy(writer);
   else
     *out = writer;
-  return stk_annotate(status, "%s", path);
+  return stk_path_blame(status, path);
 }
 
 void stk_record_writer_destroy(stk_record_writer *writer) {
@@ -41,7 +41,12 @@ void stk_record_writer_destroy(stk_record_writer *writer) {
 
 static stk_status stop_on_failure(stk_record_writer *writer, stk_status status) {
   if (status) writer->stopped = true;
-  return stk_annotate(status, "%s", writer->path);
+  return stk_path_blame(status, writer->path);
+}
+
+stk_status stk_record_writer_compress(stk_record_writer *writer,
+                                      const stk_deflate_options *options) {
+  return stop_on_failure(writer, stk_compress(options, &writer->sink));
 }
 
 static stk_status drain(stk_record_writer *writer) {

@@ -5,12 +5,15 @@
 
 #include <stdbool.h>
 
-#include "base/status.h"
-#include "stoker/dtype.h"
+#include "io/compression.h"
 
 typedef struct stk_record_writer stk_record_writer;
 
 stk_status stk_record_writer_create(const char *path, stk_record_writer **out);
+
+/* Before the first record. */
+stk_status stk_record_writer_compress(stk_record_writer *writer,
+                                      const stk_deflate_options *options);
 
 /* Discards the file unless it was published. */
 void stk_record_writer_destroy(stk_record_writer *writer);

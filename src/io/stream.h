@@ -12,6 +12,8 @@ typedef struct stk_source {
   /* Reads at least one byte and at most `size`, or none at the end. */
   stk_status (*read)(struct stk_source *source, void *into, int64_t size, int64_t *got);
   void (*close)(struct stk_source *source);
+  /* Moves to a byte, or returns false and stays. Optional. */
+  bool (*seek)(struct stk_source *source, int64_t offset);
 } stk_source;
 
 /* What is written appears under its name only when published, so that a writer that fails or is

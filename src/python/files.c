@@ -43,10 +43,17 @@ static int to_writer(PyObject *capsule, stk_record_writer **out) {
 
 static PyObject *create_writer(PyObject *Py_UNUSED(module), PyObject *args) {
   const char *path = NULL;
-  if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+  int format = 0;
+  stk_deflate_options deflate = {0};
+  if (!PyArg_ParseTuple(args, "y(iiiii)", &path, &format, &deflate.level, &deflate.window_bits,
+                        &deflate.memory_level, &deflate.strategy))
+    return NULL;
+  deflate.format = (stk_compression)format;
   stk_record_writer *writer = NULL;
   stk_status status = STK_OK;
   WITHOUT_GIL(status = stk_record_writer_create(path, &writer));
+  if (!status && (format == STK_GZIP || format == STK_ZLIB))
+    status = stk_record_writer_compress(writer, &deflate);
   PyObject *capsule = status ? stk_py_raise(status) : PyCapsule_New(writer, WRITER, destroy_writer);
   if (!capsule) stk_record_writer_destroy(writer);
   return capsule;

@@ -3,15 +3,17 @@
 from stoker.data import _keras_hook, experimental
 from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
 from stoker.data._iterator import Iterator
-from stoker.data._readers import TFRecordDataset
+from stoker.data._readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 
 __all__ = [
     "AUTOTUNE",
     "INFINITE_CARDINALITY",
     "UNKNOWN_CARDINALITY",
     "Dataset",
+    "FixedLengthRecordDataset",
     "Iterator",
     "TFRecordDataset",
+    "TextLineDataset",
     "experimental",
 ]
 

@@ -1,8 +1,9 @@
 """Datasets that read files."""
 
+import operator
 from typing import Any
 
-from stoker import _arrays, dtypes, errors
+from stoker import _arrays, dtypes
 from stoker.data._dataset import (
     Dataset,
     _from_argument,
@@ -10,9 +11,11 @@ from stoker.data._dataset import (
     _stage,
     _unless_automatic,
 )
+from stoker.io._compression import compression_code
 from stoker.ops import Tensor, TensorSpec
 
 _STRING = TensorSpec((), dtypes.string)
+_TFRECORDS, _LINES, _FIXED_LENGTH = range(3)  # stk_framing
 
 
 def _file_names(filenames: Any) -> Dataset:
@@ -29,11 +32,33 @@ def _file_names(filenames: Any) -> Dataset:
     return names
 
 
-class TFRecordDataset(Dataset):
+class _FileDataset(Dataset):
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: str | None,
+        num_parallel_reads: int | None,
+        **settings: int | None,
+    ) -> None:
+        settings["compression"] = compression_code(compression_type)
+
+        def read(names: Any) -> Dataset:
+            return _stage("records", [_file_names(names)], _STRING, **settings)
+
+        if num_parallel_reads is None:
+            records = read(filenames)
+        else:
+            cycle_length = _parallelism(num_parallel_reads, "num_parallel_reads")
+            records = _file_names(filenames).interleave(read, cycle_length)
+        vars(self).update(vars(records))
+
+
+class TFRecordDataset(_FileDataset):
     """The records of TFRecord files, as bytes. Every checksum is verified.
 
-    `filenames` is a name, a list or a dataset of names. `num_parallel_reads` interleaves that many
-    files. `buffer_size` is the size of a read. No record may exceed `max_record_bytes` (1 GiB).
+    `filenames` is a name, a list or a dataset of names. Each file's compression is detected,
+    whichever valid `compression_type` is given. `num_parallel_reads` interleaves that many files.
+    `buffer_size` is the size of a read. No record may exceed `max_record_bytes` (1 GiB).
     """
 
     def __init__(
@@ -45,21 +70,65 @@ class TFRecordDataset(Dataset):
         *,
         max_record_bytes: int | None = None,
     ) -> None:
-        if compression_type:
-            raise errors.UnimplementedError(f"cannot read with compression {compression_type!r}")
+        super().__init__(
+            filenames,
+            compression_type,
+            num_parallel_reads,
+            framing=_TFRECORDS,
+            buffer_size=_unless_automatic(buffer_size),
+            max_record_bytes=_unless_automatic(max_record_bytes),
+        )
 
-        def read(names: Any) -> Dataset:
-            return _stage(
-                "records",
-                [_file_names(names)],
-                _STRING,
-                buffer_size=_unless_automatic(buffer_size),
-                max_record_bytes=_unless_automatic(max_record_bytes),
-            )
 
-        if num_parallel_reads is None:
-            records = read(filenames)
-        else:
-            cycle_length = _parallelism(num_parallel_reads, "num_parallel_reads")
-            records = _file_names(filenames).interleave(read, cycle_length)
-        self._plan, self._spec = records._plan, records._spec
+class TextLineDataset(_FileDataset):
+    """The lines of text files, as bytes, without their LF or CR LF.
+
+    GZIP is detected unless `compression_type` is "". No line may exceed `max_record_bytes`
+    (64 MiB).
+    """
+
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: str | None = None,
+        buffer_size: int | None = None,
+        num_parallel_reads: int | None = None,
+        *,
+        max_record_bytes: int | None = None,
+    ) -> None:
+        super().__init__(
+            filenames,
+            compression_type,
+            num_parallel_reads,
+            framing=_LINES,
+            buffer_size=_unless_automatic(buffer_size),
+            max_record_bytes=_unless_automatic(max_record_bytes),
+        )
+
+
+class FixedLengthRecordDataset(_FileDataset):
+    """Records of `record_bytes` each, between every file's header and footer.
+
+    GZIP is detected unless `compression_type` is "".
+    """
+
+    def __init__(
+        self,
+        filenames: Any,
+        record_bytes: int,
+        header_bytes: int | None = None,
+        footer_bytes: int | None = None,
+        buffer_size: int | None = None,
+        compression_type: str | None = None,
+        num_parallel_reads: int | None = None,
+    ) -> None:
+        super().__init__(
+            filenames,
+            compression_type,
+            num_parallel_reads,
+            framing=_FIXED_LENGTH,
+            buffer_size=_unless_automatic(buffer_size),
+            record_bytes=operator.index(record_bytes),
+            header_bytes=operator.index(header_bytes or 0),
+            footer_bytes=operator.index(footer_bytes or 0),
+        )

@@ -12,9 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from stoker import _arrays, _core, errors
+from stoker.io._compression import TFRecordOptions, deflate_parameters
 
 Path = str | bytes | os.PathLike[str]
 _STEP_BYTES = 16 << 20  # converted and written at a time, between chances for Ctrl-C
+_MOST_WRITERS = 16
 
 
 class TFRecordWriter:
@@ -22,12 +24,10 @@ class TFRecordWriter:
 
     _writer: _core.Writer | None = None
 
-    def __init__(self, path: Path, options: str | None = None) -> None:
-        if options:
-            raise errors.UnimplementedError(f"cannot write with compression {options!r}")
+    def __init__(self, path: Path, options: str | TFRecordOptions | None = None) -> None:
         self._lock = threading.Lock()
         self._process = os.getpid()
-        self._writer = _core.record_writer(os.fsencode(path))
+        self._writer = _core.record_writer(os.fsencode(path), deflate_parameters(options))
 
     def _open_writer(self) -> _core.Writer:
         if self._writer is None:
@@ -91,12 +91,17 @@ def _stored(rows: _arrays.Array, is_raw: bool) -> _arrays.Array:
 
 
 def write_examples(
-    path: Path, columns: Mapping[str, Any], *, shards: int | None = None
+    path: Path,
+    columns: Mapping[str, Any],
+    *,
+    shards: int | None = None,
+    compression: str | TFRecordOptions | None = None,
 ) -> list[str]:
     """Writes one Example for each row of the columns, and returns the files' paths.
 
     Floats are stored as float32, integers and booleans as int64, and strings and `Raw` rows as
     bytes. With `shards`, consecutive rows go to `PATH-00000-of-0000N` and so on.
+    `compression` is "GZIP", "ZLIB" or a TFRecordOptions.
     """
     arrays = {key: _as_column(key, column) for key, column in columns.items()}
     lengths = {key: len(array) for key, array in arrays.items()}
@@ -109,10 +114,15 @@ def write_examples(
         paths = [f"{paths[0]}-{shard:05}-of-{shards:05}" for shard in range(shards)]
     rows = max(lengths.values())
     step = max(_STEP_BYTES * rows // max(sum(8 * array.size for array in arrays.values()), 1), 1)
-    for shard, name in enumerate(paths):
-        writer = _core.record_writer(os.fsencode(name))
+    deflate = deflate_parameters(compression)
+    stop = threading.Event()
+
+    def write_shard(shard: int) -> None:
+        writer = _core.record_writer(os.fsencode(paths[shard]), deflate)
         end = rows * (shard + 1) // len(paths)
         for first in range(rows * shard // len(paths), end, step):
+            if stop.is_set():
+                return
             last = min(first + step, end)
             part = tuple(
                 (key, _arrays.export(_stored(array[first:last], isinstance(columns[key], Raw))))
@@ -120,4 +130,15 @@ def write_examples(
             )
             _core.write_examples(writer, part, last - first)
         _core.publish(writer, True)
+
+    if len(paths) == 1:
+        write_shard(0)
+        return paths
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_WRITERS)) as threads:
+        try:
+            list(threads.map(write_shard, range(len(paths))))
+        finally:
+            stop.set()
     return paths

@@ -1,5 +1,6 @@
-/* The records of the TFRecord files that the input names, one file after another. While one run of
- * records is consumed, a job reads the next. Settings: buffer_size, max_record_bytes. */
+/* The records of the files that the input names, one file after another. While one run of
+ * records is consumed, a job reads the next. Settings: buffer_size, max_record_bytes,
+ * compression, framing, and for fixed lengths record_bytes, header_bytes and footer_bytes. */
 #include "data/stage.h"
 #include "io/files.h"
 
@@ -24,11 +25,8 @@ static stk_status fill_block(stk_block *block, const stk_record_run *run, uint64
   memcpy(values, run->records, (size_t)run->count * sizeof *run->records);
   STK_TRY(stk_column_extend(&block->columns[1], stk_origins_shape(&(int64_t){sizeof(stk_origin)}),
                             run->count, &values));
-  stk_record_place place = run->first;
-  for (int64_t i = 0; i < run->count; i++, place.number++) {
-    ((stk_origin *)values)[i] = (stk_origin){file, place};
-    place.offset += (int64_t)run->records[i].size + STK_RECORD_FRAMING;
-  }
+  for (int64_t i = 0; i < run->count; i++)
+    ((stk_origin *)values)[i] = (stk_origin){file, stk_record_run_place(run, i)};
   return stk_pins_add(&block->pins, run->chunk);
 }
 
@@ -50,7 +48,26 @@ static void destroy_job(stk_job *base) {
   stk_free(job);
 }
 
+static stk_record_options options_of(const stk_settings *settings) {
+  return (stk_record_options){
+      .buffer_bytes = stk_settings_int(settings, "buffer_size", 0),
+      .max_record_bytes = stk_settings_int(settings, "max_record_bytes", 0),
+      .compression = (stk_compression)stk_settings_int(settings, "compression", STK_DETECT),
+      .framing = (stk_framing)stk_settings_int(settings, "framing", STK_TFRECORDS),
+      .record_bytes = stk_settings_int(settings, "record_bytes", 1),
+      .header_bytes = stk_settings_int(settings, "header_bytes", 0),
+      .footer_bytes = stk_settings_int(settings, "footer_bytes", 0)};
+}
+
 static stk_status plan(stk_dataset *dataset) {
+  stk_record_options options = options_of(dataset->settings);
+  if (options.compression > STK_ZLIB || options.framing > STK_FIXED_LENGTH)
+    return stk_fail(STK_INVALID_ARGUMENT, "there is no such compression or framing");
+  if (options.record_bytes > INT64_MAX / 4 || options.footer_bytes > INT64_MAX / 4)
+    return stk_fail(STK_INVALID_ARGUMENT, "record_bytes or footer_bytes is too large");
+  STK_TRY(stk_dataset_require(dataset, "record_bytes", 1, 1));
+  STK_TRY(stk_dataset_require(dataset, "header_bytes", 0, 0));
+  STK_TRY(stk_dataset_require(dataset, "footer_bytes", 0, 0));
   STK_TRY(stk_dataset_require(dataset, "buffer_size", 0, 0));
   return stk_dataset_require(dataset, "max_record_bytes", 1, 1);
 }
@@ -76,8 +93,7 @@ static stk_status open_file(records_stage *self) {
       .job = {.run = run_job, .destroy = destroy_job, .may_block = stk_file_may_block(path)},
       .file = file};
   self->started = false;
-  stk_record_options options = {.buffer_bytes = stk_stage_int(stage, "buffer_size", 0),
-                                .max_record_bytes = stk_stage_int(stage, "max_record_bytes", 0)};
+  stk_record_options options = options_of(stage->dataset->settings);
   stk_status status = stk_record_reader_create(path, &options, &job->reader);
   if (status) close_file(stage);
   return status;

@@ -1,7 +1,6 @@
 import hashlib
 import json
 import os
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +26,8 @@ def outcomes(dataset):
 
 
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry["file"])
-def test_public_files_give_the_manifests_values(entry, tmp_path):
+def test_public_files_give_the_manifests_values(entry):
     path = PUBLIC / entry["file"]
-    if entry["compression"] in ("GZIP", "ZLIB"):
-        (tmp_path / "plain").write_bytes(zlib.decompress(path.read_bytes(), 47))
-        path = tmp_path / "plain"
     records = list(tf.data.TFRecordDataset(path))
     assert len(records) == entry["record_count"]
     assert hashlib.sha256(b"".join(records)).hexdigest() == entry["payload_sha256"]

@@ -1,0 +1,24 @@
+/* What a file holds: tells from its first bytes how it is stored, and undoes that. */
+#ifndef STK_IO_CONTENTS_H
+#define STK_IO_CONTENTS_H
+
+#include "io/compression.h"
+
+/* How contents are divided into records. */
+typedef enum { STK_TFRECORDS, STK_LINES, STK_FIXED_LENGTH } stk_framing;
+
+/* The decompressed bytes from `offset` on; it is a failure if the file ends before that.
+ * *compression comes as what the user stated, and leaves as what was found. A TFRecord file always
+ * speaks for itself. Other files have no checksum to settle a doubt, so a statement binds. */
+stk_status stk_contents_open(const char *path, stk_framing framing, int64_t offset,
+                             stk_compression *compression, stk_source **out);
+
+static inline bool stk_starts_as_utf16(stk_bytes start) {
+  int mark = start.size < 2 ? 0 : start.data[0] << 8 | start.data[1];
+  return mark == 0xfffe || mark == 0xfeff;
+}
+
+/* Such as "a Git LFS pointer", for contents that start so; or NULL. */
+const char *stk_contents_guess(stk_bytes start);
+
+#endif

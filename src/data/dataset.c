@@ -3,9 +3,6 @@
 #include "base/util.h"
 #include "data/stage.h"
 
-/* Stages call their inputs recursively. */
-enum { DEEPEST_PLAN = 1000 };
-
 #define AS_ADDRESS(name) &stk_##name##_stage,
 static const stk_stage_kind *const kinds[] = {STK_STAGES(AS_ADDRESS)};
 
@@ -20,6 +17,7 @@ static void destroy_dataset(stk_ref *ref) {
   for (int i = 0; i < dataset->input_count; i++) stk_release(dataset->inputs[i]);
   stk_release(dataset->settings);
   stk_release(dataset->function);
+  stk_release(dataset->attachment);
   stk_free(dataset);
 }
 
@@ -30,9 +28,9 @@ static stk_status check(stk_dataset *dataset) {
     return stk_fail(STK_INVALID_ARGUMENT, "cannot take %d inputs", dataset->input_count);
   if (kind->has_function != (dataset->function != NULL))
     return stk_fail(STK_INVALID_ARGUMENT, "takes %s function", kind->has_function ? "a" : "no");
-  if (dataset->depth > DEEPEST_PLAN)
+  if (dataset->depth > STK_DEEPEST_PLAN)
     return stk_fail(STK_INVALID_ARGUMENT, "a pipeline has at most %d stages in a row",
-                    DEEPEST_PLAN);
+                    STK_DEEPEST_PLAN);
   return kind->plan ? kind->plan(dataset) : STK_OK;
 }
 
@@ -48,10 +46,15 @@ stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int 
   dataset->settings = stk_retain(settings);
   dataset->function = stk_retain(function);
   dataset->cardinality = STK_UNKNOWN_CARDINALITY;
+  dataset->entropy = (uint64_t)stk_settings_int(settings, "_entropy", 0);
   dataset->input_count = input_count;
   for (int i = 0; i < input_count; i++) {
     dataset->inputs[i] = stk_retain(inputs[i]);
     dataset->depth = (int)stk_max(dataset->depth, inputs[i]->depth + 1);
+    dataset->unrepeatable |= inputs[i]->unrepeatable;
+    dataset->reads_argument |= inputs[i]->reads_argument;
+    if (inputs[i]->thread_budget) dataset->thread_budget = inputs[i]->thread_budget;
+    if (inputs[i]->memory_budget) dataset->memory_budget = inputs[i]->memory_budget;
   }
   stk_status status = check(dataset);
   if (status)
@@ -70,13 +73,14 @@ static uint64_t latest_epoch(const stk_dataset *dataset) {
   return latest;
 }
 
-static void use_up_epoch(stk_dataset *dataset, uint64_t epoch) {
+void stk_dataset_use_up_epoch(stk_dataset *dataset, uint64_t epoch) {
   if (dataset->kind->reshuffles) atomic_store(&dataset->next_epoch, epoch + 1);
-  for (int i = 0; i < dataset->input_count; i++) use_up_epoch(dataset->inputs[i], epoch);
+  for (int i = 0; i < dataset->input_count; i++)
+    stk_dataset_use_up_epoch(dataset->inputs[i], epoch);
 }
 
 uint64_t stk_dataset_draw_epoch(stk_dataset *dataset) {
   uint64_t epoch = latest_epoch(dataset);
-  use_up_epoch(dataset, epoch);
+  stk_dataset_use_up_epoch(dataset, epoch);
   return epoch;
 }

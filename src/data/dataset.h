@@ -19,6 +19,7 @@
   X(slices)
 
 enum { STK_AUTOTUNE = -1 };
+enum { STK_DEEPEST_PLAN = 1000 }; /* stages call their inputs recursively */
 enum { STK_INFINITE_CARDINALITY = -1, STK_UNKNOWN_CARDINALITY = -2 };
 
 typedef struct stk_dataset {
@@ -28,7 +29,14 @@ typedef struct stk_dataset {
   stk_map_fn *function; /* or NULL */
   int64_t cardinality;
   int depth;
-  _Atomic uint64_t next_epoch; /* all that changes: iterations so far, if order depends on them */
+  bool unrepeatable;                    /* two passes with one epoch may differ */
+  bool reads_argument;                  /* of an interleave that it is not itself part of */
+  int64_t thread_budget, memory_budget; /* from the latest options; 0 for the default */
+  stk_ref *attachment; /* a cache's contents, or a generator; set before it is shared */
+  /* All that changes: */
+  _Atomic uint64_t next_epoch;  /* iterations so far, if order depends on them */
+  _Atomic uint64_t entropy;     /* stands in for a seed: the setting _entropy, or a restored one */
+  _Atomic uint64_t fingerprint; /* 0 until it is needed */
   int input_count;
   struct stk_dataset *inputs[];
 } stk_dataset;
@@ -40,5 +48,8 @@ stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int 
 /* The number for a new iteration, which no stage of this plan that reshuffles has had before, even
  * as part of another plan. With the seeds, it decides every random order. */
 uint64_t stk_dataset_draw_epoch(stk_dataset *dataset);
+
+/* Makes later draws follow this epoch. */
+void stk_dataset_use_up_epoch(stk_dataset *dataset, uint64_t epoch);
 
 #endif

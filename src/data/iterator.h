@@ -18,6 +18,11 @@ typedef struct {
 /* `epoch` comes from stk_dataset_draw_epoch; the same epoch gives the same stream. */
 stk_status stk_iterator_create(stk_dataset *dataset, uint64_t epoch, stk_pool *pool,
                                stk_iterator **out);
+
+/* One that goes on where the iterator that gave `state` was, in any process. The dataset must have
+ * been built alike; it takes over that one's unseeded orders, for its later iterations too. */
+stk_status stk_iterator_restore(stk_dataset *dataset, stk_bytes state, stk_pool *pool,
+                                stk_iterator **out);
 void stk_iterator_destroy(stk_iterator *iterator);
 
 /* Whether stk_iterator_next would return at once. While it waits the caller works for the
@@ -26,6 +31,13 @@ bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns);
 
 /* Waits for as long as it takes. After a failure the stream goes on with what follows it. */
 stk_status stk_iterator_next(stk_iterator *iterator, stk_element *out);
+
+/* The place after the last item that stk_iterator_next gave: the first *size bytes of *out, which
+ * the caller releases. It does not wait. */
+stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *size);
+
+/* How many threads may work for it at once. */
+int stk_iterator_threads(const stk_iterator *iterator);
 
 /* Zeroes for a dataset that is not part of the plan, or has not started. */
 stk_stage_counters stk_iterator_counters(stk_iterator *iterator, const stk_dataset *dataset);

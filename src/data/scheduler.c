@@ -48,7 +48,7 @@ static bool may_drive(const stk_scheduler *scheduler) {
 static int runner_limit(const stk_scheduler *scheduler) {
   bool present =
       scheduler->consumer_waits || stk_now_ns() - scheduler->consumer_seen_ns < PRESENCE_NS;
-  return (int)stk_max(scheduler->tiles - present, 1);
+  return (int)stk_max(scheduler->tiles - present, !scheduler->consumer_waits);
 }
 
 /* If the pool has no thread to give, the consumer does all the work when it waits. */
@@ -135,9 +135,8 @@ static void run_turn(stk_task *task) {
   unlock(scheduler);
 }
 
-stk_status stk_scheduler_create(stk_pool *pool, bool (*drive)(void *context), void *context,
-                                stk_scheduler **out) {
-  int tiles = stk_pool_tiles(pool);
+stk_status stk_scheduler_create(stk_pool *pool, int tiles, bool (*drive)(void *context),
+                                void *context, stk_scheduler **out) {
   stk_scheduler *scheduler = *out =
       stk_calloc(1, sizeof *scheduler + (size_t)tiles * sizeof(runner));
   if (!scheduler) return stk_out_of_memory();
@@ -257,6 +256,7 @@ void stk_scheduler_poke(stk_scheduler *scheduler) {
   scheduler->consumer_seen_ns = stk_now_ns();
   scheduler->drive_due = true;
   start_runners(scheduler);
+  if (scheduler->consumer_waits) announce(scheduler);
   unlock(scheduler);
 }
 

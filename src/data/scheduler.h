@@ -30,9 +30,10 @@ typedef struct stk_job {
   struct stk_job *next;
 } stk_job;
 
-/* `drive` returns whether it stopped early, with more to do. */
-stk_status stk_scheduler_create(stk_pool *pool, bool (*drive)(void *context), void *context,
-                                stk_scheduler **out);
+/* At most `tiles` threads work at once. `drive` returns whether it stopped early, with more to do.
+ */
+stk_status stk_scheduler_create(stk_pool *pool, int tiles, bool (*drive)(void *context),
+                                void *context, stk_scheduler **out);
 
 /* For the driver. */
 
@@ -52,7 +53,8 @@ void stk_job_abandon(stk_job *job);
  * the time ran out first. */
 bool stk_scheduler_wait(stk_scheduler *scheduler, bool (*ready)(void *context), int64_t timeout_ns);
 
-/* Calls for a drive, because the consumer has made room. */
+/* Calls for a drive, because the consumer has made room. A running job that may block can call it
+ * too. */
 void stk_scheduler_poke(stk_scheduler *scheduler);
 
 /* Between these two the caller is the driver. */

@@ -1,24 +1,34 @@
 #include "data/stage.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/util.h"
 
-static stk_stage_counters *counters_for(stk_pipeline *pipeline, const stk_dataset *dataset) {
+stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_dataset *dataset) {
   stk_stage_counters **link = &pipeline->counters;
   while (*link && (*link)->dataset != dataset) link = &(*link)->next;
-  if (!*link) *link = stk_calloc(1, sizeof **link);
-  if (*link) (*link)->dataset = dataset;
+  if (*link) return *link;
+  *link = stk_malloc(sizeof **link);
+  if (*link) **link = (stk_stage_counters){.dataset = dataset, .entropy = dataset->entropy};
   return *link;
 }
 
 stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
                           stk_stage **out) {
+  return stk_stage_open_at(parent, dataset, scope, (stk_position){0}, out);
+}
+
+stk_status stk_stage_open_at(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
+                             stk_position position, stk_stage **out) {
   const stk_stage_kind *kind = dataset->kind;
-  stk_stage_counters *counters = counters_for(scope.pipeline, dataset);
+  stk_stage_counters *counters = stk_pipeline_counters(scope.pipeline, dataset);
   stk_stage *stage = *out = counters ? stk_calloc(1, kind->size) : NULL;
   if (!stage) return stk_out_of_memory();
   *stage = (stk_stage){.dataset = dataset, .scope = scope, .counters = counters, .parent = parent};
+  stage->mark = stk_retain(position.mark);
+  stage->consumed = position.item;
+  stage->discard = position.item - (position.mark ? position.mark->item : 0);
   stk_retain(scope.argument);
   if (parent) {
     stage->next_sibling = parent->first_child;
@@ -26,7 +36,8 @@ stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope sco
   }
   stk_status status = STK_OK;
   if (dataset->input_count && !kind->opens_inputs)
-    status = stk_stage_open(stage, dataset->inputs[0], scope, &stage->input);
+    status = stk_stage_open_at(stage, dataset->inputs[0], scope, stk_mark_input(stage->mark, 0),
+                               &stage->input);
   if (!status && kind->open) status = kind->open(stage);
   if (status) stk_stage_close(out);
   return status;
@@ -40,6 +51,8 @@ static void destroy_stage(stk_stage *stage) {
     destroy_stage(child);
   }
   stk_release(stage->block);
+  stk_release(stage->mark);
+  stk_release(stage->next_mark);
   stk_release(stage->scope.argument);
   stk_status_free(stage->failure);
   stk_free(stage);
@@ -96,18 +109,63 @@ static void count_outcome(stk_stage *stage, int64_t now) {
   counters->bytes += stage->block->bytes;
 }
 
-void stk_stage_refill(stk_stage *stage) {
-  if (stk_stage_state_of(stage) != STK_WAITING) return;
-  stk_pipeline *pipeline = stage->scope.pipeline;
-  int64_t now = stk_now_ns();
-  if (now > pipeline->deadline_ns) {
-    pipeline->overran = true;
-    return;
+/* Returns whether it dropped all that was produced. A failure that the first run cannot have had
+ * ends the stream, whose count of items would be wrong from there on. */
+static bool discard_outcome(stk_stage *stage) {
+  if (stage->failure == stk_out_of_memory() || stk_is_bad_mark(stage->failure)) {
+    stage->discard = 0;
+    stage->ended = true;
+  } else if (stage->failure) {
+    stk_status_free(stage->failure);
+    stage->failure = STK_OK;
+    stage->discard--;
+    return true;
   }
-  stopwatch watch = start_watch(pipeline, now);
-  stage->failure = stage->dataset->kind->produce(stage, &stage->block);
-  stop_watch(stage, watch);
-  count_outcome(stage, now);
+  if (!stage->block) return false;
+  stk_block *block = stage->block;
+  int64_t count = stk_min(stage->discard, block->count);
+  stage->discard -= count;
+  stage->block = NULL;
+  if (count < block->count)
+    stage->failure = stk_block_slice(block, count, block->count - count, &stage->block);
+  stk_release(block);
+  return !stage->block && !stage->failure;
+}
+
+static void adopt_mark(stk_stage *stage) {
+  if (!stage->next_mark || stage->next_mark_due > stage->consumed) return;
+  stk_release(stage->mark);
+  stage->mark = stage->next_mark;
+  stage->next_mark = NULL;
+}
+
+static void make_mark(stk_stage *stage) {
+  if (!stage->block || stage->next_mark || !stage->dataset->kind->mark) return;
+  stage->next_mark = stage->dataset->kind->mark(stage);
+  if (stage->next_mark)
+    stage->next_mark_due = stk_max(stage->next_mark->item, stk_stage_produced(stage));
+}
+
+void stk_stage_refill(stk_stage *stage) {
+  stk_pipeline *pipeline = stage->scope.pipeline;
+  for (bool again = true; again && stk_stage_state_of(stage) == STK_WAITING;) {
+    int64_t now = stk_now_ns();
+    if (now > pipeline->deadline_ns) {
+      pipeline->overran = true;
+      return;
+    }
+    adopt_mark(stage);
+    stopwatch watch = start_watch(pipeline, now);
+    stage->failure = stage->dataset->kind->produce(stage, &stage->block);
+    again = stage->discard && discard_outcome(stage);
+    if (stage->discard && stage->ended) {
+      stage->discard = 0;
+      stage->failure = stk_bad_mark();
+    }
+    make_mark(stage);
+    stop_watch(stage, watch);
+    count_outcome(stage, now);
+  }
 }
 
 stk_status stk_stage_take(stk_stage *stage, int64_t count, stk_block **out) {
@@ -131,6 +189,51 @@ stk_status stk_stage_forward(stk_stage *stage, stk_stage *input, stk_block **out
     case STK_WAITING: break;
   }
   return STK_OK;
+}
+
+int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback) {
+  const stk_block *argument = stage->scope.argument;
+  if (argument && stage->dataset->reads_argument) {
+    char traced[64];
+    snprintf(traced, sizeof traced, "%s.argument", name);
+    int64_t index = stk_settings_int(stage->dataset->settings, traced, -1);
+    const stk_column *column =
+        index >= 0 && index < argument->width ? &argument->columns[index] : NULL;
+    if (column && column->dtype == STK_I64 && !column->rank)
+      return *(const int64_t *)stk_column_at(column, 0);
+  }
+  return stk_settings_int(stage->dataset->settings, name, fallback);
+}
+
+void stk_stage_ignore(stk_stage *stage, stk_status failure) {
+  stk_stage_counters *ignorer = stage->scope.ignorer;
+  ignorer->ignored++;
+  if (stk_settings_int(ignorer->dataset->settings, "_log_warning", 0))
+    fprintf(stderr, "stoker: ignore_errors skipped: %s\n", stk_status_message(failure));
+  stk_status_free(failure);
+}
+
+stk_stage_state stk_stage_poll_sound(stk_stage *stage, stk_stage *input) {
+  while (stk_stage_poll(input) == STK_FAILED && stage->scope.ignorer &&
+         input->failure != stk_out_of_memory() && !stk_is_bad_mark(input->failure))
+    stk_stage_ignore(stage, stk_stage_take_failure(input));
+  return stk_stage_state_of(input);
+}
+
+stk_mark *stk_stage_mark_values(stk_stage *stage, const int64_t *values, int count) {
+  stk_mark *mark = stk_mark_new(stk_stage_produced(stage), count, stage->input != NULL);
+  if (!mark) return NULL;
+  for (int i = 0; i < count; i++) mark->values[i] = values[i];
+  if (stage->input) mark->inputs[0] = stk_stage_position(stage->input);
+  return mark;
+}
+
+stk_mark *stk_stage_mark_input(stk_stage *stage) { return stk_stage_mark_values(stage, NULL, 0); }
+
+stk_mark *stk_stage_mark_one_to_one(stk_stage *stage) {
+  stk_mark *mark = stk_stage_mark_input(stage);
+  if (mark) mark->item = stage->input->consumed;
+  return mark;
 }
 
 stk_status stk_dataset_require(const stk_dataset *dataset, const char *name, int64_t fallback,

@@ -8,6 +8,7 @@
 
 #include "data/dataset.h"
 #include "data/file_names.h"
+#include "data/position.h"
 #include "data/scheduler.h"
 
 typedef struct stk_stage stk_stage;
@@ -35,6 +36,11 @@ typedef struct stk_stage_kind {
   /* Starts work ahead of demand, as far as its bounds allow. Called after each drive. Optional. */
   void (*work_ahead)(stk_stage *stage);
 
+  /* Called after `produce` has given a block: a mark for the item after it, or for an earlier or a
+   * later one; or NULL. `open` finds it in `mark`, and `input` is opened at its first position.
+   * Optional: a stage without marks resumes by running from its start. */
+  stk_mark *(*mark)(stk_stage *stage);
+
   /* Also after `open` has failed. The stages below are closed afterwards. Optional. */
   void (*close)(stk_stage *stage);
 } stk_stage_kind;
@@ -49,6 +55,8 @@ typedef struct stk_stage_counters {
   int64_t drive_ns;                  /* in `produce` and `work_ahead`, less the inputs' share */
   int64_t job_ns;
   int64_t waiting_ns; /* from having nothing to give to having something */
+  int64_t ignored;    /* failures that it skipped */
+  uint64_t entropy;   /* the dataset's, as this iterator uses it */
   struct stk_stage_counters *next;
 } stk_stage_counters;
 
@@ -61,13 +69,20 @@ typedef struct {
   int64_t deadline_ns; /* of this drive: after it every stage seems to be waiting */
   bool overran;
   int64_t inputs_ns;
+  int64_t spare_bytes; /* what is left of the memory budget, for stages that choose their depth */
 } stk_pipeline;
+
+/* Made at first use; NULL if memory ran out. */
+stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_dataset *dataset);
 
 /* What a stage inherits from the one above, unless that changes it. */
 typedef struct {
   stk_pipeline *pipeline;
   uint64_t epoch;      /* differs between iterations, repetitions and an interleave's datasets */
   stk_block *argument; /* the element for which the nearest interleave opened this, or NULL */
+  /* Those of an ignore_errors above, or NULL. A stage that would lose good elements along with a
+   * bad one skips the bad one itself, with stk_stage_ignore. */
+  stk_stage_counters *ignorer;
 } stk_scope;
 
 struct stk_stage {
@@ -75,7 +90,11 @@ struct stk_stage {
   int64_t at;
   stk_status failure; /* or this */
   bool ended;
-  int64_t consumed; /* items, so the number of the next one */
+  int64_t consumed;    /* items, so the number of the next one */
+  int64_t discard;     /* when resuming: items yet to be produced and dropped before that one */
+  stk_mark *mark;      /* the latest from which the next item can be reached, or NULL */
+  stk_mark *next_mark; /* takes its place from item next_mark_due on */
+  int64_t next_mark_due;
 
   stk_dataset *dataset;
   stk_scope scope;
@@ -90,6 +109,10 @@ typedef enum { STK_READY, STK_WAITING, STK_FAILED, STK_ENDED } stk_stage_state;
 /* `parent` is NULL for the root, and otherwise closes the new stage with itself. */
 stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
                           stk_stage **out);
+
+/* The same, to go on from a position that a stage of this dataset and scope once had. */
+stk_status stk_stage_open_at(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
+                             stk_position position, stk_stage **out);
 
 /* Sets *stage to NULL, which it may already be. */
 void stk_stage_close(stk_stage **stage);
@@ -141,8 +164,40 @@ stk_status stk_stage_forward(stk_stage *stage, stk_stage *input, stk_block **out
 stk_status stk_dataset_require(const stk_dataset *dataset, const char *name, int64_t fallback,
                                int64_t least);
 
-static inline int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback) {
-  return stk_settings_int(stage->dataset->settings, name, fallback);
+/* An integer setting. If there is a setting NAME.argument instead, the int64 that the interleave's
+ * argument has in that column. */
+int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback);
+
+/* What stands in for the seed of a dataset that was given none. */
+static inline uint64_t stk_stage_entropy(const stk_stage *stage) {
+  return stage->counters->entropy;
 }
+
+/* Counts and frees a failure. The scope must have an ignorer. */
+void stk_stage_ignore(stk_stage *stage, stk_status failure);
+
+/* Polls `input`, past its failures if the stage's scope has an ignorer. */
+stk_stage_state stk_stage_poll_sound(stk_stage *stage, stk_stage *input);
+
+/* Positions. */
+
+/* Of the next item to be consumed. The caller releases its mark. */
+static inline stk_position stk_stage_position(const stk_stage *stage) {
+  return (stk_position){stk_retain(stage->mark), stage->consumed};
+}
+
+/* The number of the next item that `produce` gives. */
+static inline int64_t stk_stage_produced(const stk_stage *stage) {
+  return stage->consumed - stage->discard + (stage->block ? stk_stage_available(stage) : 0);
+}
+
+/* For `mark`: the next item, these values, and the position of `input` if that is open. */
+stk_mark *stk_stage_mark_values(stk_stage *stage, const int64_t *values, int count);
+
+/* Is `mark` for a stage that keeps nothing from one block to the next. */
+stk_mark *stk_stage_mark_input(stk_stage *stage);
+
+/* Is `mark` for a stage that gives one item for each that it takes, however far it reads ahead. */
+stk_mark *stk_stage_mark_one_to_one(stk_stage *stage);
 
 #endif

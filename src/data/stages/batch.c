@@ -108,7 +108,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   batch_stage *self = (batch_stage *)stage;
   stk_stage *input = stage->input;
   stk_stage_state state = STK_READY;
-  while ((state = stk_stage_poll(input)) == STK_READY) {
+  while ((state = stk_stage_poll_sound(stage, input)) == STK_READY) {
     int64_t held = self->rows ? self->rows->count : 0;
     int64_t count = (held + stk_stage_available(input)) / self->size;
     if (!count) {
@@ -138,4 +138,5 @@ const stk_stage_kind stk_batch_stage = {.name = "batch",
                                         .plan = plan,
                                         .open = open_stage,
                                         .produce = produce,
+                                        .mark = stk_stage_mark_input,
                                         .close = drop_rows};

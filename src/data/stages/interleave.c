@@ -10,8 +10,9 @@
 enum { CYCLE_LENGTH = 8, OPEN_AHEAD = 2, LONGEST_CYCLE = 1 << 20 };
 
 typedef struct {
-  stk_stage *stage; /* NULL while the place is free */
-  uint64_t pinned;  /* the round in which the gather was given the stage's current block */
+  stk_stage *stage;    /* NULL while the place is free */
+  stk_position source; /* where the input had its argument */
+  uint64_t pinned;     /* the round in which the gather was given the stage's current block */
 } place;
 
 typedef struct {
@@ -19,14 +20,20 @@ typedef struct {
   int64_t cycle_length, block_length, open_ahead;
   place *cycle;
   int64_t occupied, turn, taken_in_turn;
-  stk_stage **upcoming; /* a ring of opened datasets, in the input's order */
+  place *upcoming; /* a ring of opened datasets, in the input's order */
   int64_t first_upcoming, upcoming_count;
   stk_status open_failure; /* comes after them */
+  bool resuming;           /* the mark's datasets are not all open again */
   uint64_t round;
   stk_gather gather;
 } interleave_stage;
 
+/* A mark's values: these, then for each place 0 if it is free, or 1 + the number of its argument.
+ * Its positions: the input's at the oldest of those arguments, then one for each place. */
+enum { MARK_TURN, MARK_TAKEN, MARK_NEXT_ARGUMENT, MARK_PLACES };
+
 static stk_status plan(stk_dataset *dataset) {
+  dataset->reads_argument = dataset->inputs[0]->reads_argument;
   STK_TRY(stk_dataset_require(dataset, "cycle_length", CYCLE_LENGTH, 1));
   STK_TRY(stk_dataset_require(dataset, "block_length", 1, 1));
   STK_TRY(stk_dataset_require(dataset, "open_ahead", OPEN_AHEAD, 0));
@@ -41,36 +48,98 @@ static stk_status open_stage(stk_stage *stage) {
   self->block_length = stk_stage_int(stage, "block_length", 1);
   self->open_ahead = stk_min(stk_stage_int(stage, "open_ahead", OPEN_AHEAD), self->cycle_length);
   self->cycle = stk_calloc((size_t)self->cycle_length, sizeof *self->cycle);
-  self->upcoming = (stk_stage **)stk_calloc(2 * (size_t)self->cycle_length, sizeof(stk_stage *));
+  self->upcoming = stk_calloc(2 * (size_t)self->cycle_length, sizeof *self->upcoming);
+  self->turn = stk_mark_value(stage->mark, MARK_TURN);
+  self->taken_in_turn = stk_mark_value(stage->mark, MARK_TAKEN);
+  self->resuming = stage->mark != NULL;
+  if ((uint64_t)self->turn >= (uint64_t)self->cycle_length ||
+      (uint64_t)self->taken_in_turn >= (uint64_t)self->block_length)
+    return stk_bad_mark();
   return self->cycle && self->upcoming ? STK_OK : stk_out_of_memory();
+}
+
+static place *upcoming(interleave_stage *self, int64_t index) {
+  return &self->upcoming[(self->first_upcoming + index) % (2 * self->cycle_length)];
 }
 
 static void close_stage(stk_stage *stage) {
   interleave_stage *self = (interleave_stage *)stage;
+  for (int64_t i = 0; self->occupied && i < self->cycle_length; i++)
+    stk_release(self->cycle[i].source.mark);
+  for (int64_t i = 0; i < self->upcoming_count; i++) stk_release(upcoming(self, i)->source.mark);
   stk_status_free(self->open_failure);
   stk_free(self->cycle);
-  stk_free((void *)self->upcoming);
+  stk_free(self->upcoming);
 }
 
-static stk_stage **upcoming(interleave_stage *self, int64_t index) {
-  return &self->upcoming[(self->first_upcoming + index) % (2 * self->cycle_length)];
-}
-
-static stk_status open_body(stk_stage *stage, stk_stage **out) {
+static stk_status open_body(stk_stage *stage, stk_position position, place *out) {
   stk_scope scope = stage->scope;
-  scope.epoch = stk_random_bits(scope.epoch, (uint64_t)stage->input->consumed);
+  stk_position source = {stage->input->mark, stage->input->consumed};
+  scope.epoch = stk_random_bits(scope.epoch, (uint64_t)source.item);
   STK_TRY(stk_stage_take(stage->input, 1, &scope.argument));
-  stk_status status = stk_stage_open(stage, stage->dataset->inputs[1], scope, out);
+  *out = (place){0};
+  stk_status status =
+      stk_stage_open_at(stage, stage->dataset->inputs[1], scope, position, &out->stage);
   stk_release(scope.argument);
+  if (!status) out->source = stk_position_retain(source);
   return status;
 }
 
 static void open_upcoming(interleave_stage *self) {
   while (self->occupied + self->upcoming_count < self->cycle_length + self->open_ahead &&
-         !self->open_failure && stk_stage_poll(self->stage.input) == STK_READY) {
-    self->open_failure = open_body(&self->stage, upcoming(self, self->upcoming_count));
+         !self->resuming && !self->open_failure && stk_stage_poll(self->stage.input) == STK_READY) {
+    self->open_failure =
+        open_body(&self->stage, (stk_position){0}, upcoming(self, self->upcoming_count));
     if (!self->open_failure) self->upcoming_count++;
   }
+}
+
+static stk_mark *mark(stk_stage *stage) {
+  interleave_stage *self = (interleave_stage *)stage;
+  int64_t item = stk_stage_produced(stage);
+  bool worthwhile = item - (stage->mark ? stage->mark->item : 0) >= self->cycle_length / 8;
+  if (self->open_failure || !worthwhile) return NULL;
+  stk_mark *made = stk_mark_new(item, MARK_PLACES + self->cycle_length, 1 + self->cycle_length);
+  if (!made) return NULL;
+  stk_position oldest = {stage->input->mark, stage->input->consumed};
+  if (self->upcoming_count) oldest = upcoming(self, 0)->source;
+  made->values[MARK_TURN] = self->turn;
+  made->values[MARK_TAKEN] = self->taken_in_turn;
+  made->values[MARK_NEXT_ARGUMENT] = oldest.item;
+  for (int64_t i = 0; i < self->cycle_length; i++) {
+    const place *at = &self->cycle[i];
+    if (!at->stage) continue;
+    made->values[MARK_PLACES + i] = 1 + at->source.item;
+    made->inputs[1 + i] = stk_stage_position(at->stage);
+    if (at->source.item < oldest.item) oldest = at->source;
+  }
+  made->inputs[0] = stk_position_retain(oldest);
+  return made;
+}
+
+/* Reads the input as far as the mark had, and opens the datasets that were in the cycle. */
+static stk_status resume(interleave_stage *self) {
+  stk_stage *input = self->stage.input;
+  const stk_mark *from = self->stage.mark;
+  while (input->consumed < stk_mark_value(from, MARK_NEXT_ARGUMENT)) {
+    stk_stage_state state = stk_stage_poll(input);
+    if (state == STK_WAITING) return STK_OK;
+    int64_t i = 0;
+    while (i < self->cycle_length && stk_mark_value(from, MARK_PLACES + i) != 1 + input->consumed)
+      i++;
+    bool wanted = i < self->cycle_length;
+    if (state == STK_ENDED || (wanted && state == STK_FAILED)) return stk_bad_mark();
+    if (wanted) {
+      STK_TRY(open_body(&self->stage, stk_mark_input(from, 1 + i), &self->cycle[i]));
+      self->occupied++;
+    } else if (state == STK_READY) {
+      stk_stage_advance(input, 1);
+    } else {
+      stk_status_free(stk_stage_take_failure(input));
+    }
+  }
+  self->resuming = false;
+  return STK_OK;
 }
 
 /* Polling is what sets a dataset going. */
@@ -95,7 +164,7 @@ static stk_stage_state fill_place(interleave_stage *self, place *free_place) {
   stk_stage *input = self->stage.input;
   if (!self->upcoming_count) open_upcoming(self);
   if (self->upcoming_count) {
-    *free_place = (place){*upcoming(self, 0), 0};
+    *free_place = *upcoming(self, 0);
     self->first_upcoming++;
     self->upcoming_count--;
     self->occupied++;
@@ -115,6 +184,8 @@ static stk_stage_state find_turn(interleave_stage *self) {
     if (state != STK_ENDED || !self->occupied) return state;
     if (current->stage) self->occupied--;
     stk_stage_close(&current->stage);
+    stk_release(current->source.mark);
+    *current = (place){0};
     end_turn(self);
   }
 }
@@ -152,6 +223,11 @@ static stk_status pick_in_turn(interleave_stage *self, int64_t quota) {
 
 static stk_status produce(stk_stage *stage, stk_block **out) {
   interleave_stage *self = (interleave_stage *)stage;
+  if (self->resuming) {
+    stk_status failure = resume(self);
+    stage->ended = failure != STK_OK;
+    if (self->resuming) return failure;
+  }
   stk_stage_state state = find_turn(self);
   stage->ended = state == STK_ENDED;
   if (state != STK_READY) return state == STK_FAILED ? take_failure(self) : STK_OK;
@@ -159,7 +235,8 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   int64_t quota = stk_block_quota(current->block);
   /* A turn as long as a block, as when the elements are batches, passes without a copy. */
   int64_t run = stk_min(stk_stage_available(current), self->block_length - self->taken_in_turn);
-  if (self->cycle_length == 1) return stk_stage_forward(stage, current, out);
+  if (self->cycle_length == 1) run = stk_stage_available(current);
+  if (self->cycle_length == 1 && 4 * run >= quota) return stk_stage_take(current, run, out);
   if (4 * run >= quota) {
     self->taken_in_turn += run - 1;
     count_taken(self);
@@ -178,4 +255,5 @@ const stk_stage_kind stk_interleave_stage = {.name = "interleave",
                                              .open = open_stage,
                                              .produce = produce,
                                              .work_ahead = work_ahead,
+                                             .mark = mark,
                                              .close = close_stage};

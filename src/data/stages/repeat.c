@@ -5,6 +5,7 @@
 
 typedef struct {
   stk_stage stage;
+  int64_t count;
   int64_t passes; /* begun */
   bool pass_is_empty;
 } repeat_stage;
@@ -12,6 +13,7 @@ typedef struct {
 static stk_status plan(stk_dataset *dataset) {
   int64_t count = stk_settings_int(dataset->settings, "count", -1);
   int64_t each = dataset->inputs[0]->cardinality;
+  if (stk_settings_find(dataset->settings, "count.argument")) return STK_OK;
   if (count == 0 || each == 0)
     dataset->cardinality = 0;
   else if (count < 0 || each == STK_INFINITE_CARDINALITY)
@@ -21,17 +23,33 @@ static stk_status plan(stk_dataset *dataset) {
   return STK_OK;
 }
 
+static stk_status open_pass(stk_stage *stage, int64_t pass, stk_position position) {
+  stk_scope scope = stage->scope;
+  scope.epoch = stk_random_bits(scope.epoch, (uint64_t)pass);
+  return stk_stage_open_at(stage, stage->dataset->inputs[0], scope, position, &stage->input);
+}
+
+static stk_mark *mark(stk_stage *stage) {
+  return stk_stage_mark_values(stage, &((repeat_stage *)stage)->passes, 1);
+}
+
+static stk_status open_stage(stk_stage *stage) {
+  repeat_stage *self = (repeat_stage *)stage;
+  self->count = stk_stage_int(stage, "count", -1);
+  self->passes = stk_mark_value(stage->mark, 0);
+  return self->passes > 0 ? open_pass(stage, self->passes - 1, stk_mark_input(stage->mark, 0))
+                          : STK_OK;
+}
+
 static stk_status produce(stk_stage *stage, stk_block **out) {
   repeat_stage *self = (repeat_stage *)stage;
   stk_stage_state state = STK_ENDED;
   while (!stage->input || (state = stk_stage_poll(stage->input)) == STK_ENDED) {
     stk_stage_close(&stage->input);
-    stage->ended = self->pass_is_empty || self->passes == stk_stage_int(stage, "count", -1);
+    stage->ended = self->pass_is_empty || self->passes == self->count;
     if (stage->ended) return STK_OK;
-    stk_scope scope = stage->scope;
-    scope.epoch = stk_random_bits(scope.epoch, (uint64_t)self->passes++);
     self->pass_is_empty = true;
-    STK_TRY(stk_stage_open(stage, stage->dataset->inputs[0], scope, &stage->input));
+    STK_TRY(open_pass(stage, self->passes++, (stk_position){0}));
   }
   if (state == STK_WAITING) return STK_OK;
   if (state == STK_READY) self->pass_is_empty = false;
@@ -43,4 +61,6 @@ const stk_stage_kind stk_repeat_stage = {.name = "repeat",
                                          .inputs = 1,
                                          .opens_inputs = true,
                                          .plan = plan,
-                                         .produce = produce};
+                                         .open = open_stage,
+                                         .produce = produce,
+                                         .mark = mark};

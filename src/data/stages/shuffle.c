@@ -2,46 +2,38 @@
  * places in the input's blocks, not copies. Which slot goes out at each step depends only on the
  * key, the step's number and how full the buffer is.
  *
- * Settings: buffer_size (STK_UNKNOWN_CARDINALITY for everything), seed, reshuffle. */
+ * Settings: buffer_size (STK_UNKNOWN_CARDINALITY for everything), seed or _entropy, reshuffle. */
 #include "base/util.h"
-#include "data/gather.h"
 #include "data/random.h"
+#include "data/reservoir.h"
 #include "data/stage.h"
 
-/* The buffer may keep alive twice the bytes of its elements, and this much more. Blocks that share
- * memory each count all of it, so the truth is usually far less. */
-enum { SLACK_BYTES = 32 << 20 };
+enum { COHORTS = 256 };
 
-/* A block of which some elements are in the buffer. */
+/* Elements that came in one after another, and a mark from just before. To resume from that, the
+ * buffer is filled with blanks, which stand for earlier elements; so the mark is of use once all of
+ * those have left. */
 typedef struct {
-  stk_block *block;
   int64_t live;
-  int64_t weight;  /* the bytes of a mean element */
-  uint64_t pinned; /* the round in which the gather was given the block */
-  bool compact;    /* made by compacting */
-} held_block;
+  stk_mark *mark;
+} cohort;
 
-typedef struct {
-  held_block *held;
-  int64_t element;
-} slot;
+enum { MARK_STEP, MARK_FILLED, MARK_VALUES };
 
 typedef struct {
   stk_stage stage;
   int64_t size;
-  uint64_t key, step, round;
-  slot *slots;
-  int64_t filled, capacity;
-  held_block *incoming; /* its elements from incoming_at on have yet to enter; they count as live */
-  int64_t incoming_at;
-  int64_t live_bytes, pinned_bytes;
-  stk_gather gather;
+  uint64_t key, step;
+  stk_reservoir buffer;
+  cohort cohorts[COHORTS];
+  uint8_t oldest, newest;
+  int64_t in_newest;
 } shuffle_stage;
 
 static stk_status plan(stk_dataset *dataset) {
   dataset->cardinality = dataset->inputs[0]->cardinality;
-  if (stk_settings_int(dataset->settings, "buffer_size", 0) != STK_UNKNOWN_CARDINALITY)
-    return stk_dataset_require(dataset, "buffer_size", 0, 1);
+  if (stk_settings_int(dataset->settings, "buffer_size", 1) != STK_UNKNOWN_CARDINALITY)
+    return stk_dataset_require(dataset, "buffer_size", 1, 1);
   if (dataset->cardinality != STK_INFINITE_CARDINALITY) return STK_OK;
   return stk_fail(STK_INVALID_ARGUMENT, "no buffer holds the whole of an endless dataset");
 }
@@ -50,158 +42,108 @@ static stk_status open_stage(stk_stage *stage) {
   shuffle_stage *self = (shuffle_stage *)stage;
   self->size = stk_stage_int(stage, "buffer_size", 0);
   if (self->size == STK_UNKNOWN_CARDINALITY) self->size = INT64_MAX;
-  uint64_t seed = stk_random_bits((uint64_t)stk_stage_int(stage, "seed", 0), 0);
-  self->key = stk_random_bits(seed, stk_stage_int(stage, "reshuffle", 1) ? stage->scope.epoch : 0);
-  return STK_OK;
-}
-
-/* Takes over the reference, also on failure. */
-static stk_status hold(shuffle_stage *self, stk_block *block, held_block **out) {
-  *out = stk_malloc(sizeof **out);
-  if (!*out) {
-    stk_release(block);
-    return stk_out_of_memory();
-  }
-  int64_t overhead = sizeof(stk_origin) + (size_t)block->width * sizeof(stk_bytes);
-  **out = (held_block){block, block->count, block->bytes / block->count + overhead, 0, false};
-  self->live_bytes += block->count * (*out)->weight;
-  self->pinned_bytes += block->ref.footprint;
-  return STK_OK;
-}
-
-static inline void let_go(shuffle_stage *self, held_block *held, int64_t count) {
-  self->live_bytes -= count * held->weight;
-  held->live -= count;
-  if (held->live) return;
-  self->pinned_bytes -= held->block->ref.footprint;
-  stk_release(held->block);
-  stk_free(held);
+  if (self->size < 1)
+    return stk_fail(STK_INVALID_ARGUMENT, "shuffle: buffer_size must be at least 1");
+  uint64_t seed = (uint64_t)stk_stage_int(stage, "seed", (int64_t)stk_stage_entropy(stage));
+  self->key = stk_random_bits(stk_random_bits(seed, 0),
+                              stk_stage_int(stage, "reshuffle", 1) ? stage->scope.epoch : 0);
+  self->step = (uint64_t)stk_mark_value(stage->mark, MARK_STEP);
+  int64_t blanks = self->cohorts[0].live = stk_mark_value(stage->mark, MARK_FILLED);
+  if (blanks < 0 || blanks > stk_min(self->size, stage->discard)) return stk_bad_mark();
+  self->in_newest = stage->mark ? INT64_MAX : 0;
+  return stk_reservoir_start(&self->buffer, self->size, blanks);
 }
 
 static void close_stage(stk_stage *stage) {
   shuffle_stage *self = (shuffle_stage *)stage;
-  for (int64_t i = 0; i < self->filled; i++) let_go(self, self->slots[i].held, 1);
-  if (self->incoming)
-    let_go(self, self->incoming, self->incoming->block->count - self->incoming_at);
-  stk_free(self->slots);
+  stk_reservoir_free(&self->buffer);
+  for (int i = 0; i < COHORTS; i++) stk_release(self->cohorts[i].mark);
 }
 
-static inline stk_status pick(shuffle_stage *self, slot from) {
-  if (from.held->pinned != self->round) {
-    STK_TRY(stk_pins_add(&self->gather.sources, from.held->block));
-    from.held->pinned = self->round;
+static void retire_cohorts(shuffle_stage *self) {
+  for (; self->oldest != self->newest && !self->cohorts[self->oldest].live; self->oldest++) {
+    stk_release(self->cohorts[self->oldest].mark);
+    self->cohorts[self->oldest].mark = NULL;
   }
-  stk_gather_pick(&self->gather, from.held->block, from.element);
-  return STK_OK;
 }
 
-static bool is_sparse(const held_block *held) {
-  if (held->compact) return 5 * held->live < 3 * held->block->count;
-  return 5 * held->live * held->weight < 3 * held->block->ref.footprint;
+static stk_mark *mark(stk_stage *stage) {
+  shuffle_stage *self = (shuffle_stage *)stage;
+  retire_cohorts(self);
+  return stk_retain(self->cohorts[self->oldest].mark);
 }
 
-/* Moves about a block's worth of the elements of sparse blocks, from slot *next on, to a new one.
- */
-static stk_status compact_some(shuffle_stage *self, int64_t *next) {
-  slot *moved[STK_BLOCK_ELEMENTS];
-  int64_t count = 0;
-  self->round++;
-  for (int64_t bytes = 0;
-       *next < self->filled && count < STK_BLOCK_ELEMENTS && bytes < STK_BLOCK_BYTES; ++*next) {
-    slot *at = &self->slots[*next];
-    if (!is_sparse(at->held)) continue;
-    STK_TRY(pick(self, *at));
-    bytes += at->held->weight;
-    moved[count++] = at;
-  }
-  stk_block *block = NULL;
-  held_block *held = NULL;
-  if (!count) return STK_OK;
-  STK_TRY(stk_gather_finish(&self->gather, true, &block));
-  STK_TRY(hold(self, block, &held));
-  held->compact = true;
-  /* Compacting again could not save the room that even a new block wastes. */
-  self->live_bytes -= count * held->weight;
-  held->weight = stk_ceil_div(block->ref.footprint, count);
-  self->live_bytes += count * held->weight;
-  for (int64_t i = 0; i < count; i++) {
-    let_go(self, moved[i]->held, 1);
-    *moved[i] = (slot){held, i};
-  }
-  return STK_OK;
-}
-
-/* A few stragglers would otherwise keep each block alive for many turns of the buffer. */
-static stk_status bound_memory(shuffle_stage *self) {
-  if (self->pinned_bytes <= 2 * self->live_bytes + SLACK_BYTES) return STK_OK;
-  for (int64_t next = 0; next < self->filled;) STK_TRY(compact_some(self, &next));
-  return STK_OK;
+static void start_cohort(shuffle_stage *self) {
+  retire_cohorts(self);
+  if (self->in_newest <= self->size / 4 || (uint8_t)(self->newest + 1) == self->oldest) return;
+  int64_t values[] = {[MARK_STEP] = (int64_t)self->step, [MARK_FILLED] = self->buffer.filled};
+  stk_mark *made = stk_stage_mark_values(&self->stage, values, MARK_VALUES);
+  if (!made) return;
+  made->item += self->buffer.gather.count;
+  self->cohorts[++self->newest] = (cohort){0, made};
+  self->in_newest = 0;
 }
 
 /* Starts on the input's next block, which is READY. */
 static stk_status admit(shuffle_stage *self) {
   stk_stage *input = self->stage.input;
-  int64_t count = stk_stage_available(input);
-  int64_t needed = stk_min(self->filled + count, self->size);
-  if (needed > self->capacity) {
-    int64_t capacity = stk_min(2 * needed, self->size);
-    slot *slots = stk_realloc(self->slots, (size_t)capacity * sizeof *slots);
-    if (!slots) return stk_out_of_memory();
-    self->slots = slots;
-    self->capacity = capacity;
-  }
+  int64_t count = stk_min(stk_stage_available(input), STK_BLOCK_ELEMENTS);
+  start_cohort(self);
   stk_block *block = NULL;
   STK_TRY(stk_stage_take(input, count, &block));
-  self->incoming_at = 0;
-  return hold(self, block, &self->incoming);
-}
-
-static inline void top_up(shuffle_stage *self) {
-  while (self->incoming && self->filled < self->size) {
-    self->slots[self->filled++] = (slot){self->incoming, self->incoming_at++};
-    if (self->incoming_at == self->incoming->block->count) self->incoming = NULL;
-  }
+  STK_TRY(stk_reservoir_admit(&self->buffer, block, self->newest));
+  self->cohorts[self->newest].live += count;
+  if (self->in_newest < INT64_MAX) self->in_newest += count;
+  return STK_OK;
 }
 
 /* Sets *may_draw if the buffer is full, or holds all that is left. */
 static stk_status fill(shuffle_stage *self, bool *may_draw) {
+  stk_reservoir *buffer = &self->buffer;
   stk_stage_state input = STK_READY;
-  for (top_up(self); self->filled < self->size; top_up(self)) {
+  for (stk_reservoir_top_up(buffer); buffer->filled < self->size; stk_reservoir_top_up(buffer)) {
     input = stk_stage_poll(self->stage.input);
     if (input != STK_READY) break;
-    if (!self->gather.count) STK_TRY(bound_memory(self));
+    STK_TRY(stk_reservoir_compact(buffer));
     STK_TRY(admit(self));
   }
-  *may_draw = input == STK_READY || (input == STK_ENDED && self->filled);
+  *may_draw = input == STK_READY || (input == STK_ENDED && buffer->filled);
   return STK_OK;
 }
 
 static stk_status draw_block(shuffle_stage *self) {
+  stk_reservoir *buffer = &self->buffer;
   bool may_draw = false;
   STK_TRY(fill(self, &may_draw));
-  if (may_draw) STK_TRY(bound_memory(self));
-  self->round++;
+  STK_TRY(stk_reservoir_compact(buffer));
+  buffer->round++;
   int64_t bytes = 0;
-  while (may_draw && self->gather.count < STK_BLOCK_ELEMENTS && bytes < STK_BLOCK_BYTES) {
-    slot *chosen = &self->slots[stk_random_below(self->key, self->step++, self->filled)];
-    STK_TRY(pick(self, *chosen));
-    bytes += chosen->held->weight;
-    let_go(self, chosen->held, 1);
-    *chosen = self->slots[--self->filled];
-    top_up(self);
-    if (self->filled < self->size) STK_TRY(fill(self, &may_draw));
+  while (may_draw && buffer->gather.count < STK_BLOCK_ELEMENTS && bytes < STK_BLOCK_BYTES) {
+    int64_t chosen = stk_random_below(self->key, self->step++, buffer->filled);
+    const stk_slot *slot = &buffer->slots[chosen];
+    if (self->stage.discard) {
+      self->stage.discard--;
+    } else {
+      if (!slot->held) return stk_bad_mark();
+      STK_TRY(stk_reservoir_pick(buffer, slot));
+      bytes += slot->held->weight;
+    }
+    self->cohorts[slot->tag].live--;
+    stk_reservoir_remove(buffer, chosen);
+    stk_reservoir_top_up(buffer);
+    if (buffer->filled < self->size) STK_TRY(fill(self, &may_draw));
   }
   return STK_OK;
 }
 
 static stk_status produce(stk_stage *stage, stk_block **out) {
-  shuffle_stage *self = (shuffle_stage *)stage;
-  stk_status status = draw_block(self);
+  stk_gather *gather = &((shuffle_stage *)stage)->buffer.gather;
+  stk_status status = draw_block((shuffle_stage *)stage);
   if (status) {
-    stk_gather_clear(&self->gather);
+    stk_gather_clear(gather);
     return status;
   }
-  if (self->gather.count) return stk_gather_finish(&self->gather, false, out);
+  if (gather->count) return stk_gather_finish(gather, false, out);
   if (stage->input->failure) return stk_stage_take_failure(stage->input);
   stage->ended = stage->input->ended;
   return STK_OK;
@@ -214,4 +156,5 @@ const stk_stage_kind stk_shuffle_stage = {.name = "shuffle",
                                           .plan = plan,
                                           .open = open_stage,
                                           .produce = produce,
+                                          .mark = mark,
                                           .close = close_stage};

@@ -29,14 +29,25 @@ static stk_status view_rows(const stk_dataset *dataset, int64_t first, int64_t c
   return stk_block_pin_strings(block, dataset->settings);
 }
 
+/* Any row is as near as the first. */
+static stk_status open_stage(stk_stage *stage) {
+  stage->discard = 0;
+  return STK_OK;
+}
+
 static stk_status produce(stk_stage *stage, stk_block **out) {
   const stk_dataset *dataset = stage->dataset;
   int64_t count = stk_min(dataset->cardinality - stage->consumed, STK_BLOCK_ELEMENTS);
   stage->ended = count <= 0;
   if (stage->ended) return STK_OK;
   STK_TRY(stk_block_create(width_of(dataset), 0, out));
-  return stk_block_seal(out, count, view_rows(dataset, stage->consumed, count, *out));
+  STK_TRY(stk_block_seal(out, count, view_rows(dataset, stage->consumed, count, *out)));
+  (*out)->ref.footprint = 0; /* the dataset keeps the rows alive in any case */
+  return STK_OK;
 }
 
-const stk_stage_kind stk_slices_stage = {
-    .name = "slices", .size = sizeof(stk_stage), .plan = plan, .produce = produce};
+const stk_stage_kind stk_slices_stage = {.name = "slices",
+                                         .size = sizeof(stk_stage),
+                                         .plan = plan,
+                                         .open = open_stage,
+                                         .produce = produce};

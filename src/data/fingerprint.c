@@ -1,0 +1,84 @@
+#include "data/fingerprint.h"
+
+#include "base/util.h"
+#include "data/random.h"
+#include "data/stage.h"
+#include "io/crc32c.h"
+
+static uint64_t mix(uint64_t hash, int64_t value) { return stk_random_bits(hash, (uint64_t)value); }
+
+static uint64_t mix_bytes(uint64_t hash, const void *data, size_t size) {
+  enum { PIECE = 4096, SHORT = 64 };
+  hash = mix(hash, (int64_t)size);
+  const unsigned char *bytes = data;
+  if (size <= SHORT) {
+    for (size_t i = 0; i < size; i++) hash = mix(hash, bytes[i]);
+    return hash;
+  }
+  for (size_t i = 0; i < size; i += PIECE)
+    hash = mix(hash, stk_crc32c(bytes + i, (size_t)stk_min(PIECE, (int64_t)(size - i))));
+  return hash;
+}
+
+static uint64_t mix_text(uint64_t hash, const char *text) {
+  return mix_bytes(hash, text, strlen(text));
+}
+
+static uint64_t mix_tensor(uint64_t hash, const stk_column *column) {
+  stk_shape shape = stk_column_shape(column, 0);
+  hash = mix(mix(hash, shape.dtype), shape.rank);
+  for (int i = 0; i < shape.rank; i++) hash = mix(hash, shape.dims[i]);
+  if (shape.dtype != STK_STRING)
+    return mix_bytes(hash, stk_column_at(column, 0), (size_t)stk_shape_bytes(shape));
+  const stk_bytes *strings = stk_column_at(column, 0);
+  for (int64_t i = 0, count = stk_shape_elements(shape); i < count; i++)
+    hash = mix_bytes(hash, strings[i].data, strings[i].size);
+  return hash;
+}
+
+uint64_t stk_element_fingerprint(uint64_t hash, const stk_block *block) {
+  for (int i = 0; i < block->width; i++) hash = mix_tensor(hash, &block->columns[i]);
+  return hash;
+}
+
+static bool is_named(stk_bytes name, const char *text) {
+  return name.size == strlen(text) && memcmp(name.data, text, name.size) == 0;
+}
+
+static bool only_tunes(const stk_stage_kind *kind, stk_bytes name) {
+  if (name.size && name.data[0] == '_') return true;
+  if (is_named(name, "buffer_size")) return kind && kind != &stk_shuffle_stage;
+  return kind && (is_named(name, "parallelism") || is_named(name, "open_ahead"));
+}
+
+/* A sum, so that their order does not matter. `kind` is NULL for an op's. */
+static uint64_t mix_settings(uint64_t hash, const stk_stage_kind *kind,
+                             const stk_settings *settings) {
+  const stk_bytes *names = stk_column_at(&settings->columns[0], 0);
+  uint64_t sum = 0;
+  for (int i = 1; i < settings->width; i++)
+    if (!only_tunes(kind, names[i - 1]))
+      sum += mix_tensor(mix_bytes(0, names[i - 1].data, names[i - 1].size), &settings->columns[i]);
+  return stk_random_bits(hash, sum);
+}
+
+static uint64_t mix_function(uint64_t hash, const stk_map_fn *function) {
+  for (int i = 0; i < function->node_count; i++) {
+    const stk_map_node *node = &function->nodes[i];
+    hash = mix_settings(mix_text(hash, node->op->name), NULL, node->settings);
+    for (int j = 0; j < node->operand_count; j++) hash = mix(hash, node->operands[j]);
+  }
+  for (int i = 0; i < function->result_count; i++) hash = mix(hash, function->results[i]);
+  return hash;
+}
+
+uint64_t stk_dataset_fingerprint(stk_dataset *dataset) {
+  uint64_t hash = atomic_load(&dataset->fingerprint);
+  if (hash) return hash;
+  hash = mix_settings(mix_text(0, dataset->kind->name), dataset->kind, dataset->settings);
+  if (dataset->function) hash = mix_function(hash, dataset->function);
+  for (int i = 0; i < dataset->input_count; i++)
+    hash = stk_random_bits(hash, stk_dataset_fingerprint(dataset->inputs[i]));
+  atomic_store(&dataset->fingerprint, hash);
+  return hash;
+}

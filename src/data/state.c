@@ -1,0 +1,129 @@
+#include "data/state.h"
+
+#include <string.h>
+
+#include "data/dataset.h"
+#include "io/crc32c.h"
+#include "io/wire.h"
+
+static const unsigned char magic[4] = {'S', 'T', 'K', 'I'};
+enum { VERSION = 1, HEAD = sizeof magic + 1, CHECKSUM = 4 };
+
+/* Only counts while `data` is NULL. */
+typedef struct {
+  unsigned char *data;
+  int64_t size;
+} writer;
+
+static void put(writer *to, uint64_t value) {
+  do {
+    if (to->data) to->data[to->size] = (unsigned char)((value & 0x7f) | (value > 0x7f ? 0x80 : 0));
+    to->size++;
+    value >>= 7;
+  } while (value);
+}
+
+static void put_position(writer *to, stk_position position) {
+  const stk_mark *mark = position.mark;
+  put(to, (uint64_t)position.item);
+  put(to, mark != NULL);
+  if (!mark) return;
+  put(to, (uint64_t)mark->item);
+  put(to, (uint64_t)mark->value_count);
+  put(to, (uint64_t)mark->input_count);
+  for (int64_t i = 0; i < mark->value_count; i++) put(to, (uint64_t)mark->values[i]);
+  for (int64_t i = 0; i < mark->input_count; i++) put_position(to, mark->inputs[i]);
+}
+
+static void put_state(writer *to, const stk_state *state) {
+  for (size_t i = 0; i < sizeof magic; i++) put(to, magic[i]);
+  put(to, VERSION);
+  put(to, state->fingerprint);
+  put(to, state->epoch);
+  put(to, (uint64_t)state->entropy_count);
+  for (int64_t i = 0; i < state->entropy_count; i++) put(to, state->entropies[i]);
+  put_position(to, state->position);
+}
+
+stk_status stk_state_encode(const stk_state *state, stk_chunk **out, int64_t *size) {
+  writer to = {0};
+  put_state(&to, state);
+  *size = to.size + CHECKSUM;
+  *out = stk_chunk_new(*size);
+  if (!*out) return stk_out_of_memory();
+  to = (writer){(unsigned char *)(*out)->data, 0};
+  put_state(&to, state);
+  uint32_t crc = stk_crc32c(to.data, (size_t)to.size);
+  memcpy(to.data + to.size, &crc, CHECKSUM);
+  return STK_OK;
+}
+
+typedef struct {
+  const unsigned char *at, *end;
+  bool malformed;
+} reader;
+
+static uint64_t get(reader *from) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 64 && from->at < from->end; shift += 7) {
+    value |= (uint64_t)(*from->at & 0x7f) << shift;
+    if (*from->at++ < 0x80) return value;
+  }
+  from->malformed = true;
+  return 0;
+}
+
+static int64_t get_up_to(reader *from, int64_t most) {
+  uint64_t value = get(from);
+  from->malformed |= value > (uint64_t)most;
+  return from->malformed ? 0 : (int64_t)value;
+}
+
+static int64_t get_count(reader *from) { return get_up_to(from, from->end - from->at); }
+
+static stk_status get_position(reader *from, int depth, stk_position *out) {
+  out->item = get_up_to(from, INT64_MAX / 2);
+  if (!get_up_to(from, depth <= STK_DEEPEST_PLAN)) return STK_OK;
+  int64_t item = get_up_to(from, out->item);
+  int64_t value_count = get_count(from);
+  stk_mark *mark = out->mark = stk_mark_new(item, value_count, get_count(from));
+  if (!mark) return stk_out_of_memory();
+  for (int64_t i = 0; i < mark->value_count; i++) mark->values[i] = (int64_t)get(from);
+  for (int64_t i = 0; i < mark->input_count; i++)
+    STK_TRY(get_position(from, depth + 1, &mark->inputs[i]));
+  return STK_OK;
+}
+
+static stk_status check_frame(stk_bytes bytes) {
+  if (bytes.size < HEAD + CHECKSUM || memcmp(bytes.data, magic, sizeof magic) != 0)
+    return stk_fail(STK_INVALID_ARGUMENT, "these bytes are not an iterator's state");
+  if (stk_crc32c(bytes.data, bytes.size - CHECKSUM) !=
+      stk_load_u32(bytes.data + bytes.size - CHECKSUM))
+    return stk_fail(STK_DATA_LOSS, "the iterator's state fails its checksum: it is cut or damaged");
+  if (bytes.data[sizeof magic] != VERSION)
+    return stk_fail(STK_UNIMPLEMENTED,
+                    "the iterator's state has version %d, and this release reads version %d",
+                    bytes.data[sizeof magic], VERSION);
+  return STK_OK;
+}
+
+stk_status stk_state_decode(stk_bytes bytes, stk_state *out) {
+  *out = (stk_state){0};
+  STK_TRY(check_frame(bytes));
+  reader from = {bytes.data + HEAD, bytes.data + bytes.size - CHECKSUM, false};
+  out->fingerprint = get(&from);
+  out->epoch = get(&from);
+  out->entropy_count = get_count(&from);
+  out->entropies = stk_calloc((size_t)out->entropy_count, sizeof *out->entropies);
+  if (!out->entropies) return stk_out_of_memory();
+  for (int64_t i = 0; i < out->entropy_count; i++) out->entropies[i] = get(&from);
+  STK_TRY(get_position(&from, 0, &out->position));
+  if (!from.malformed && from.at == from.end) return STK_OK;
+  return stk_fail(STK_DATA_LOSS, "the iterator's state is malformed");
+}
+
+void stk_state_free(stk_state *state) {
+  stk_free(state->entropies);
+  stk_release(state->position.mark);
+  *state = (stk_state){0};
+}

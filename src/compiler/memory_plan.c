@@ -184,6 +184,7 @@ void stk_plan_memory(stk_draft *draft) {
                stk_find_lifetimes(draft),
                STK_NEW(draft->arena, range, draft->plan->buffers.count),
                {.arena = draft->arena}};
+  if (draft->plan->loans) take(&p.workspace, draft->plan->loans * (int64_t)sizeof(void *));
   for (int b = 0; b < draft->plan->bands.count; b++) plan_band(&p, b);
   draft->plan->workspace_bytes = p.workspace.bytes;
 }

@@ -12,6 +12,7 @@ typedef enum {
   STK_IN_ARGUMENT,
   STK_IN_RESULT,
   STK_IN_PROGRAM, /* a constant */
+  STK_IN_LOAN,    /* an infeed's tensor, whose address is at `offset` in the workspace */
 } stk_home;
 
 typedef struct {
@@ -158,6 +159,7 @@ typedef struct {
   int operand_count, result_count;
   stk_plan **plans;
   int64_t *plan_offsets; /* of their workspaces in the step's scratch memory */
+  bool borrows;          /* an infeed: its results are loans, with adjacent addresses */
   stk_buffer *effects;   /* written by every step with effects, which keeps them in order */
 } stk_call_step;
 
@@ -223,6 +225,7 @@ struct stk_plan {
   STK_LIST(stk_band) bands;
   int hoisted_bands; /* the first so many need to run only once for a whole while loop */
   STK_LIST(stk_buffer *) buffers;
+  int loans; /* their addresses start the workspace */
   int64_t workspace_bytes;
 };
 

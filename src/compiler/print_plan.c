@@ -27,7 +27,8 @@ static void print_product(FILE *out, const stk_product_step *product) {
 }
 
 static void print_uses(FILE *out, const stk_step *step, bool writes) {
-  static const char *const homes[] = {"memory", "cache", "argument", "result", "constant"};
+  static const char *const homes[] = {"memory", "cache",    "argument",
+                                      "result", "constant", "infeed"};
   fputs(writes ? " ->" : " |", out);
   for (int u = 0; u < step->uses.count; u++) {
     const stk_use *use = &step->uses.items[u];

@@ -7,7 +7,11 @@
 #include "ir/graph.h"
 
 /* name, type rule, function */
-#define STK_TARGETS(X) X("dce_sink", sink, nothing)
+#define STK_TARGETS(X)                                             \
+  X("stoker.infeed", infeed, infeed)                               \
+  X("stoker.infeed_continues", infeed_continues, infeed_continues) \
+  X("stoker.outfeed", outfeed, outfeed)                            \
+  X("dce_sink", sink, nothing)
 
 #define STK_DECLARE_TARGET_RULE(name, rule, function) \
   stk_status stk_check_##rule(const stk_node *node);

@@ -75,6 +75,16 @@ static stk_status compile(pjrt_compile_args *args) {
   return status;
 }
 
+/* The interrupt's own exception is on its way to the caller, and a failure would take its place. */
+static stk_status return_deleted_results(const loaded *self, stk_buffer **results) {
+  stk_status status = STK_OK;
+  for (size_t i = 0; !status && i < result_count(self); i++)
+    status = stk_buffer_create(&self->device->device, self->graph->main->results.items[i]->shape,
+                               NULL, &results[i]);
+  for (size_t i = 0; status && i < result_count(self); i++) stk_buffer_destroy(results[i]);
+  return status;
+}
+
 static stk_status execute(pjrt_execute_args *args) {
   loaded *self = args->self;
   if (atomic_load(&self->deleted))
@@ -82,13 +92,21 @@ static stk_status execute(pjrt_execute_args *args) {
   if (args->device_count != 1 || (args->device && args->device != self->device))
     return stk_fail(STK_INVALID_ARGUMENT, "%s was compiled for %s alone", self->graph->name,
                     self->device->name);
+  stk_host host = stk_interruptible_host();
   stk_call call = {
+      .host = &host,
       .args = args->args[0],
       .arg_count = args->arg_count,
       .kept = {args->options->non_donatable_args, (int)args->options->non_donatable_count},
       .results = args->results[0],
   };
-  STK_TRY(stk_executable_run(self->executable, &call));
+  stk_status status = stk_executable_run(self->executable, &call);
+  stk_host_finish(&host);
+  if (host.interrupted) {
+    stk_status_free(status);
+    status = return_deleted_results(self, call.results);
+  }
+  STK_TRY(status);
   if (args->events) args->events[0] = stk_pjrt_ready_event();
   return STK_OK;
 }

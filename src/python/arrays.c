@@ -76,7 +76,7 @@ static PyObject *numpy_dtype(stk_dtype dtype) {
   return numpy_dtypes[dtype];
 }
 
-static PyObject *dims_tuple(stk_shape shape) {
+PyObject *stk_py_dims(stk_shape shape) {
   PyObject *tuple = PyTuple_New(shape.rank);
   for (int i = 0; tuple && i < shape.rank; i++) {
     PyObject *size = PyLong_FromLongLong(shape.dims[i]);
@@ -98,17 +98,22 @@ static PyObject *string_array(const stk_bytes *strings, stk_shape shape) {
     Py_XDECREF(string);
   }
   if (!flat || shape.rank == 1) return flat;
-  PyObject *array = PyObject_CallMethod(flat, "reshape", "(N)", dims_tuple(shape));
+  PyObject *array = PyObject_CallMethod(flat, "reshape", "(N)", stk_py_dims(shape));
   Py_DECREF(flat);
   return array;
 }
 
-static PyObject *numeric_array(stk_chunk *chunk, const char *data, stk_shape shape) {
+PyObject *stk_py_memory(stk_chunk *chunk) {
   memory_object *memory = PyObject_New(memory_object, memory_type);
+  if (memory) memory->chunk = stk_retain(chunk);
+  return (PyObject *)memory;
+}
+
+static PyObject *numeric_array(stk_chunk *chunk, const char *data, stk_shape shape) {
+  PyObject *memory = stk_py_memory(chunk);
   if (!memory) return NULL;
   Py_ssize_t offset = data - chunk->data;
-  memory->chunk = stk_retain(chunk);
-  PyObject *array = PyObject_CallFunction(ndarray, "NOOn", dims_tuple(shape),
+  PyObject *array = PyObject_CallFunction(ndarray, "NOOn", stk_py_dims(shape),
                                           numpy_dtypes[shape.dtype], memory, offset);
   Py_DECREF(memory);
   return array;

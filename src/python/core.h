@@ -36,10 +36,17 @@ void stk_py_tensor_release(stk_py_tensor *tensor);
  * are copied into bytes objects, and a scalar is a NumPy scalar or bytes. */
 PyObject *stk_py_array(const stk_column *column, int64_t element);
 
+/* A tuple of a shape's dimensions. */
+PyObject *stk_py_dims(stk_shape shape);
+
+/* An object that has a chunk's memory as its buffer. */
+PyObject *stk_py_memory(stk_chunk *chunk);
+
 /* Each file's part of the module's start. They return -1 on failure. */
 int stk_py_add_arrays(PyObject *module);
 int stk_py_add_plans(PyObject *module);
 int stk_py_add_iterator(PyObject *module);
 int stk_py_add_files(PyObject *module);
+int stk_py_add_queues(PyObject *module);
 
 #endif

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/util.h"
 #include "runtime/core_locks.h"
+#include "runtime/queues/options.h"
 
 /* Iterators and queues may hold a pool after its device has gone, so pools are kept, asleep, for
  * the next configuration that wants the same. */
@@ -92,6 +93,7 @@ static stk_connection connection_of(const stk_config *config) {
 }
 
 static stk_status prepare(machine *m) {
+  STK_TRY(stk_check_feed_options(m->config));
   stk_cores cores;
   stk_read_cores(&cores);
   STK_TRY(stk_lay_out(m->config, &cores, stk_usable_cores(), &m->layout));

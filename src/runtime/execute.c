@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "runtime/float_mode.h"
+#include "runtime/queues/targets.h"
 #include "runtime/reference.h"
 #include "runtime/steps/steps.h"
 
@@ -136,6 +137,10 @@ static stk_status run_call(const band_job *job) {
   for (int i = 0; i < call->operand_count; i++)
     addresses[i] = stk_address(&frame, call->operands[i]);
   if (step->kind == STK_STEP_WHILE) return run_while(call, &frame, inner);
+  if (call->borrows)
+    return stk_lend_infeed_element(
+        step->node, inner.args, (const void **)(frame.workspace + call->results[0]->place.offset),
+        inner.host);
   for (int i = 0; i < call->result_count; i++)
     addresses[call->operand_count + i] = stk_address(&frame, call->results[i]);
   if (step->kind == STK_STEP_CASE) return run_case(step, &frame, inner);

@@ -39,4 +39,11 @@ static inline uint64_t stk_flush_subnormals(void) {
   return before;
 }
 
+/* For the host's own code, called in the middle of a program. Returns the mode to restore. */
+static inline uint64_t stk_keep_subnormals(void) {
+  uint64_t before = stk_float_mode();
+  stk_set_float_mode(before & ~(uint64_t)STK_FLUSH_BITS);
+  return before;
+}
+
 #endif

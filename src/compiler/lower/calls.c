@@ -38,9 +38,26 @@ static stk_expr constant_or_null(stk_expr e) {
   return stk_expr_value(e)->kind == STK_CONSTANT ? e : NULL;
 }
 
+static bool is_infeed(const stk_node *node) {
+  return node->op == STK_OP_CUSTOM_CALL && node->result_count > 0 &&
+         strcmp((const char *)stk_node_bytes(node, STK_ATTR_CALL_TARGET_NAME).data,
+                "stoker.infeed") == 0;
+}
+
+/* An element is read where the input engine made it. */
+static void borrow_results(stk_plan *plan, stk_call_step *call) {
+  call->borrows = true;
+  for (int i = 0; i < call->result_count; i++) {
+    call->results[i]->place =
+        (stk_place){.home = STK_IN_LOAN, .offset = plan->loans++ * (int64_t)sizeof(void *)};
+    call->results[i]->read_only = true;
+  }
+}
+
 void stk_lower_to_evaluator(stk_lowering *l) {
   stk_call_step *call = new_call(l);
   pass_operands_and_results(l, call);
+  if (is_infeed(l->node)) borrow_results(l->draft->plan, call);
   stk_emit(
       l, (stk_step){
              .kind = STK_STEP_EVALUATE, .call = call, .scratch_bytes = address_table_bytes(call)});

@@ -166,8 +166,8 @@ static stk_rhs_form choose_form(const stk_lowering *l, const stk_product_step *p
   enum { NEAR_BYTES = 512, FEW_ROWS = 24 };
   const stk_product_kernels *kernels = l->kernels->product[p->dtype];
   bool shared = p->split == STK_ROWS && p->axes[STK_BATCH].size == 1;
-  bool invariant =
-      l->draft->signature.repeats && p->buffers[STK_RHS]->read_only && p->axes[STK_BATCH].size == 1;
+  bool invariant = l->draft->signature.repeats && p->buffers[STK_RHS]->read_only &&
+                   p->buffers[STK_RHS]->place.home != STK_IN_LOAN && p->axes[STK_BATCH].size == 1;
   int64_t step_bytes =
       llabs(p->axes[STK_DEPTH].strides[STK_RHS][0]) * (int64_t)stk_dtype_size(p->dtype);
   bool few_rows = p->axes[STK_ROWS].size <= FEW_ROWS;

@@ -25,6 +25,7 @@ static inline char *stk_address(const stk_frame *frame, const stk_buffer *buffer
       return frame->tile_memory + (place->offset - frame->first_unit * place->unit_bytes);
     case STK_IN_ARGUMENT: return (char *)frame->args[place->offset];
     case STK_IN_RESULT: return frame->results[place->offset];
+    case STK_IN_LOAN: return *(char **)(frame->workspace + place->offset);
     default: return (char *)place->data;
   }
 }

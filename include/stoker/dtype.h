@@ -30,6 +30,19 @@ typedef enum {
   STK_TOKEN,  /* orders side effects and takes no bytes */
   STK_I4,     /* types narrower than a byte take one byte an element */
   STK_U4,
+  STK_I2,
+  STK_U2,
+  STK_F8E5M2,
+  STK_F8E4M3,
+  STK_F8E3M4,
+  STK_F8E4M3FN,
+  STK_F8E5M2FNUZ,
+  STK_F8E4M3FNUZ,
+  STK_F8E4M3B11FNUZ,
+  STK_F8E8M0FNU,
+  STK_F6E3M2FN,
+  STK_F6E2M3FN,
+  STK_F4E2M1FN,
   STK_DTYPE_COUNT
 } stk_dtype;
 

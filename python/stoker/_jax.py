@@ -1,4 +1,4 @@
-"""Registers the device with JAX. No other module touches JAX's private names."""
+"""Registers the device with JAX. Only the `_jax*` modules touch JAX's private names."""
 
 import dataclasses
 import logging
@@ -8,7 +8,7 @@ import jax
 from jax._src import config, xla_bridge
 from jax._src.interpreters import mlir
 
-from stoker import _core
+from stoker import _core, _jax_callbacks, _jax_linalg
 
 PLATFORM = "stoker"
 
@@ -45,3 +45,5 @@ def register() -> None:
         factories[PLATFORM], fail_quietly=True, experimental=False
     )
     mlir._platforms_with_donation.append(PLATFORM)
+    _jax_callbacks.register(PLATFORM)
+    _jax_linalg.register(PLATFORM)

@@ -19,8 +19,16 @@ typedef enum {
 
 stk_dtype_kind stk_dtype_kind_of(stk_dtype dtype);
 
-/* The width of a value, which for bool and the 4-bit types is less than its storage. */
+/* The width of a value, which for bool and the narrowest types is less than its storage. */
 int stk_dtype_bits(stk_dtype dtype);
+
+/* The type of a complex number's parts, and the reverse. Both leave other types as they are. */
+static inline stk_dtype stk_real_dtype(stk_dtype dtype) {
+  return dtype == STK_C64 ? STK_F32 : dtype == STK_C128 ? STK_F64 : dtype;
+}
+static inline stk_dtype stk_complex_dtype(stk_dtype dtype) {
+  return dtype == STK_F32 ? STK_C64 : dtype == STK_F64 ? STK_C128 : dtype;
+}
 
 static inline uint32_t stk_f32_bits(float x) {
   uint32_t bits;

@@ -10,6 +10,8 @@
  * - Attributes that StableHLO lets default are present, at full length. Numbers, flags, enums and
  *   dimension numbers are lists of int64; `padding` is low, high for each axis in turn. An absent
  *   list is empty and an absent number is 0.
+ * - Where a result's shape says it all, the attribute or operand that repeats it is left out: the
+ *   `k` of `top_k`, the `shape` of `rng`.
  * - A `constant`'s `value` is its dense bytes, or a single element that fills it.
  *
  * The functions that add to a graph must run under stk_arena_try(&graph->arena, ...). They copy

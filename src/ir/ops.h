@@ -1,5 +1,5 @@
 /* The op table. Ops and attributes have the names and meanings of the StableHLO specification,
- * except as ir/graph.h says; `erf` is CHLO's. */
+ * except as ir/graph.h says; `erf` and `top_k` are CHLO's. */
 #ifndef STK_IR_OPS_H
 #define STK_IR_OPS_H
 
@@ -79,6 +79,12 @@ enum {
   X(REDUCE_WINDOW, "reduce_window", STK_VARIADIC, 0, reduce_window)                      \
   X(SELECT_AND_SCATTER, "select_and_scatter", 3, 0, select_and_scatter)                  \
   X(SORT, "sort", STK_VARIADIC, 0, sort)                                                 \
+  X(TOP_K, "top_k", 1, 0, top_k)                                                         \
+  X(MAP, "map", STK_VARIADIC, 0, map)                                                    \
+  X(FFT, "fft", 1, 0, fft)                                                               \
+  X(CHOLESKY, "cholesky", 1, 0, cholesky)                                                \
+  X(TRIANGULAR_SOLVE, "triangular_solve", 2, 0, triangular_solve)                        \
+  X(RNG, "rng", 2, STK_EFFECTFUL, rng)                                                   \
   X(RNG_BIT_GENERATOR, "rng_bit_generator", 1, 0, rng_bit_generator)                     \
   X(CALL, "call", STK_VARIADIC, 0, call)                                                 \
   X(WHILE, "while", STK_VARIADIC, 0, while_loop)                                         \
@@ -141,6 +147,13 @@ enum {
   X(SCATTER_DIMS_TO_OPERAND_DIMS, "scatter_dims_to_operand_dims")       \
   X(IS_STABLE, "is_stable")                                             \
   X(RNG_ALGORITHM, "rng_algorithm")                                     \
+  X(RNG_DISTRIBUTION, "rng_distribution")                               \
+  X(FFT_TYPE, "fft_type")                                               \
+  X(FFT_LENGTH, "fft_length")                                           \
+  X(LOWER, "lower")                                                     \
+  X(LEFT_SIDE, "left_side")                                             \
+  X(UNIT_DIAGONAL, "unit_diagonal")                                     \
+  X(TRANSPOSE_A, "transpose_a")                                         \
   X(CALL_TARGET_NAME, "call_target_name")                               \
   X(BACKEND_CONFIG, "backend_config")                                   \
   X(HAS_SIDE_EFFECT, "has_side_effect")
@@ -154,6 +167,11 @@ typedef enum { STK_ATTRS(STK_AS_ATTR_KEY) STK_ATTR_COUNT } stk_attr_key;
 /* Values of comparison_direction and compare_type. */
 typedef enum { STK_EQ, STK_NE, STK_GE, STK_GT, STK_LE, STK_LT } stk_comparison;
 enum { STK_COMPARE_BY_TYPE = 0, STK_COMPARE_TOTAL_ORDER = 2 };
+
+/* Values of fft_type, transpose_a and rng_distribution. */
+enum { STK_FFT, STK_IFFT, STK_RFFT, STK_IRFFT };
+enum { STK_NO_TRANSPOSE = 1, STK_TRANSPOSE, STK_ADJOINT };
+enum { STK_UNIFORM = 1, STK_NORMAL };
 
 typedef struct {
   const char *name;

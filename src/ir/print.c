@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "base/minifloat.h"
 #include "ir/verify.h"
 
 enum { INDENT = 2, SHOWN_ELEMENTS = 8 };
@@ -16,7 +17,7 @@ static double load_float(stk_dtype dtype, uint64_t bits) {
     case STK_F16: return stk_f16_to_f32((uint16_t)bits);
     case STK_BF16: return stk_bf16_to_f32((uint16_t)bits);
     case STK_F32: return stk_f32_from_bits((uint32_t)bits);
-    default: return wide;
+    default: return stk_is_minifloat(dtype) ? stk_minifloat_value(dtype, (uint8_t)bits) : wide;
   }
 }
 
@@ -34,8 +35,7 @@ static void print_real(FILE *out, stk_dtype dtype, const unsigned char *element)
 
 /* A complex number is shown as its two parts. */
 static void print_elements(FILE *out, stk_dtype dtype, stk_bytes value) {
-  if (dtype == STK_C64) dtype = STK_F32;
-  if (dtype == STK_C128) dtype = STK_F64;
+  dtype = stk_real_dtype(dtype);
   size_t size = stk_dtype_size(dtype);
   int64_t count = size && dtype != STK_STRING ? (int64_t)(value.size / size) : 0;
   fputc('[', out);

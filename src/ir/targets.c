@@ -19,6 +19,15 @@ int stk_target_of(const stk_node *node) {
   return -1;
 }
 
+bool stk_target_has_option(const stk_node *node, const char *option) {
+  const char *word = (const char *)stk_node_bytes(node, STK_ATTR_BACKEND_CONFIG).data;
+  for (size_t size = 0; *word; word += size + (word[size] == ',')) {
+    size = strcspn(word, ",");
+    if (size == strlen(option) && memcmp(word, option, size) == 0) return true;
+  }
+  return false;
+}
+
 stk_status stk_check_target(const stk_node *node) {
   int row = stk_target_of(node);
   if (row < 0)

@@ -7,10 +7,22 @@
 #include "ir/graph.h"
 
 /* name, type rule, function */
-#define STK_TARGETS(X)                                             \
-  X("stoker.infeed", infeed, infeed)                               \
-  X("stoker.infeed_continues", infeed_continues, infeed_continues) \
-  X("stoker.outfeed", outfeed, outfeed)                            \
+#define STK_TARGETS(X)                                                  \
+  X("stoker.infeed", infeed, infeed)                                    \
+  X("stoker.infeed_continues", infeed_continues, infeed_continues)      \
+  X("stoker.outfeed", outfeed, outfeed)                                 \
+  X("Qr", qr, qr)                                                       \
+  X("ProductOfElementaryHouseholderReflectors", reflectors, reflectors) \
+  X("LuDecomposition", lu, lu)                                          \
+  X("Eigh", eigh, eigh)                                                 \
+  X("stoker.pivoted_qr", pivoted_qr, pivoted_qr)                        \
+  X("stoker.svd", svd, svd)                                             \
+  X("stoker.eig", eig, eig)                                             \
+  X("stoker.schur", schur, schur)                                       \
+  X("stoker.hessenberg", hessenberg, hessenberg)                        \
+  X("stoker.tridiagonal", tridiagonal, tridiagonal)                     \
+  X("stoker.tridiagonal_solve", tridiagonal_solve, tridiagonal_solve)   \
+  X("stoker.callback", callback, callback)                              \
   X("dce_sink", sink, nothing)
 
 #define STK_DECLARE_TARGET_RULE(name, rule, function) \
@@ -19,6 +31,9 @@ STK_TARGETS(STK_DECLARE_TARGET_RULE)
 
 /* The row of a custom call's target, or -1. */
 int stk_target_of(const stk_node *node);
+
+/* Whether `option` is among the comma-separated words of the call's backend_config. */
+bool stk_target_has_option(const stk_node *node, const char *option);
 
 /* The target's type rule. Fails if the target is unknown. */
 stk_status stk_check_target(const stk_node *node);

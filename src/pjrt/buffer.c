@@ -6,10 +6,17 @@
 
 /* 0 is PJRT's invalid type. */
 static const int pjrt_types[STK_DTYPE_COUNT] = {
-    [STK_BOOL] = 1, [STK_I8] = 2,   [STK_I16] = 3,    [STK_I32] = 4,  [STK_I64] = 5,
-    [STK_U8] = 6,   [STK_U16] = 7,  [STK_U32] = 8,    [STK_U64] = 9,  [STK_F16] = 10,
-    [STK_F32] = 11, [STK_F64] = 12, [STK_BF16] = 13,  [STK_C64] = 14, [STK_C128] = 15,
-    [STK_I4] = 21,  [STK_U4] = 22,  [STK_TOKEN] = 23,
+    [STK_BOOL] = 1,        [STK_I8] = 2,          [STK_I16] = 3,
+    [STK_I32] = 4,         [STK_I64] = 5,         [STK_U8] = 6,
+    [STK_U16] = 7,         [STK_U32] = 8,         [STK_U64] = 9,
+    [STK_F16] = 10,        [STK_F32] = 11,        [STK_F64] = 12,
+    [STK_BF16] = 13,       [STK_C64] = 14,        [STK_C128] = 15,
+    [STK_I4] = 21,         [STK_U4] = 22,         [STK_TOKEN] = 23,
+    [STK_I2] = 24,         [STK_U2] = 25,         [STK_F8E5M2] = 16,
+    [STK_F8E4M3] = 26,     [STK_F8E3M4] = 27,     [STK_F8E4M3FN] = 17,
+    [STK_F8E5M2FNUZ] = 19, [STK_F8E4M3FNUZ] = 20, [STK_F8E4M3B11FNUZ] = 18,
+    [STK_F8E8M0FNU] = 28,  [STK_F6E3M2FN] = 33,   [STK_F6E2M3FN] = 32,
+    [STK_F4E2M1FN] = 29,
 };
 
 int stk_pjrt_type_of(stk_dtype dtype) { return pjrt_types[dtype]; }
@@ -18,10 +25,7 @@ static stk_status read_shape(const pjrt_upload_args *args, stk_shape *shape) {
   stk_dtype dtype = 0;
   while (dtype < STK_DTYPE_COUNT && pjrt_types[dtype] != args->type) dtype++;
   if (dtype == STK_DTYPE_COUNT || !args->type)
-    return stk_fail(STK_UNIMPLEMENTED,
-                    "PJRT's element type %d is not supported: the stoker device has no floats "
-                    "below 16 bits and no integers below 4",
-                    args->type);
+    return stk_fail(STK_UNIMPLEMENTED, "PJRT's element type %d is not supported", args->type);
   *shape = (stk_shape){dtype, (int)args->rank, args->dims};
   if (args->rank > STK_MAX_RANK || !stk_shape_is_valid(*shape))
     return stk_fail(STK_INVALID_ARGUMENT, "an array has over %d axes or too many elements",

@@ -44,6 +44,7 @@ PyObject *stk_py_memory(stk_chunk *chunk);
 
 /* Each file's part of the module's start. They return -1 on failure. */
 int stk_py_add_arrays(PyObject *module);
+int stk_py_add_jax(PyObject *module);
 int stk_py_add_plans(PyObject *module);
 int stk_py_add_iterator(PyObject *module);
 int stk_py_add_files(PyObject *module);

@@ -15,6 +15,7 @@ enum {
   ATTR_COMPARISON_TYPE = VHLO + 4,
   ATTR_DICTIONARY = VHLO + 6,
   ATTR_FFT_TYPE = VHLO + 7,
+  ATTR_FLOAT = VHLO + 8,
   ATTR_INTEGER = VHLO + 9,
   ATTR_RNG_ALGORITHM = VHLO + 12,
   ATTR_RNG_DISTRIBUTION = VHLO + 13,
@@ -46,30 +47,17 @@ static const struct {
   int kind;
   stk_dtype dtype;
 } element_types[] = {
-    {0, STK_BOOL}, {2, STK_BF16}, {3, STK_F16},  {4, STK_F32},  {5, STK_F64},
-    {10, STK_I4},  {11, STK_I8},  {12, STK_I16}, {13, STK_I32}, {14, STK_I64},
-    {15, STK_U4},  {16, STK_U8},  {17, STK_U16}, {18, STK_U32}, {19, STK_U64},
+    {0, STK_BOOL},       {2, STK_BF16},        {3, STK_F16},         {4, STK_F32},
+    {5, STK_F64},        {10, STK_I4},         {11, STK_I8},         {12, STK_I16},
+    {13, STK_I32},       {14, STK_I64},        {15, STK_U4},         {16, STK_U8},
+    {17, STK_U16},       {18, STK_U32},        {19, STK_U64},        {31, STK_I2},
+    {32, STK_U2},        {7, STK_F8E5M2},      {35, STK_F8E4M3},     {36, STK_F8E3M4},
+    {6, STK_F8E4M3FN},   {28, STK_F8E5M2FNUZ}, {27, STK_F8E4M3FNUZ}, {29, STK_F8E4M3B11FNUZ},
+    {40, STK_F8E8M0FNU}, {39, STK_F6E3M2FN},   {38, STK_F6E2M3FN},   {37, STK_F4E2M1FN},
 };
 
 static const char *const unsupported_types[CODES_PER_DIALECT] = {
-    [6] = "float8_e4m3fn",
-    [7] = "float8_e5m2",
-    [9] = "index",
-    [24] = "quantized",
-    [27] = "float8_e4m3fnuz",
-    [28] = "float8_e5m2fnuz",
-    [29] = "float8_e4m3b11fnuz",
-    [30] = "quantized",
-    [31] = "int2",
-    [32] = "uint2",
-    [34] = "tf32",
-    [35] = "float8_e4m3",
-    [36] = "float8_e3m4",
-    [37] = "float4_e2m1fn",
-    [38] = "float6_e2m3fn",
-    [39] = "float6_e3m2fn",
-    [40] = "float8_e8m0fnu",
-    [41] = "buffer",
+    [9] = "index", [24] = "quantized", [30] = "quantized", [34] = "tf32", [41] = "buffer",
 };
 
 /* An entry, with the cursor after its code. */
@@ -210,6 +198,14 @@ int64_t stk_decode_int(stk_mlir *mlir, uint64_t attr) {
       return *stk_mlir_bytes(&number.cursor, 1).data;
     default: stk_mlir_malformed(&number.cursor, "expected an integer");
   }
+}
+
+/* float := type bits */
+float stk_decode_float(stk_mlir *mlir, uint64_t attr) {
+  opened number = open_attr(mlir, attr);
+  if (number.kind != ATTR_FLOAT || read_dtype(&number.cursor) != STK_F32)
+    stk_mlir_malformed(&number.cursor, "expected a float32");
+  return stk_f32_from_bits((uint32_t)stk_mlir_signed_varint(&number.cursor));
 }
 
 stk_ints stk_decode_ints(stk_mlir *mlir, uint64_t attr) {

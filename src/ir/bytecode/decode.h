@@ -16,6 +16,7 @@ const stk_flat_type *stk_decode_type(stk_mlir *mlir, uint64_t type);
 /* A number, flag or enum as a list of one, or the elements of a tensor of int64 or bool. */
 stk_ints stk_decode_ints(stk_mlir *mlir, uint64_t attr);
 int64_t stk_decode_int(stk_mlir *mlir, uint64_t attr);
+float stk_decode_float(stk_mlir *mlir, uint64_t attr);
 
 /* A tensor's dense bytes, or one element that fills it. */
 stk_bytes stk_decode_tensor(stk_mlir *mlir, uint64_t attr, stk_shape *shape);

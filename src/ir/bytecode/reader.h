@@ -1,5 +1,5 @@
-/* What the two halves of the translation share: read.c follows functions, regions and values, and
- * vhlo_ops.c knows what each op means. */
+/* What the parts of the translation share: read.c follows functions, regions and values,
+ * vhlo_ops.c knows what each op means, and expansions.c spells out those that the IR lacks. */
 #ifndef STK_IR_BYTECODE_READER_H
 #define STK_IR_BYTECODE_READER_H
 
@@ -57,5 +57,18 @@ stk_region **stk_site_regions(stk_site *site, stk_values *captures);
 stk_region *stk_site_callee(stk_site *site, uint64_t name);
 
 _Noreturn void stk_site_refuse(stk_site *site, stk_code code, const char *problem);
+
+uint64_t stk_site_attr(const stk_site *site, const char *name);
+void stk_site_expect(stk_site *site, int operands, int results);
+void stk_site_append(stk_site *site, stk_values *list, stk_value *value);
+void stk_site_attach(stk_site *site, stk_node *node, stk_region *const *regions, int count);
+
+/* Converts the operands of a reduction or a scatter to the types that its body works in. */
+void stk_expand_promotions(stk_site *site, const stk_region *body);
+
+typedef void stk_expansion(stk_site *site);
+stk_expansion stk_expand_batch_norm_inference, stk_expand_batch_norm_training,
+    stk_expand_batch_norm_grad, stk_expand_approximate_top_k, stk_expand_process_id,
+    stk_expand_collective, stk_expand_collective_permute;
 
 #endif

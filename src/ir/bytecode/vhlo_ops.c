@@ -4,15 +4,15 @@
 
 static stk_mlir *mlir_of(const stk_site *site) { return &site->reader->mlir; }
 
-static uint64_t attr(const stk_site *site, const char *name) {
+uint64_t stk_site_attr(const stk_site *site, const char *name) {
   return stk_vhlo_attr(mlir_of(site), site->op, name);
 }
 
-static void append(stk_site *site, stk_values *list, stk_value *value) {
+void stk_site_append(stk_site *site, stk_values *list, stk_value *value) {
   STK_PUSH(&mlir_of(site)->arena, *list, value);
 }
 
-static void expect(stk_site *site, int operands, int results) {
+void stk_site_expect(stk_site *site, int operands, int results) {
   if (site->operands.count != operands || site->result_shapes.count != results)
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "a wrong number of operands or results");
 }
@@ -40,7 +40,7 @@ static void copy_attrs(stk_site *site, stk_node *node) {
     stk_bytes name = next_name(&names);
     for (stk_attr_key key = 0; key < STK_ATTR_COUNT; key++) {
       if (!stk_mlir_is(name, stk_attr_names[key])) continue;
-      stk_ints list = stk_decode_ints(mlir_of(site), attr(site, stk_attr_names[key]));
+      stk_ints list = stk_decode_ints(mlir_of(site), stk_site_attr(site, stk_attr_names[key]));
       stk_node_set_ints(site->reader->graph, node, key, list.items, list.count);
     }
   }
@@ -50,11 +50,12 @@ static void copy_attrs(stk_site *site, stk_node *node) {
 static stk_node *emit(stk_site *site, stk_opcode op) {
   stk_node *node = stk_site_add_node(site, op, site->operands, site->result_shapes.items,
                                      site->result_shapes.count);
-  for (int i = 0; i < node->result_count; i++) append(site, &site->results, &node->results[i]);
+  for (int i = 0; i < node->result_count; i++)
+    stk_site_append(site, &site->results, &node->results[i]);
   return node;
 }
 
-static void attach(stk_site *site, stk_node *node, stk_region *const *regions, int count) {
+void stk_site_attach(stk_site *site, stk_node *node, stk_region *const *regions, int count) {
   for (int i = 0; i < count; i++) STK_PUSH(&site->reader->graph->arena, node->regions, regions[i]);
 }
 
@@ -64,8 +65,12 @@ static stk_node *emit_plain(stk_site *site) {
   if (captures.count)
     stk_site_refuse(site, STK_UNIMPLEMENTED,
                     "its region uses an outer value that is not a constant");
-  stk_node *node = emit(site, stk_vhlo_op_of(site->op)->opcode);
-  attach(site, node, regions, site->op->region_count);
+  stk_opcode op = stk_vhlo_op_of(site->op)->opcode;
+  if (site->op->region_count == 1 &&
+      (op == STK_OP_REDUCE || op == STK_OP_REDUCE_WINDOW || op == STK_OP_SCATTER))
+    stk_expand_promotions(site, regions[0]);
+  stk_node *node = emit(site, op);
+  stk_site_attach(site, node, regions, site->op->region_count);
   copy_attrs(site, node);
   return node;
 }
@@ -75,18 +80,18 @@ static void set_constant(stk_site *site, stk_node *node, const void *data, size_
 }
 
 static void constant(stk_site *site) {
-  expect(site, 0, 1);
+  stk_site_expect(site, 0, 1);
   stk_shape shape;
-  stk_bytes data = stk_decode_tensor(mlir_of(site), attr(site, "value"), &shape);
+  stk_bytes data = stk_decode_tensor(mlir_of(site), stk_site_attr(site, "value"), &shape);
   if (!stk_shape_equal(shape, site->result_shapes.items[0]))
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "its value has another type than its result");
   set_constant(site, emit(site, STK_OP_CONSTANT), data.data, data.size);
 }
 
 static void dimension_size(stk_site *site) {
-  expect(site, 1, 1);
+  stk_site_expect(site, 1, 1);
   stk_shape shape = site->operands.items[0]->shape;
-  int64_t axis = stk_decode_int(mlir_of(site), attr(site, "dimension"));
+  int64_t axis = stk_decode_int(mlir_of(site), stk_site_attr(site, "dimension"));
   if (axis < 0 || axis >= shape.rank || shape.dims[axis] > INT32_MAX)
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "the dimension is missing or too large");
   int32_t size = (int32_t)shape.dims[axis];
@@ -100,7 +105,7 @@ static stk_value *add_step(stk_site *site, stk_opcode op, stk_value *operand, st
 }
 
 static void broadcast_scalars(stk_site *site) {
-  expect(site, 3, 1);
+  stk_site_expect(site, 3, 1);
   for (int i = 0; i < site->operands.count; i++) {
     stk_value **operand = &site->operands.items[i];
     stk_shape shape = site->result_shapes.items[0];
@@ -113,7 +118,7 @@ static void broadcast_scalars(stk_site *site) {
 
 /* The other kinds of comparison only repeat what the operands' type says. */
 static void compare(stk_site *site) {
-  expect(site, 2, 1);
+  stk_site_expect(site, 2, 1);
   stk_node *node = emit_plain(site);
   if (stk_node_int(node, STK_ATTR_COMPARE_TYPE) != STK_COMPARE_TOTAL_ORDER ||
       stk_dtype_kind_of(node->operands[0]->shape.dtype) != STK_KIND_FLOAT)
@@ -151,7 +156,7 @@ static void windowed(stk_site *site) {
 
 /* `broadcast` puts its new axes first. */
 static void broadcast(stk_site *site) {
-  expect(site, 1, 1);
+  stk_site_expect(site, 1, 1);
   int rank = site->operands.items[0]->shape.rank;
   int64_t axes[STK_MAX_RANK];
   for (int i = 0; i < rank; i++) axes[i] = site->result_shapes.items[0].rank - rank + i;
@@ -160,7 +165,7 @@ static void broadcast(stk_site *site) {
 }
 
 static void dot(stk_site *site) {
-  expect(site, 2, 1);
+  stk_site_expect(site, 2, 1);
   stk_node *node = emit_plain(site);
   stk_graph *graph = site->reader->graph;
   stk_node_set_int(graph, node, STK_ATTR_LHS_CONTRACTING_DIMENSIONS,
@@ -168,56 +173,69 @@ static void dot(stk_site *site) {
   stk_node_set_int(graph, node, STK_ATTR_RHS_CONTRACTING_DIMENSIONS, 0);
 }
 
+/* The last operand only repeats the result's static shape. */
+static void without_shape(stk_site *site) {
+  if (site->operands.count) site->operands.count--;
+  emit_plain(site);
+}
+
 static void identity(stk_site *site) { site->results = site->operands; }
 
 static void tuple_element(stk_site *site) {
   if (site->op->operand_count != 1) stk_site_refuse(site, STK_INVALID_ARGUMENT, "expected a tuple");
   const stk_flat_type *tuple = stk_decode_type(mlir_of(site), site->op->operands[0]->type);
-  int64_t index = stk_decode_int(mlir_of(site), attr(site, "index"));
+  int64_t index = stk_decode_int(mlir_of(site), stk_site_attr(site, "index"));
   if (index < 0 || index >= tuple->members.count || tuple->shapes.count != site->operands.count)
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "the tuple has no such element");
   int first = 0;
   for (int i = 0; i < index; i++) first += tuple->members.items[i]->shapes.count;
   for (int i = 0; i < tuple->members.items[index]->shapes.count; i++)
-    append(site, &site->results, site->operands.items[first + i]);
+    stk_site_append(site, &site->results, site->operands.items[first + i]);
 }
 
 static void emit_call(stk_site *site, uint64_t name) {
   stk_region *callee = stk_site_callee(site, name);
-  attach(site, emit(site, STK_OP_CALL), &callee, 1);
+  stk_site_attach(site, emit(site, STK_OP_CALL), &callee, 1);
 }
 
-static void call(stk_site *site) { emit_call(site, attr(site, "callee")); }
+static void call(stk_site *site) { emit_call(site, stk_site_attr(site, "callee")); }
 
 static void composite(stk_site *site) {
-  if (stk_mlir_is(stk_decode_string(mlir_of(site), attr(site, "name")), "chlo.erf"))
+  stk_bytes name = stk_decode_string(mlir_of(site), stk_site_attr(site, "name"));
+  if (stk_mlir_is(name, "chlo.erf"))
     emit(site, STK_OP_ERF);
+  else if (stk_mlir_is(name, "chlo.top_k"))
+    emit(site, STK_OP_TOP_K);
   else
-    emit_call(site, attr(site, "decomposition"));
+    emit_call(site, stk_site_attr(site, "decomposition"));
 }
 
 static void custom_call(stk_site *site) {
   stk_mlir *mlir = mlir_of(site);
-  stk_bytes target = stk_decode_string(mlir, attr(site, "call_target_name"));
-  if (stk_mlir_is(target, "Sharding")) {
+  stk_bytes target = stk_decode_string(mlir, stk_site_attr(site, "call_target_name"));
+  if (stk_mlir_is(target, "Sharding") || stk_mlir_is(target, "LayoutConstraint")) {
     identity(site);
   } else if (stk_mlir_is(target, "mhlo.erf")) {
     emit(site, STK_OP_ERF);
+  } else if (stk_mlir_is(target, "mhlo.topk")) {
+    emit(site, STK_OP_TOP_K);
+  } else if (stk_mlir_is(target, "ApproxTopK")) {
+    stk_expand_approximate_top_k(site);
   } else {
     stk_graph *graph = site->reader->graph;
     stk_node *node = emit(site, STK_OP_CUSTOM_CALL);
     stk_node_set_bytes(graph, node, STK_ATTR_CALL_TARGET_NAME, target.data, target.size);
     stk_node_set_int(graph, node, STK_ATTR_HAS_SIDE_EFFECT,
-                     stk_decode_int(mlir, attr(site, "has_side_effect")));
-    if (!stk_attr_is_string(mlir, attr(site, "backend_config"))) return;
-    stk_bytes config = stk_decode_string(mlir, attr(site, "backend_config"));
+                     stk_decode_int(mlir, stk_site_attr(site, "has_side_effect")));
+    if (!stk_attr_is_string(mlir, stk_site_attr(site, "backend_config"))) return;
+    stk_bytes config = stk_decode_string(mlir, stk_site_attr(site, "backend_config"));
     stk_node_set_bytes(graph, node, STK_ATTR_BACKEND_CONFIG, config.data, config.size);
   }
 }
 
 static void case_of(stk_site *site) {
   stk_region **branches = stk_site_regions(site, &site->operands);
-  attach(site, emit(site, STK_OP_CASE), branches, site->op->region_count);
+  stk_site_attach(site, emit(site, STK_OP_CASE), branches, site->op->region_count);
 }
 
 /* False is branch 0 and true is branch 1, the reverse of the order in which they are stored. */
@@ -228,12 +246,12 @@ static void if_else(stk_site *site) {
   site->operands.items[0] =
       add_step(site, STK_OP_CONVERT, site->operands.items[0], (stk_shape){.dtype = STK_I32});
   stk_region **branches = stk_site_regions(site, &site->operands);
-  attach(site, emit(site, STK_OP_CASE), (stk_region *[]){branches[1], branches[0]}, 2);
+  stk_site_attach(site, emit(site, STK_OP_CASE), (stk_region *[]){branches[1], branches[0]}, 2);
 }
 
 static void while_loop(stk_site *site) {
   int declared = site->operands.count;
-  expect(site, declared, declared);
+  stk_site_expect(site, declared, declared);
   stk_region **regions = stk_site_regions(site, &site->operands);
   if (site->op->region_count != 2 || regions[1]->params.count != site->operands.count)
     stk_site_refuse(site, STK_INVALID_ARGUMENT,
@@ -242,7 +260,7 @@ static void while_loop(stk_site *site) {
     stk_region_add_result(site->reader->graph, regions[1], regions[1]->params.items[i]);
     STK_PUSH(&mlir_of(site)->arena, site->result_shapes, site->operands.items[i]->shape);
   }
-  attach(site, emit(site, STK_OP_WHILE), regions, 2);
+  stk_site_attach(site, emit(site, STK_OP_WHILE), regions, 2);
   site->results.count = site->result_shapes.count = declared;
 }
 
@@ -255,12 +273,33 @@ static void nested_function(stk_site *site) {
 
 /* An op of the IR whose first version has no attributes needs no row: see stk_vhlo_op_of. */
 static const stk_vhlo_op vhlo_ops[] = {
+    {"all_gather_v1", NO_NODE, "all_gather_dim channel_id replica_groups use_global_device_ids",
+     stk_expand_collective},
+    {"all_gather_v2", NO_NODE, "all_gather_dim channel_id replica_groups use_global_device_ids",
+     stk_expand_collective},
+    {"all_reduce_v1", NO_NODE, "channel_id replica_groups use_global_device_ids",
+     stk_expand_collective},
+    {"all_reduce_v2", NO_NODE, "channel_id replica_groups use_global_device_ids",
+     stk_expand_collective},
+    {"all_to_all_v1", NO_NODE,
+     "channel_id concat_dimension replica_groups split_count split_dimension",
+     stk_expand_collective},
+    {"all_to_all_v2", NO_NODE,
+     "channel_id concat_dimension replica_groups split_count split_dimension",
+     stk_expand_collective},
+    {"batch_norm_grad_v1", NO_NODE, "epsilon feature_index", stk_expand_batch_norm_grad},
+    {"batch_norm_inference_v1", NO_NODE, "epsilon feature_index", stk_expand_batch_norm_inference},
+    {"batch_norm_training_v1", NO_NODE, "epsilon feature_index", stk_expand_batch_norm_training},
     {"broadcast_in_dim_v1", STK_OP_BROADCAST_IN_DIM, "broadcast_dimensions", NULL},
     {"broadcast_v1", STK_OP_BROADCAST_IN_DIM, "broadcast_sizes", broadcast},
     {"call_v1", STK_OP_CALL, "callee", call},
     {"case_v1", STK_OP_CASE, "", case_of},
     {"cbrt_v2", STK_OP_CBRT, "result_accuracy", NULL},
+    {"cholesky_v1", STK_OP_CHOLESKY, "lower", NULL},
     {"clamp_v1", STK_OP_CLAMP, "", broadcast_scalars},
+    {"collective_broadcast_v1", NO_NODE, "channel_id replica_groups", stk_expand_collective},
+    {"collective_permute_v1", NO_NODE, "channel_id source_target_pairs",
+     stk_expand_collective_permute},
     {"compare_v1", STK_OP_COMPARE, "compare_type comparison_direction", compare},
     {"composite_v1", STK_OP_CALL, COMPOSITE_ATTRS, composite},
     {"composite_v2", STK_OP_CALL, COMPOSITE_ATTRS, composite},
@@ -289,9 +328,15 @@ static const stk_vhlo_op vhlo_ops[] = {
      "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions rhs_precision_type",
      NULL},
     {"dot_v1", STK_OP_DOT_GENERAL, "precision_config", dot},
+    {"dynamic_broadcast_in_dim_v1", STK_OP_BROADCAST_IN_DIM,
+     "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions",
+     without_shape},
+    {"dynamic_iota_v1", STK_OP_IOTA, "iota_dimension", without_shape},
+    {"dynamic_reshape_v1", STK_OP_RESHAPE, "", without_shape},
     {"dynamic_slice_v1", STK_OP_DYNAMIC_SLICE, "slice_sizes", NULL},
     {"exponential_minus_one_v2", STK_OP_EXPONENTIAL_MINUS_ONE, "result_accuracy", NULL},
     {"exponential_v2", STK_OP_EXPONENTIAL, "result_accuracy", NULL},
+    {"fft_v1", STK_OP_FFT, "fft_length fft_type", NULL},
     {"func_v1", NO_NODE, "arg_attrs function_type res_attrs sym_name sym_visibility",
      nested_function},
     {"gather_v1", STK_OP_GATHER,
@@ -309,13 +354,19 @@ static const stk_vhlo_op vhlo_ops[] = {
     {"log_plus_one_v2", STK_OP_LOG_PLUS_ONE, "result_accuracy", NULL},
     {"log_v2", STK_OP_LOG, "result_accuracy", NULL},
     {"logistic_v2", STK_OP_LOGISTIC, "result_accuracy", NULL},
+    {"map_v1", STK_OP_MAP, "dimensions", NULL},
     {"pad_v1", STK_OP_PAD, "edge_padding_high edge_padding_low interior_padding", NULL},
+    {"partition_id_v1", NO_NODE, "", stk_expand_process_id},
     {"reduce_precision_v1", STK_OP_REDUCE_PRECISION, "exponent_bits mantissa_bits", NULL},
+    {"reduce_scatter_v1", NO_NODE,
+     "channel_id replica_groups scatter_dimension use_global_device_ids", stk_expand_collective},
     {"reduce_v1", STK_OP_REDUCE, "dimensions", NULL},
     {"reduce_window_v1", STK_OP_REDUCE_WINDOW,
      "base_dilations padding window_dilations window_dimensions window_strides", windowed},
+    {"replica_id_v1", NO_NODE, "", stk_expand_process_id},
     {"reverse_v1", STK_OP_REVERSE, "dimensions", NULL},
     {"rng_bit_generator_v1", STK_OP_RNG_BIT_GENERATOR, "rng_algorithm", NULL},
+    {"rng_v1", STK_OP_RNG, "rng_distribution", without_shape},
     {"rsqrt_v2", STK_OP_RSQRT, "result_accuracy", NULL},
     {"scatter_v1", STK_OP_SCATTER,
      "index_vector_dim indices_are_sorted inserted_window_dims scatter_dims_to_operand_dims "
@@ -335,6 +386,8 @@ static const stk_vhlo_op vhlo_ops[] = {
     {"tan_v2", STK_OP_TAN, "result_accuracy", NULL},
     {"tanh_v2", STK_OP_TANH, "result_accuracy", NULL},
     {"transpose_v1", STK_OP_TRANSPOSE, "permutation", NULL},
+    {"triangular_solve_v1", STK_OP_TRIANGULAR_SOLVE, "left_side lower transpose_a unit_diagonal",
+     NULL},
     {"tuple_v1", NO_NODE, "", identity},
     {"while_v1", STK_OP_WHILE, "", while_loop},
 };

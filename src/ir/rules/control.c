@@ -50,6 +50,14 @@ static stk_status branches(const stk_node *node) {
   return STK_OK;
 }
 
+static stk_status map(const stk_node *node) {
+  STK_REQUIRE(node->operand_count > 0, "it needs an operand");
+  STK_TRY(stk_expect_same_dims(node, node->operand_count));
+  STK_TRY(
+      stk_expect_result(node, 0, stk_retyped(stk_rule_in(node, 0), stk_rule_out(node, 0).dtype)));
+  return stk_expect_mapping(node, 0);
+}
+
 static stk_status after_all(const stk_node *node) {
   for (int i = 0; i < node->operand_count; i++)
     STK_TRY(stk_expect_operand(node, i, stk_scalar_of(STK_TOKEN)));
@@ -61,6 +69,13 @@ stk_status stk_check_sink(const stk_node *node) {
   return STK_OK;
 }
 
+/* A callback is held to its types when it returns. */
+stk_status stk_check_callback(const stk_node *node) {
+  STK_REQUIRE(stk_node_bytes(node, STK_ATTR_BACKEND_CONFIG).size, "it names no function");
+  return STK_OK;
+}
+
+const stk_rule stk_rule_map = {map, 1, .regions = 1};
 const stk_rule stk_rule_after_all = {after_all, 1, .passes_tokens = true};
 const stk_rule stk_rule_call = {call, STK_VARIADIC, .regions = 1, .passes_tokens = true};
 const stk_rule stk_rule_barrier = {barrier, STK_VARIADIC, .passes_tokens = true};

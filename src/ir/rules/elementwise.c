@@ -30,9 +30,7 @@ static stk_status convert(const stk_node *node) {
 }
 
 static stk_status real_part(const stk_node *node) {
-  stk_dtype dtype = stk_rule_in(node, 0).dtype;
-  if (dtype == STK_C64) dtype = STK_F32;
-  if (dtype == STK_C128) dtype = STK_F64;
+  stk_dtype dtype = stk_real_dtype(stk_rule_in(node, 0).dtype);
   return expect_types(node, 0, node->op == STK_OP_ABS ? STK_NUMBERS : STK_FLOATS | STK_COMPLEXES,
                       dtype);
 }

@@ -95,6 +95,14 @@ stk_status stk_expect_comparator(const stk_node *node, int region, int count) {
   return expect_scalar_result(body, 0, STK_BOOL);
 }
 
+stk_status stk_expect_mapping(const stk_node *node, int region) {
+  const stk_region *body = node->regions.items[region];
+  STK_TRY(expect_signature(body, node->operand_count, 1));
+  for (int i = 0; i < node->operand_count; i++)
+    STK_TRY(expect_scalar_param(body, i, stk_rule_in(node, i).dtype));
+  return expect_scalar_result(body, 0, stk_rule_out(node, 0).dtype);
+}
+
 stk_status stk_dilated_size(int64_t size, int64_t pitch, int64_t *out) {
   STK_REQUIRE(size <= 1 || pitch <= (INT64_C(1) << 48) / (size - 1), "a dilated axis is too long");
   *out = size ? (size - 1) * pitch + 1 : 0;

@@ -26,6 +26,15 @@ static stk_status iota(const stk_node *node) {
   return stk_expect_number(node, STK_ATTR_IOTA_DIMENSION, 0, stk_rule_out(node, 0).rank - 1);
 }
 
+static stk_status rng(const stk_node *node) {
+  stk_shape result = stk_rule_out(node, 0);
+  STK_TRY(stk_expect_number(node, STK_ATTR_RNG_DISTRIBUTION, STK_UNIFORM, STK_NORMAL));
+  bool normal = stk_node_int(node, STK_ATTR_RNG_DISTRIBUTION) == STK_NORMAL;
+  STK_TRY(stk_expect_kind(result, normal ? STK_FLOATS : STK_BOOLS | STK_INTEGERS | STK_FLOATS));
+  STK_TRY(stk_expect_operand(node, 0, stk_scalar_of(result.dtype)));
+  return stk_expect_operand(node, 1, stk_scalar_of(result.dtype));
+}
+
 static stk_status rng_bit_generator(const stk_node *node) {
   stk_shape state = stk_rule_in(node, 0);
   int64_t bytes = stk_shape_bytes(state);
@@ -45,6 +54,8 @@ static stk_status bitcast_convert(const stk_node *node) {
   stk_shape wide = splits ? from : to;
   stk_shape narrow = splits ? to : from;
   int pieces = stk_dtype_bits(wide.dtype) / stk_dtype_bits(narrow.dtype);
+  STK_REQUIRE(pieces * stk_dtype_bits(narrow.dtype) == stk_dtype_bits(wide.dtype),
+              "the widths do not divide");
   bool fits = pieces == 1 || (narrow.rank > 0 && narrow.dims[narrow.rank - 1] == pieces);
   if (pieces > 1) narrow.rank--;
   STK_REQUIRE(fits && stk_shape_same_dims(wide, narrow), "cannot cast %s to %s",
@@ -168,6 +179,7 @@ static stk_status dynamic_update_slice(const stk_node *node) {
   return stk_expect_result(node, 0, stk_rule_in(node, 0));
 }
 
+const stk_rule stk_rule_rng = {.check = rng, .results = 1};
 const stk_rule stk_rule_rng_bit_generator = {.check = rng_bit_generator, .results = 2};
 const stk_rule stk_rule_constant = {.check = constant, .results = 1};
 const stk_rule stk_rule_iota = {.check = iota, .results = 1};

@@ -174,6 +174,22 @@ static stk_status sort(const stk_node *node) {
   return stk_expect_comparator(node, 0, count);
 }
 
+static stk_status top_k(const stk_node *node) {
+  stk_shape input = stk_rule_in(node, 0), values = stk_rule_out(node, 0);
+  int last = input.rank - 1;
+  STK_TRY(stk_expect_kind(input, STK_BOOLS | STK_INTEGERS | STK_FLOATS));
+  STK_REQUIRE(last >= 0 && values.rank == input.rank && values.dims[last] <= input.dims[last] &&
+                  input.dims[last] <= INT32_MAX,
+              "cannot pick %s from %s", stk_shape_format(values).text,
+              stk_shape_format(input).text);
+  dim_list dims = {0};
+  append_other_dims(&dims, input, 0);
+  dims.items[last] = values.dims[last];
+  STK_TRY(stk_expect_result(node, 0, (stk_shape){input.dtype, dims.count, dims.items}));
+  return stk_expect_result(node, 1, stk_retyped(values, STK_I32));
+}
+
+const stk_rule stk_rule_top_k = {.check = top_k, .results = 2};
 const stk_rule stk_rule_dot_general = {.check = dot_general, .results = 1};
 const stk_rule stk_rule_convolution = {.check = convolution, .results = 1};
 const stk_rule stk_rule_reduce = {.check = reduce, .results = STK_VARIADIC, .regions = 1};

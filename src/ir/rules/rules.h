@@ -65,6 +65,9 @@ stk_status stk_expect_fold(const stk_node *node, int region, int count);
 /* The region takes a pair of scalars for each of the first `count` operands, and gives a bool. */
 stk_status stk_expect_comparator(const stk_node *node, int region, int count);
 
+/* The region takes an element of each operand, and gives one of the first result. */
+stk_status stk_expect_mapping(const stk_node *node, int region);
+
 /* `size` elements with `pitch` from each to the next, from the first to the last. */
 stk_status stk_dilated_size(int64_t size, int64_t pitch, int64_t *out);
 

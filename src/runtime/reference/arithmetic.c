@@ -50,12 +50,6 @@ static uint64_t apply_integer(stk_opcode op, bool is_signed, int bits, stk_scala
   }
 }
 
-/* NaN wins, and +0 is above -0. */
-static double real_maximum(double x, double y) {
-  if (x == y) return signbit(x) ? y : x;
-  return x > y || isnan(x) ? x : y;
-}
-
 static double apply_real(stk_opcode op, double x, double y) {
   switch (op) {
     case STK_OP_ABS: return fabs(x);
@@ -86,8 +80,8 @@ static double apply_real(stk_opcode op, double x, double y) {
     case STK_OP_REMAINDER: return fmod(x, y);
     case STK_OP_POWER: return pow(x, y);
     case STK_OP_ATAN2: return atan2(x, y);
-    case STK_OP_MAXIMUM: return real_maximum(x, y);
-    case STK_OP_MINIMUM: return -real_maximum(-x, -y);
+    case STK_OP_MAXIMUM: return stk_real_maximum(x, y);
+    case STK_OP_MINIMUM: return -stk_real_maximum(-x, -y);
     default: return x;
   }
 }

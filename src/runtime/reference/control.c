@@ -34,6 +34,21 @@ stk_status stk_eval_case(const stk_step *step) {
                     step->results);
 }
 
+stk_status stk_eval_map(const stk_step *step) {
+  stk_frame *frame = NULL;
+  STK_TRY(stk_step_frame(step, 0, &frame));
+  const void **args = stk_frame_args(frame);
+  stk_shape result = stk_result_shape(step, 0);
+  for (size_t at = 0, count = (size_t)stk_shape_elements(result); at < count; at++) {
+    for (int i = 0; i < step->node->operand_count; i++)
+      args[i] =
+          (const char *)step->operands[i] + at * stk_dtype_size(stk_operand_shape(step, i).dtype);
+    void *element = (char *)step->results[0] + at * stk_dtype_size(result.dtype);
+    STK_TRY(stk_frame_run(frame, args, &element));
+  }
+  return STK_OK;
+}
+
 stk_status stk_eval_nothing(const stk_step *step) {
   (void)step;
   return STK_OK;

@@ -1,6 +1,7 @@
 /* The elementwise ops over whole tensors. */
 #include <math.h>
 
+#include "base/minifloat.h"
 #include "base/util.h"
 #include "runtime/reference/scalar.h"
 #include "runtime/reference/step.h"
@@ -116,10 +117,13 @@ stk_status stk_eval_reduce_precision(const stk_step *step) {
   float_format from = format_of(stk_result_shape(step, 0).dtype), to = from;
   to.exponent_bits = (int)stk_clamp(stk_node_int(step->node, STK_ATTR_EXPONENT_BITS), 1, 64);
   to.mantissa_bits = (int)stk_clamp(stk_node_int(step->node, STK_ATTR_MANTISSA_BITS), 0, 64);
+  /* A minifloat is loaded as a double, whose format `from` then is. */
+  bool widens = stk_is_minifloat(stk_result_shape(step, 0).dtype);
+  stk_dtype storage = widens ? stk_result_shape(step, 0).dtype : from.storage;
   for (int64_t i = 0, count = element_count(step); i < count; i++) {
-    stk_scalar x = stk_scalar_load(from.storage, step->operands[0], i);
+    stk_scalar x = stk_scalar_load(storage, step->operands[0], i);
     x.u = reduce_precision(x.u, from, to);
-    stk_scalar_store(from.storage, step->results[0], i, x);
+    stk_scalar_store(storage, step->results[0], i, x);
   }
   return STK_OK;
 }

@@ -1,6 +1,9 @@
 /* The counter-based generators of Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"
  * (2011), with their words dealt out to the result as XLA deals them. The state is a 64-bit key,
  * then the counter. */
+#include <math.h>
+#include <stdatomic.h>
+
 #include "base/util.h"
 #include "runtime/reference/scalar.h"
 #include "runtime/reference/step.h"
@@ -106,5 +109,45 @@ stk_status stk_eval_rng_bit_generator(const stk_step *step) {
   else
     fill_by_philox(&state, output, step->results[1]);
   memcpy(step->results[0], &state, state_bytes);
+  return STK_OK;
+}
+
+/* `rng` has no state of its own: it draws from one stream, which starts alike in every process. */
+static uint64_t reserve_counters(int64_t count) {
+  static atomic_uint_fast64_t next;
+  return atomic_fetch_add(&next, (uint64_t)count);
+}
+
+static double unit_interval(uint64_t bits) { return (double)(bits >> 11) * 0x1p-53; }
+
+static stk_scalar draw(bool normal, const stk_scalar_type *type, stk_scalar a, stk_scalar b,
+                       const uint64_t bits[2]) {
+  if (type->kind != STK_KIND_FLOAT)
+    return (stk_scalar){.u = a.u + (uint64_t)((unsigned __int128)bits[0] * (b.u - a.u) >> 64)};
+  double unit = unit_interval(bits[0]);
+  if (normal)
+    return (stk_scalar){.f = a.f + b.f * sqrt(-2 * log1p(-unit)) *
+                                       cos(2 * M_PI * unit_interval(bits[1]))};
+  stk_scalar rounded;
+  stk_scalar_store(type->dtype, &rounded, 0, (stk_scalar){.f = a.f * (1 - unit) + b.f * unit});
+  stk_scalar x = stk_scalar_load(type->dtype, &rounded, 0);
+  return x.f == b.f ? a : x; /* rounding must not reach the open end */
+}
+
+stk_status stk_eval_rng(const stk_step *step) {
+  stk_shape shape = stk_result_shape(step, 0);
+  stk_scalar_type type = stk_scalar_type_of(shape.dtype);
+  bool normal = stk_node_int(step->node, STK_ATTR_RNG_DISTRIBUTION) == STK_NORMAL;
+  stk_scalar a = stk_scalar_load(shape.dtype, step->operands[0], 0);
+  stk_scalar b = stk_scalar_load(shape.dtype, step->operands[1], 0);
+  int64_t count = stk_shape_elements(shape);
+  generator state = {.key = UINT64_C(0x9e3779b97f4a7c15), .low = reserve_counters(count)};
+  for (int64_t at = 0; at < count; at++) {
+    uint32_t words[4];
+    uint64_t bits[2];
+    philox(&state, words);
+    memcpy(bits, words, sizeof bits);
+    stk_scalar_store(shape.dtype, step->results[0], at, draw(normal, &type, a, b, bits));
+  }
   return STK_OK;
 }

@@ -1,5 +1,6 @@
 /* Reductions over axes and over windows. As in XLA, padding takes no part in a window. */
 #include "runtime/reference/body.h"
+#include "runtime/reference/scan.h"
 #include "runtime/reference/walk.h"
 #include "runtime/reference/window.h"
 
@@ -93,6 +94,13 @@ static stk_status accumulate(stk_fold *fold, const pooling_window *window, int a
   const stk_step *step = fold->step;
   int64_t length = window->axes[axis].input_size, stride = window->strides.of[axis];
   bool forward = window->axes[axis].low_padding > 0;
+  stk_scan_fn *scan = fold->frame ? NULL : stk_scan_for(fold->op, fold->type.dtype);
+  if (scan) {
+    stk_scan_shape shape = {stk_product(stk_result_shape(step, 0).dims, axis), length, stride,
+                            forward};
+    scan(shape, step->operands[0], step->operands[1], step->results[0]);
+    return STK_OK;
+  }
   stk_walk lines;
   stk_walk_init(&lines);
   for (int i = 0; i < window->rank; i++)

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "base/minifloat.h"
 #include "base/util.h"
 
 stk_scalar_type stk_scalar_type_of(stk_dtype dtype) {
@@ -17,10 +18,12 @@ stk_scalar stk_scalar_load(stk_dtype dtype, const void *array, int64_t index) {
   const double *doubles = array;
   switch (dtype) {
     case STK_BOOL: return (stk_scalar){.u = bytes[index] != 0};
+    case STK_I2: return (stk_scalar){.i = stk_sign_extend(bytes[index], 2)};
     case STK_I4: return (stk_scalar){.i = stk_sign_extend(bytes[index], 4)};
     case STK_I8: return (stk_scalar){.i = stk_sign_extend(bytes[index], 8)};
     case STK_I16: return (stk_scalar){.i = stk_sign_extend(halves[index], 16)};
     case STK_I32: return (stk_scalar){.i = ((const int32_t *)array)[index]};
+    case STK_U2: return (stk_scalar){.u = stk_low_bits(bytes[index], 2)};
     case STK_U4: return (stk_scalar){.u = stk_low_bits(bytes[index], 4)};
     case STK_U8: return (stk_scalar){.u = bytes[index]};
     case STK_U16: return (stk_scalar){.u = halves[index]};
@@ -34,7 +37,9 @@ stk_scalar stk_scalar_load(stk_dtype dtype, const void *array, int64_t index) {
     case STK_C64: return (stk_scalar){.c = stk_complex(floats[2 * index], floats[2 * index + 1])};
     case STK_C128:
       return (stk_scalar){.c = stk_complex(doubles[2 * index], doubles[2 * index + 1])};
-    default: return (stk_scalar){.u = 0};
+    default:
+      return (stk_scalar){.f = stk_is_minifloat(dtype) ? stk_minifloat_value(dtype, bytes[index])
+                                                       : 0};
   }
 }
 
@@ -45,6 +50,8 @@ void stk_scalar_store(stk_dtype dtype, void *array, int64_t index, stk_scalar x)
   double *doubles = array;
   switch (dtype) {
     case STK_BOOL: bytes[index] = x.u != 0; break;
+    case STK_I2:
+    case STK_U2: bytes[index] = (uint8_t)stk_low_bits(x.u, 2); break;
     case STK_I4:
     case STK_U4: bytes[index] = (uint8_t)stk_low_bits(x.u, 4); break;
     case STK_I8:
@@ -67,7 +74,8 @@ void stk_scalar_store(stk_dtype dtype, void *array, int64_t index, stk_scalar x)
       doubles[2 * index] = creal(x.c);
       doubles[2 * index + 1] = cimag(x.c);
       break;
-    default: break;
+    default:
+      if (stk_is_minifloat(dtype)) bytes[index] = stk_minifloat_bits(dtype, x.f);
   }
 }
 

@@ -3,6 +3,7 @@
 #define STK_RUNTIME_REFERENCE_SCALAR_H
 
 #include <complex.h>
+#include <math.h>
 
 #include "base/dtype.h"
 #include "ir/ops.h"
@@ -48,6 +49,12 @@ static inline uint64_t stk_low_bits(uint64_t x, int bits) { return x & UINT64_MA
 
 static inline int64_t stk_sign_extend(uint64_t x, int bits) {
   return (int64_t)(x << (64 - bits)) >> (64 - bits);
+}
+
+/* NaN wins, and +0 is above -0. */
+static inline double stk_real_maximum(double x, double y) {
+  if (x == y) return signbit(x) ? y : x;
+  return x > y || isnan(x) ? x : y;
 }
 
 /* Unlike real + imag * I, this keeps infinities and signed zeros. */

@@ -40,11 +40,15 @@ stk_eval_fn stk_eval_dot_general, stk_eval_convolution;
 /* reduction.c */
 stk_eval_fn stk_eval_reduce, stk_eval_reduce_window, stk_eval_select_and_scatter;
 /* sort.c */
-stk_eval_fn stk_eval_sort;
+stk_eval_fn stk_eval_sort, stk_eval_top_k;
+/* fft.c */
+stk_eval_fn stk_eval_fft;
+/* linalg/ */
+stk_eval_fn stk_eval_cholesky, stk_eval_triangular_solve;
 /* random.c */
-stk_eval_fn stk_eval_rng_bit_generator;
+stk_eval_fn stk_eval_rng, stk_eval_rng_bit_generator;
 /* control.c */
-stk_eval_fn stk_eval_call, stk_eval_while, stk_eval_case;
+stk_eval_fn stk_eval_call, stk_eval_while, stk_eval_case, stk_eval_map;
 
 #define STK_DECLARE_TARGET_FUNCTION(name, rule, function) stk_eval_fn stk_eval_##function;
 STK_TARGETS(STK_DECLARE_TARGET_FUNCTION)

@@ -105,7 +105,6 @@ def test_other_formats_are_named(plugin):
     ("tensor", "message"),
     [
         ("tensor<?xf32>", "dynamic shapes are not supported"),
-        ("tensor<4xf8E5M2>", "the type float8_e5m2 is not supported"),
         ("tensor<4294967296x4294967296xf32>", "too large"),
     ],
 )

@@ -84,11 +84,6 @@ def test_arrays_move_between_stoker_and_the_cpu():
     assert_trees_close(jax.device_put(copy, jax.devices("cpu")[0]), array)
 
 
-def test_an_unsupported_element_type_is_refused():
-    with pytest.raises(jax.errors.JaxRuntimeError, match="no floats below 16 bits"):
-        put(np.zeros(3, jnp.float8_e5m2))
-
-
 def test_numpy_reads_in_place_and_outlives_the_array():
     x = put(np.arange(5, dtype="f"))
     view = np.asarray(x)

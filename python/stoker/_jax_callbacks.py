@@ -1,0 +1,112 @@
+"""Python callbacks from compiled code: debug prints, pure and I/O callbacks, and runtime checks."""
+
+import dataclasses
+import traceback
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax._src import callback, checkify, core, debugging, dtypes
+from jax._src.interpreters import mlir
+
+from stoker import _core
+
+
+def _stored_dtype(aval: Any) -> Any:
+    return np.dtype(bool) if aval.dtype == dtypes.float0 else aval.dtype
+
+
+@dataclasses.dataclass(eq=False)
+class _Callback:
+    function: Callable[..., Sequence[Any]]
+    operands: Sequence[Any]
+    results: Sequence[Any]
+
+    def __call__(self, operands: list[bytes]) -> list[bytes]:
+        arrays = [
+            np.frombuffer(data, _stored_dtype(aval)).reshape(aval.shape)
+            for data, aval in zip(operands, self.operands, strict=True)
+        ]
+        values = self.function(*arrays)
+        if len(values) != len(self.results):
+            raise RuntimeError(
+                "Mismatched number of outputs from callback. "
+                f"Expected: {len(self.results)}, Actual: {len(values)}"
+            )
+        return [self._result_bytes(i, value) for i, value in enumerate(values)]
+
+    def _result_bytes(self, position: int, value: Any) -> bytes:
+        """The messages are those of JAX's own platforms, which programs match on."""
+        array, aval = (
+            np.asarray(dtypes.canonicalize_value(np.asarray(value))),
+            self.results[position],
+        )
+        for name in ("shape", "dtype"):
+            if getattr(array, name) != getattr(aval, name):
+                raise RuntimeError(
+                    f"Incorrect output {name} for return value #{position}: "
+                    f"Expected: {getattr(aval, name)}, Actual: {getattr(array, name)}"
+                )
+        return bytes(aval.size) if aval.dtype == dtypes.float0 else array.tobytes()
+
+
+# Executables keep their callbacks alive. The keys are unique across processes, so that a stored
+# executable can never reach another function.
+_callbacks: weakref.WeakValueDictionary[bytes, _Callback] = weakref.WeakValueDictionary()
+
+
+def _dispatch(key: bytes, operands: list[bytes]) -> list[bytes] | str:
+    function = _callbacks.get(key)
+    if function is None:
+        return "the callback is not a function of this process"
+    try:
+        return function(operands)
+    except BaseException:
+        return f"the callback raised an exception:\n{traceback.format_exc()}"
+
+
+def _emit(
+    ctx: Any,
+    callback: Callable[..., Sequence[Any]],
+    token: Any,
+    operands: Sequence[Any],
+    operand_avals: Sequence[Any],
+    result_avals: Sequence[Any],
+    *,
+    has_side_effect: bool,
+    **_placement: Any,
+) -> tuple[Any, Any, _Callback]:
+    """Effects run in program order on the one device, so the token only passes through."""
+    function = _Callback(callback, [core.physical_aval(a) for a in operand_avals], result_avals)
+    key = uuid.uuid4().hex.encode()
+    _callbacks[key] = function
+    ctx.module_context.add_host_callback(function)
+    ctx.module_context.add_keepalive(function)
+    call = mlir.custom_call(
+        "stoker.callback",
+        result_types=[mlir.aval_to_ir_type(ctx.module_context, aval) for aval in result_avals],
+        operands=operands,
+        backend_config=key,
+        has_side_effect=has_side_effect,
+    )
+    return call.results, token, function
+
+
+def register(platform: str) -> None:
+    """JAX's own emitter refuses every platform that it does not know."""
+    emit_elsewhere = callback.emit_python_callback
+
+    def emit(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        ours = tuple(ctx.module_context.platforms) == (platform,)
+        return _emit(ctx, *args, **kwargs) if ours else emit_elsewhere(ctx, *args, **kwargs)
+
+    _core.dispatch_callbacks(_dispatch)
+    callback.emit_python_callback = emit
+    for primitive, rule in [
+        (debugging.debug_callback_p, debugging.debug_callback_lowering),
+        (debugging.debug_print_p, debugging.debug_print_lowering_rule),
+        (checkify.check_p, checkify.check_lowering_rule),
+    ]:
+        mlir.register_lowering(primitive, rule, platform=platform)

@@ -8,7 +8,7 @@ import jax
 from jax._src import config, xla_bridge
 from jax._src.interpreters import mlir
 
-from stoker import _core, _jax_callbacks, _jax_linalg
+from stoker import _core, _jax_callbacks, _jax_linalg, _jax_text
 
 PLATFORM = "stoker"
 
@@ -47,3 +47,4 @@ def register() -> None:
     mlir._platforms_with_donation.append(PLATFORM)
     _jax_callbacks.register(PLATFORM)
     _jax_linalg.register(PLATFORM)
+    _jax_text.register(PLATFORM)

@@ -76,7 +76,8 @@ def _emit(
     result_avals: Sequence[Any],
     *,
     has_side_effect: bool,
-    **_placement: Any,
+    sharding: Any = None,
+    **_: Any,
 ) -> tuple[Any, Any, _Callback]:
     """Effects run in program order on the one device, so the token only passes through."""
     function = _Callback(callback, [core.physical_aval(a) for a in operand_avals], result_avals)
@@ -91,6 +92,8 @@ def _emit(
         backend_config=key,
         has_side_effect=has_side_effect,
     )
+    if sharding is not None:
+        mlir.set_sharding(ctx.module_context, call, sharding)
     return call.results, token, function
 
 

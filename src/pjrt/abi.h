@@ -62,7 +62,8 @@ typedef enum {
   PJRT_Executable_NumPartitions,
   PJRT_Executable_NumOutputs,
   PJRT_Executable_SizeOfGeneratedCodeInBytes,
-  PJRT_Executable_OutputMemoryKinds = 47,
+  PJRT_Executable_GetCostAnalysis,
+  PJRT_Executable_OutputMemoryKinds,
   PJRT_LoadedExecutable_Destroy = 50,
   PJRT_LoadedExecutable_GetExecutable,
   PJRT_LoadedExecutable_AddressableDevices,
@@ -156,7 +157,7 @@ typedef struct {
   const size_t *sizes;
 } pjrt_nested_list_args;
 
-enum { PJRT_VALUE_INT64_LIST = 2 };
+enum { PJRT_VALUE_STRING = 0, PJRT_VALUE_INT64_LIST = 2, PJRT_VALUE_FLOAT };
 
 typedef struct {
   pjrt_header header;

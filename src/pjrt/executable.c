@@ -19,12 +19,14 @@ typedef struct {
   size_t *ranks;
   const char **memory_kinds;
   size_t *memory_kind_sizes;
+  pjrt_named_value *_Atomic analysis; /* made when first asked for */
 } loaded;
 
 static void release(loaded *self) {
   if (!self || atomic_fetch_sub(&self->references, 1) > 1) return;
   stk_executable_destroy(self->executable);
   stk_arena_free(&self->arena);
+  stk_free(self->analysis);
   stk_free(self);
 }
 
@@ -196,6 +198,19 @@ static stk_status compiled_memory(pjrt_compiled_memory_args *args) {
   return STK_OK;
 }
 
+static stk_status cost_analysis(pjrt_device_attributes_args *args) {
+  loaded *self = args->self;
+  if (!atomic_load(&self->analysis)) {
+    pjrt_named_value *none = NULL,
+                     *made = stk_pjrt_analyse(stk_executable_program(self->executable));
+    if (!made) return stk_out_of_memory();
+    if (!atomic_compare_exchange_strong(&self->analysis, &none, made)) stk_free(made);
+  }
+  args->attributes = atomic_load(&self->analysis);
+  args->count = PJRT_ANALYSIS_PROPERTIES;
+  return STK_OK;
+}
+
 void stk_pjrt_add_executables(pjrt_api *api) {
   PJRT_SET(api, PJRT_Client_Compile, compile);
   PJRT_SET(api, PJRT_LoadedExecutable_Execute, execute);
@@ -213,5 +228,6 @@ void stk_pjrt_add_executables(pjrt_api *api) {
   PJRT_SET(api, PJRT_Executable_OutputElementTypes, output_types);
   PJRT_SET(api, PJRT_Executable_OutputDimensions, output_dimensions);
   PJRT_SET(api, PJRT_Executable_OutputMemoryKinds, output_memory_kinds);
+  PJRT_SET(api, PJRT_Executable_GetCostAnalysis, cost_analysis);
   PJRT_SET(api, PJRT_Executable_GetCompiledMemoryStats, compiled_memory);
 }

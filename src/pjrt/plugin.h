@@ -59,4 +59,8 @@ typedef struct {
 /* Reads XLA's serialised CompileOptionsProto. */
 stk_status stk_pjrt_read_options(stk_bytes proto, pjrt_compile_options *out);
 
+/* A program's cost and text, for stk_free to release; NULL if memory ran out. */
+enum { PJRT_ANALYSIS_PROPERTIES = 2 };
+pjrt_named_value *stk_pjrt_analyse(const stk_program *program);
+
 #endif

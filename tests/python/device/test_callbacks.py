@@ -118,3 +118,9 @@ def test_checkify_reports_the_first_error():
 def test_checkpointed_gradients():
     layer = jax.checkpoint(lambda x: jnp.tanh(x @ x.T) @ x)
     assert_matches_cpu(jax.grad(lambda x: layer(layer(x)).sum()), X / 9)
+
+
+def test_a_compiled_function_describes_itself():
+    compiled = jax.jit(lambda x: jnp.tanh(x @ x.T)).lower(X).compile()
+    assert "float32[2,2] = dot_general" in compiled.as_text()
+    assert compiled.cost_analysis() == {"flops": 2 * 2 * 2 * 3 + 4}

@@ -36,6 +36,21 @@ bool stk_shape_equal(stk_shape a, stk_shape b);
 /* Row-major strides, in elements. */
 void stk_dense_strides(const int64_t *dims, int rank, int64_t *strides);
 
+/* Steps an index through `dims` in row-major order. Returns false when it has come back to zero. */
+static inline bool stk_next_index(int64_t *index, const int64_t *dims, int rank) {
+  for (int d = rank - 1; d >= 0; d--) {
+    if (++index[d] < dims[d]) return true;
+    index[d] = 0;
+  }
+  return false;
+}
+
+static inline int64_t stk_strided_position(const int64_t *index, const int64_t *strides, int rank) {
+  int64_t position = 0;
+  for (int d = 0; d < rank; d++) position += index[d] * strides[d];
+  return position;
+}
+
 /* For messages: stk_shape_format(shape).text is "float32[2,3]", cut short if very long. */
 typedef struct {
   char text[128];

@@ -41,6 +41,7 @@ static bool choose_block_axes(stk_loop_step *step) {
   stk_loop *loop = &step->loop;
   if (loop->rank == 1) {
     loop->dims[loop->rank++] = 1;
+    for (int i = 0; i < loop->instrs.count; i++) loop->instrs.items[i].access.strides[1] = 0;
     move_axis(step, 1, 0);
     return false;
   }

@@ -55,6 +55,8 @@ static stk_status compile(void *context) {
   STK_TRY(stk_simplify(graph, graph->main, &simplified));
   stk_signature signature = {.region = simplified, .donors = graph->result_donors};
   job->program->plan = stk_make_plan(&job->compiler, signature);
+  if (stk_compiler_option(&job->compiler, STK_OPTION_MACHINE_CODE))
+    stk_add_machine_code(&job->compiler, job->program);
   if (job->compiler.options.print_plan) stk_print_program(job->program, stderr);
   return STK_OK;
 }
@@ -71,7 +73,9 @@ stk_status stk_compile(stk_graph *graph, const stk_compile_options *options, stk
 }
 
 void stk_program_destroy(stk_program *program) {
-  if (program) stk_graph_destroy(program->graph);
+  if (!program) return;
+  stk_free_machine_code(program);
+  stk_graph_destroy(program->graph);
 }
 
 const stk_graph *stk_program_graph(const stk_program *program) { return program->graph; }

@@ -14,7 +14,7 @@ typedef struct {
   bool reference; /* leave the whole graph to the reference evaluator */
   const stk_kernels *kernels; /* NULL for the fastest that the CPU supports */
   bool print_plan;            /* to standard error */
-  const stk_config *config;   /* the other options, borrowed for the call; NULL for the applied */
+  const stk_config *config;   /* the other options, borrowed for the call; NULL turns all off */
 } stk_compile_options;
 
 /* Takes over `graph`, also on failure. */

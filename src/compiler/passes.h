@@ -15,6 +15,11 @@ typedef struct {
   stk_compile_options options;
 } stk_compiler;
 
+/* Without a configuration every option is off. */
+static inline int64_t stk_compiler_option(const stk_compiler *compiler, stk_option option) {
+  return compiler->options.config ? stk_option_int(compiler->options.config, option) : 0;
+}
+
 /* A region, and how it will be called. */
 typedef struct {
   const stk_region *region;
@@ -67,6 +72,9 @@ void stk_plan_memory(stk_draft *draft);
 
 /* Notes where a loop overwrites its own input, once buffers have their places. */
 void stk_guard_overwrites(stk_arena *arena, stk_step *step);
+
+void stk_add_machine_code(const stk_compiler *compiler, stk_program *program);
+void stk_free_machine_code(stk_program *program);
 
 /* The bands and steps, for people to read. */
 void stk_print_program(const stk_program *program, FILE *out);

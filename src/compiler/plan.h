@@ -67,7 +67,7 @@ typedef struct {
   int arg_count;
   int args[3];           /* earlier instructions */
   uint64_t bits;         /* the CONSTANT, or the identity of the FOLD */
-  stk_map_kernel kernel; /* APPLY */
+  stk_map_kernel kernel; /* APPLY, FOLD */
   stk_access access;     /* INDEX, LOAD, STORE, FOLD */
 } stk_instr;
 
@@ -86,12 +86,20 @@ typedef struct {
   bool must_copy; /* a LOAD of memory that the loop overwrites while the value is needed */
 } stk_block_slot;
 
-/* A loop runs as one kernel call an instruction, on blocks of its last two axes. */
+enum { STK_MOST_POINTERS = 64 };
+
+/* Runs a block, given where each of the loop's `pointers` is at its corner. May change them. */
+typedef void (*stk_block_code)(uintptr_t *pointers, int64_t rows, int64_t cols);
+
+/* A loop runs on blocks of its last two axes: as machine code if it has any, and otherwise as one
+ * kernel call an instruction. */
 typedef struct {
   stk_loop loop;
   int split_axis; /* or -1 if it must run whole */
   int64_t block_rows, block_cols;
   stk_block_slot *slots;
+  stk_block_code code;
+  STK_LIST(int) pointers; /* the instructions whose addresses the code takes */
 } stk_loop_step;
 
 /* What the runtime keeps for each instruction, at the start of the step's scratch memory. */
@@ -152,6 +160,10 @@ typedef struct {
 
 typedef struct stk_plan stk_plan;
 
+/* Runs the body and then the condition, at most `trips` times. Returns the last condition. */
+typedef bool (*stk_while_code)(const void *const *state, void *unused, void *scratch,
+                               int64_t trips);
+
 /* A while loop has only operands: its state, which it updates in place unless the result of the
  * same number is NULL. Its plans are the condition and the body. */
 typedef struct {
@@ -161,6 +173,7 @@ typedef struct {
   int64_t *plan_offsets; /* of their workspaces in the step's scratch memory */
   bool borrows;          /* an infeed: its results are loans, with adjacent addresses */
   stk_buffer *effects;   /* written by every step with effects, which keeps them in order */
+  stk_while_code code;   /* may be NULL */
 } stk_call_step;
 
 /* ---- Steps and bands ---- */
@@ -189,6 +202,8 @@ typedef struct {
   stk_opcode op; /* how an accumulated buffer's totals combine */
 } stk_use;
 
+typedef void (*stk_step_code)(const void *const *args, void *const *results, void *workspace);
+
 typedef struct {
   stk_step_kind kind;
   const stk_node *node; /* for messages, and for the evaluator */
@@ -204,7 +219,8 @@ typedef struct {
   int64_t most_chunks; /* finer cutting than this makes the step slow */
   int64_t cycles;      /* a rough cost on one tile */
   int64_t scratch_bytes;
-  bool hoisted; /* the same in every iteration of the loop around it */
+  bool hoisted;       /* the same in every iteration of the loop around it */
+  stk_step_code code; /* if not NULL, it runs the whole step */
 } stk_step;
 
 typedef STK_LIST(stk_step *) stk_steps;
@@ -221,6 +237,10 @@ typedef struct {
   int64_t scratch_offset;     /* of the steps' scratch memory, within a part's */
 } stk_band;
 
+static inline bool stk_band_runs_whole(const stk_band *band) {
+  return band->parts == 1 && band->chunk_units >= band->units;
+}
+
 struct stk_plan {
   STK_LIST(stk_band) bands;
   int hoisted_bands; /* the first so many need to run only once for a whole while loop */
@@ -233,6 +253,8 @@ struct stk_program {
   stk_graph *graph;
   const stk_kernels *kernels;
   const stk_plan *plan; /* NULL leaves the graph to the reference evaluator */
+  char *code;           /* all of its machine code */
+  size_t code_bytes;
 };
 
 #endif

@@ -51,6 +51,9 @@ static void print_plan(FILE *out, const stk_plan *plan, int indent) {
       if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
       if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
       if (step->kind == STK_STEP_EVALUATE) fprintf(out, " %s", stk_ops[step->node->op].name);
+      if (step->code || (step->kind == STK_STEP_LOOP && step->loop->code) ||
+          (step->kind == STK_STEP_WHILE && step->call->code))
+        fputs(", machine code", out);
       print_uses(out, step, false);
       print_uses(out, step, true);
       fputc('\n', out);

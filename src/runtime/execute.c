@@ -40,7 +40,10 @@ static void run_chunk(const stk_band *band, const stk_frame *frame, int64_t end)
   for (int s = 0; s < band->steps.count; s++) {
     const stk_step *step = band->steps.items[s];
     int64_t scale = step->extent == band->units ? 1 : step->extent / band->units;
-    runners[step->kind](step, frame, frame->first_unit * scale, end * scale);
+    if (step->code)
+      step->code(frame->args, frame->results, frame->workspace);
+    else
+      runners[step->kind](step, frame, frame->first_unit * scale, end * scale);
   }
 }
 
@@ -88,7 +91,7 @@ static void run_parts(stk_pool *pool, band_job *job, void (*part)(void *context,
 static void run_band(band_job *job) {
   enum { MANY_TOTALS = 8192 };
   const stk_band *band = job->band;
-  if (band->parts == 1 && band->chunk_units >= band->units) {
+  if (stk_band_runs_whole(band)) {
     stk_frame frame = frame_of_part(job, 0);
     run_chunk(band, &frame, band->units);
     return;
@@ -101,21 +104,33 @@ static void run_band(band_job *job) {
     run_parts(totals * band->parts > MANY_TOTALS ? job->run->pool : NULL, job, combine_part);
 }
 
-static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first,
+static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first, int end,
                             const stk_run *run);
 
+static stk_status run_plan(const stk_kernels *kernels, const stk_plan *plan, const stk_run *run) {
+  return run_bands(kernels, plan, 0, plan->bands.count, run);
+}
+
 static stk_status run_while(const stk_call_step *call, const stk_frame *frame, stk_run inner) {
+  enum { TRIPS_BETWEEN_POLLS = 1024 };
+  const stk_plan *body = call->plans[1];
   unsigned char continues = 0;
   stk_run condition = inner;
   condition.results = (void *[]){&continues};
   condition.workspace = frame->scratch + call->plan_offsets[0];
   inner.workspace = frame->scratch + call->plan_offsets[1];
-  for (int first = 0;; first = call->plans[1]->hoisted_bands) {
-    STK_TRY(run_bands(frame->kernels, call->plans[0], 0, &condition));
-    if (!continues) return STK_OK;
-    STK_TRY(run_bands(frame->kernels, call->plans[1], first, &inner));
+  STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
+  if (continues) STK_TRY(run_bands(frame->kernels, body, 0, body->hoisted_bands, &inner));
+  while (continues) {
+    if (call->code) {
+      continues = call->code(inner.args, NULL, frame->scratch, TRIPS_BETWEEN_POLLS);
+    } else {
+      STK_TRY(run_bands(frame->kernels, body, body->hoisted_bands, body->bands.count, &inner));
+      STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
+    }
     if (inner.host && inner.host->poll) STK_TRY(inner.host->poll(inner.host));
   }
+  return STK_OK;
 }
 
 static stk_status run_case(const stk_step *step, const stk_frame *frame, stk_run inner) {
@@ -123,7 +138,7 @@ static stk_status run_case(const stk_step *step, const stk_frame *frame, stk_run
   int last = step->node->regions.count - 1;
   int branch = index < 0 || index > last ? last : index;
   inner.workspace = frame->scratch + step->call->plan_offsets[branch];
-  return run_bands(frame->kernels, step->call->plans[branch], 0, &inner);
+  return run_plan(frame->kernels, step->call->plans[branch], &inner);
 }
 
 static stk_status run_call(const band_job *job) {
@@ -147,9 +162,9 @@ static stk_status run_call(const band_job *job) {
   return stk_evaluate_node(step->node, inner.args, inner.results, inner.host);
 }
 
-static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first,
+static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first, int end,
                             const stk_run *run) {
-  for (int b = first; b < plan->bands.count; b++) {
+  for (int b = first; b < end; b++) {
     band_job job = {kernels, run, &plan->bands.items[b]};
     if (job.band->steps.count == 1 && job.band->steps.items[0]->kind >= STK_STEP_EVALUATE)
       STK_TRY(run_call(&job));
@@ -162,7 +177,7 @@ static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, in
 stk_status stk_execute(const stk_program *program, const stk_run *run) {
   uint64_t mode = stk_flush_subnormals();
   stk_status status =
-      program->plan ? run_bands(program->kernels, program->plan, 0, run)
+      program->plan ? run_plan(program->kernels, program->plan, run)
                     : stk_evaluate_region(program->graph->main, run->args, run->results, run->host);
   stk_set_float_mode(mode);
   return status;

@@ -55,11 +55,13 @@ static void memory_order(const stk_loop *loop, int *order) {
 }
 
 /* An op of STK_OP_COUNT stores. */
-static stk_instr write_of(stk_opcode op, stk_dtype dtype, int value, stk_access target) {
+static stk_instr write_of(const stk_lowering *l, stk_opcode op, stk_dtype dtype, int value,
+                          stk_access target) {
   stk_instr write = {STK_STORE, dtype, .arg_count = 1, .args = {value}, .access = target};
   if (op != STK_OP_COUNT) {
     write.kind = STK_FOLD;
     write.op = op;
+    write.kernel = l->kernels->map[op][dtype];
     write.bits = stk_identity(op, dtype);
   }
   return write;
@@ -92,7 +94,7 @@ static bool write_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr 
   stk_loop *loop = join_target(l, value, target, numbers);
   if (!loop) return false;
   stk_instr write =
-      write_of(op, stk_expr_dtype(target), numbers[0], loop->instrs.items[numbers[1]].access);
+      write_of(l, op, stk_expr_dtype(target), numbers[0], loop->instrs.items[numbers[1]].access);
   int order[STK_LOOP_RANK];
   if (write.kind == STK_FOLD)
     memory_order(loop, order);
@@ -134,7 +136,7 @@ static stk_expr write_anywhere(stk_lowering *l, stk_opcode op, stk_loop *loop, i
   stk_dtype dtype = loop->instrs.items[value].dtype;
   target.buffer = stk_new_buffer(l->draft, dtype, elements);
   stk_expr written = stk_expr_strided(l->arena, target.buffer, 0, loop->rank, dims, target.strides);
-  STK_PUSH(l->arena, loop->instrs, write_of(op, dtype, value, target));
+  STK_PUSH(l->arena, loop->instrs, write_of(l, op, dtype, value, target));
   stk_loop_permute(loop, order);
   emit_loop(l, loop);
   return written;

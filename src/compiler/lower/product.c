@@ -198,6 +198,7 @@ static void pack_before(stk_lowering *l, stk_product_step *p) {
 }
 
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
+  enum { TINY_PRODUCT = 128 };
   stk_product_sum sum = *given;
   stk_product_step *p = STK_NEW(l->arena, stk_product_step, 1);
   p->dtype = sum.buffers[STK_OUT]->dtype;
@@ -207,7 +208,9 @@ bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   for (stk_axis_role role = STK_BATCH; role <= STK_DEPTH; role++)
     if (!gather_axes(&sum, role, &p->axes[role])) return false;
   bool one_row = p->axes[STK_ROWS].size == 1 && !by_lane && !rhs_is_usable_in_place(p, kernels);
-  if (one_row || p->axes[STK_DEPTH].size == 1) return emit_as_loop(l, given);
+  int64_t outputs = p->axes[STK_BATCH].size * p->axes[STK_ROWS].size * p->axes[STK_COLS].size;
+  bool tiny = outputs <= TINY_PRODUCT / p->axes[STK_DEPTH].size;
+  if (one_row || tiny || p->axes[STK_DEPTH].size == 1) return emit_as_loop(l, given);
 
   memcpy(p->buffers, sum.buffers, sizeof p->buffers);
   memcpy(p->offsets, sum.offsets, sizeof p->offsets);

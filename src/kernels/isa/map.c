@@ -54,12 +54,25 @@ static bool any_beyond_sine_limit(int64_t n, const float *x) {
   return beyond;
 }
 
+/* An element's result must not depend on its neighbours, so only the large ones go to libm. */
+static void sine_by_size(stk_map_kernel near, stk_map_kernel exact, int64_t n, const float *x,
+                         float *y) {
+  if (!any_beyond_sine_limit(n, x)) {
+    near(n, x, NULL, NULL, y);
+    return;
+  }
+  for (int64_t i = 0; i < n; i++)
+    (fabs(x[i]) > SINE_LIMIT ? exact : near)(1, x + i, NULL, NULL, y + i);
+}
+
 static void sine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {
-  (any_beyond_sine_limit(n, a) ? exact_sine_f32 : near_sine_f32)(n, a, b, c, y);
+  (void)b, (void)c;
+  sine_by_size(near_sine_f32, exact_sine_f32, n, a, y);
 }
 
 static void cosine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {
-  (any_beyond_sine_limit(n, a) ? exact_cosine_f32 : near_cosine_f32)(n, a, b, c, y);
+  (void)b, (void)c;
+  sine_by_size(near_cosine_f32, exact_cosine_f32, n, a, y);
 }
 
 /* `u` and `s` are the unsigned and signed types of one width. */

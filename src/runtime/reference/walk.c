@@ -62,14 +62,6 @@ void stk_walk_copy(stk_walk *walk, stk_walk_axis inner, size_t size, void *targe
              inner, bytes);
 }
 
-bool stk_next_index(int64_t *index, const int64_t *dims, int rank) {
-  for (int i = rank - 1; i >= 0; i--) {
-    if (++index[i] < dims[i]) return true;
-    index[i] = 0;
-  }
-  return false;
-}
-
 void stk_transpose(stk_shape shape, const void *source, const int64_t *permutation, void *target) {
   stk_strides from = stk_strides_of(shape), to;
   int64_t dims[STK_MAX_RANK];

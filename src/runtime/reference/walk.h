@@ -57,9 +57,6 @@ static inline stk_strides stk_strides_of(stk_shape shape) {
   return strides;
 }
 
-/* Steps an index through `dims` in row-major order. After the last it is all zeros again. */
-bool stk_next_index(int64_t *index, const int64_t *dims, int rank);
-
 /* Axis i of `target` is axis permutation[i] of `source`. */
 void stk_transpose(stk_shape shape, const void *source, const int64_t *permutation, void *target);
 

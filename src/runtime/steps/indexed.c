@@ -51,7 +51,8 @@ static inline __attribute__((always_inline)) void move_boxes(
     if (offsets[i] < 0) continue;
     char *box = boxes + i * box_bytes;
     do {
-      move(&p, table + (offsets[i] + stk_position(index, step->strides, outer)) * size, box);
+      move(&p, table + (offsets[i] + stk_strided_position(index, step->strides, outer)) * size,
+           box);
       box += p.rows * p.cols * size;
     } while (stk_next_index(index, step->dims, outer));
   }

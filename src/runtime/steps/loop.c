@@ -1,4 +1,4 @@
-/* Runs a fused loop as one kernel call for each instruction and block. */
+/* Runs a fused loop block by block: its machine code, or a kernel call for each instruction. */
 #include "base/util.h"
 #include "runtime/steps/steps.h"
 
@@ -125,53 +125,71 @@ static void run_block(const block *b) {
   }
 }
 
-static void clear_totals(const stk_kernels *kernels, const stk_instr *fold,
-                         const stk_block_state *state, const int64_t *dims, int rank) {
+/* The range of a loop that one call runs. */
+typedef struct {
+  const stk_step *step;
+  const stk_frame *frame;
+  int64_t begin;
+  int64_t dims[STK_LOOP_RANK];
+} loop_range;
+
+static void clear_totals(const loop_range *range, const stk_instr *fold, char *totals) {
   const int64_t *strides = fold->access.strides;
+  int rank = range->step->loop->loop.rank;
+  size_t size = stk_dtype_size(fold->dtype);
   int64_t kept[STK_LOOP_RANK] = {0}, index[STK_LOOP_RANK] = {0};
-  for (int d = 0; d < rank; d++) kept[d] = strides[d] ? dims[d] : 1;
+  for (int d = 0; d < rank; d++) kept[d] = strides[d] ? range->dims[d] : 1;
   do {
-    int64_t position = state->start + stk_position(index, strides, rank - 2);
-    kernels->copy((size_t)state->size, kept[rank - 2], kept[rank - 1], &fold->bits,
-                  (stk_strides2){0, 0}, state->origin + position * state->size,
-                  (stk_strides2){strides[rank - 2], strides[rank - 1]});
+    range->frame->kernels->copy(
+        size, kept[rank - 2], kept[rank - 1], &fold->bits, (stk_strides2){0, 0},
+        totals + stk_strided_position(index, strides, rank - 2) * (int64_t)size,
+        (stk_strides2){strides[rank - 2], strides[rank - 1]});
   } while (stk_next_index(index, kept, rank - 2));
 }
 
-static void start_states(const stk_step *step, const stk_frame *frame, int64_t begin,
-                         const int64_t *dims, stk_block_state *states) {
-  const stk_loop *loop = &step->loop->loop;
-  int axis = step->loop->split_axis;
-  for (int i = 0; i < loop->instrs.count; i++) {
-    const stk_instr *instr = &loop->instrs.items[i];
-    const stk_access *access = &instr->access;
-    int64_t stride = axis < 0 ? 0 : access->strides[axis];
-    bool shared = instr->kind == STK_FOLD && step->extent > 1 && stride == 0;
-    stk_block_state *state = &states[i];
-    *state = (stk_block_state){.size = (int64_t)stk_dtype_size(instr->dtype),
-                               .start = access->offset + begin * stride};
-    state->origin = !access->buffer ? frame->scratch
-                    : shared        ? stk_totals_address(frame, access->buffer)
-                                    : stk_address(frame, access->buffer);
-    if (instr->kind == STK_FOLD && (!shared || frame->first_chunk))
-      clear_totals(frame->kernels, instr, state, dims, loop->rank);
-  }
+static int64_t split_stride(const loop_range *range, const stk_instr *instr) {
+  int axis = range->step->loop->split_axis;
+  return axis < 0 ? 0 : instr->access.strides[axis];
 }
 
-void stk_run_loop(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
-  const stk_loop_step *blocked = step->loop;
+static int64_t first_position(const loop_range *range, const stk_instr *instr) {
+  return instr->access.offset + range->begin * split_stride(range, instr);
+}
+
+/* The address of an access's buffer. A fold's totals are cleared if this call is their first. */
+static char *open_access(const loop_range *range, const stk_instr *instr) {
+  const stk_frame *frame = range->frame;
+  if (instr->kind != STK_FOLD) return stk_address(frame, instr->access.buffer);
+  bool shared = range->step->extent > 1 && split_stride(range, instr) == 0;
+  char *origin = (shared ? stk_totals_address : stk_address)(frame, instr->access.buffer);
+  if (!shared || frame->first_chunk)
+    clear_totals(range, instr,
+                 origin + first_position(range, instr) * (int64_t)stk_dtype_size(instr->dtype));
+  return origin;
+}
+
+static void run_on_kernels(const loop_range *range) {
+  const stk_loop_step *blocked = range->step->loop;
   const stk_loop *loop = &blocked->loop;
-  int64_t dims[STK_LOOP_RANK], index[STK_LOOP_RANK] = {0};
-  memcpy(dims, loop->dims, sizeof dims);
-  if (blocked->split_axis >= 0) dims[blocked->split_axis] = end - begin;
-  block b = {frame->kernels, blocked, (stk_block_state *)frame->scratch, frame->scratch,
+  char *scratch = range->frame->scratch;
+  block b = {range->frame->kernels, blocked, (stk_block_state *)scratch, scratch,
              .row_axis = loop->rank - 2};
-  start_states(step, frame, begin, dims, b.states);
-  int64_t rows = dims[b.row_axis], cols = dims[b.row_axis + 1];
+  for (int i = 0; i < loop->instrs.count; i++) {
+    const stk_instr *instr = &loop->instrs.items[i];
+    if (instr->kind == STK_APPLY) continue;
+    b.states[i] =
+        (stk_block_state){.origin = instr->access.buffer ? open_access(range, instr) : scratch,
+                          .size = (int64_t)stk_dtype_size(instr->dtype),
+                          .start = first_position(range, instr)};
+  }
+  int64_t rows = range->dims[b.row_axis], cols = range->dims[b.row_axis + 1];
+  int64_t index[STK_LOOP_RANK] = {0};
   do {
     for (int i = 0; i < loop->instrs.count; i++)
-      b.states[i].outer_position =
-          b.states[i].start + stk_position(index, loop->instrs.items[i].access.strides, b.row_axis);
+      if (loop->instrs.items[i].kind != STK_APPLY)
+        b.states[i].outer_position =
+            b.states[i].start +
+            stk_strided_position(index, loop->instrs.items[i].access.strides, b.row_axis);
     for (b.row = 0; b.row < rows; b.row += b.rows) {
       b.rows = stk_min(blocked->block_rows, rows - b.row);
       for (b.col = 0; b.col < cols; b.col += b.cols) {
@@ -179,5 +197,45 @@ void stk_run_loop(const stk_step *step, const stk_frame *frame, int64_t begin, i
         run_block(&b);
       }
     }
-  } while (stk_next_index(index, dims, b.row_axis));
+  } while (stk_next_index(index, range->dims, b.row_axis));
+}
+
+/* An index has a pointer too, which counts positions from address 0. */
+static void run_machine_code(const loop_range *range) {
+  const stk_loop_step *blocked = range->step->loop;
+  const stk_instr *instrs = blocked->loop.instrs.items;
+  int rank = blocked->loop.rank;
+  uintptr_t starts[STK_MOST_POINTERS], pointers[STK_MOST_POINTERS];
+  int64_t sizes[STK_MOST_POINTERS];
+  for (int p = 0; p < blocked->pointers.count; p++) {
+    const stk_instr *instr = &instrs[blocked->pointers.items[p]];
+    sizes[p] = instr->kind == STK_INDEX ? 1 : (int64_t)stk_dtype_size(instr->dtype);
+    starts[p] = (instr->kind == STK_INDEX ? 0 : (uintptr_t)open_access(range, instr)) +
+                (uintptr_t)(first_position(range, instr) * sizes[p]);
+  }
+  int64_t index[STK_LOOP_RANK] = {0};
+  int64_t *row = &index[rank - 2], *col = &index[rank - 1];
+  int64_t rows = range->dims[rank - 2], cols = range->dims[rank - 1];
+  do {
+    for (*row = 0; *row < rows; *row += blocked->block_rows) {
+      for (*col = 0; *col < cols; *col += blocked->block_cols) {
+        for (int p = 0; p < blocked->pointers.count; p++)
+          pointers[p] =
+              starts[p] +
+              (uintptr_t)(stk_strided_position(
+                              index, instrs[blocked->pointers.items[p]].access.strides, rank) *
+                          sizes[p]);
+        blocked->code(pointers, stk_min(blocked->block_rows, rows - *row),
+                      stk_min(blocked->block_cols, cols - *col));
+      }
+    }
+  } while (stk_next_index(index, range->dims, rank - 2));
+}
+
+void stk_run_loop(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
+  const stk_loop_step *blocked = step->loop;
+  loop_range range = {step, frame, begin, {0}};
+  memcpy(range.dims, blocked->loop.dims, sizeof range.dims);
+  if (blocked->split_axis >= 0) range.dims[blocked->split_axis] = end - begin;
+  (blocked->code ? run_machine_code : run_on_kernels)(&range);
 }

@@ -27,7 +27,7 @@ static void list_positions(const stk_axes *axes, int operand, int64_t first, int
   for (int d = last; d > 0; first /= axes->dims[d--]) index[d] = first % axes->dims[d];
   index[0] = first;
   while (count > 0) {
-    int64_t position = stk_position(index, strides, axes->rank);
+    int64_t position = stk_strided_position(index, strides, axes->rank);
     int64_t run = stk_min(count, axes->dims[last] - index[last]);
     for (int64_t i = 0, stride = strides[last]; i < run; i++) positions[i] = position + i * stride;
     positions += run;

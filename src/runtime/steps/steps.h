@@ -39,19 +39,4 @@ typedef void stk_step_runner(const stk_step *step, const stk_frame *frame, int64
                              int64_t end);
 stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_gather, stk_run_scatter;
 
-/* Steps an index through `dims` in row-major order. Returns false when it has come back to zero. */
-static inline bool stk_next_index(int64_t *index, const int64_t *dims, int rank) {
-  for (int d = rank - 1; d >= 0; d--) {
-    if (++index[d] < dims[d]) return true;
-    index[d] = 0;
-  }
-  return false;
-}
-
-static inline int64_t stk_position(const int64_t *index, const int64_t *strides, int rank) {
-  int64_t position = 0;
-  for (int d = 0; d < rank; d++) position += index[d] * strides[d];
-  return position;
-}
-
 #endif

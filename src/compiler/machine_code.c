@@ -1,0 +1,102 @@
+/* Gives machine code to the steps that gain from it. Every step can run without, so where the CPU
+ * or the system allows none, nothing is lost but speed. */
+#include <sys/mman.h>
+
+#include "compiler/x86/x86.h"
+
+typedef struct {
+  stk_step *step;
+  enum { BLOCK_CODE, STEP_CODE, WHILE_CODE } kind;
+  int position;
+  stk_loop_step blocked; /* BLOCK_CODE: the loop as the code wants it */
+} entry;
+
+typedef struct {
+  const stk_compiler *compiler;
+  x86_assembler assembler;
+  STK_LIST(entry) entries;
+} generator;
+
+static bool generate(generator *g, const stk_band *band, entry *e) {
+  x86_assembler *a = &g->assembler;
+  x86_align(a, 16);
+  e->position = a->code.count;
+  int constant_uses = a->constant_uses.count;
+  if (e->kind == BLOCK_CODE) e->blocked = *e->step->loop;
+  bool done = e->kind == WHILE_CODE ? x86_tiny_while(a, e->step->call)
+              : e->kind == STEP_CODE
+                  ? x86_tiny_step(a, band, e->step)
+                  : x86_vector_loop(a, g->compiler, &e->blocked, stk_band_runs_whole(band));
+  if (done) {
+    STK_PUSH(a->arena, g->entries, *e);
+  } else {
+    a->code.count = e->position;
+    a->constant_uses.count = constant_uses;
+  }
+  return done;
+}
+
+static void visit_bands(generator *g, const stk_plan *plan, bool repeats);
+
+static void visit_step(generator *g, const stk_band *band, stk_step *step, bool repeats) {
+  enum { WORTHWHILE_CYCLES = 1000 };
+  entry e = {.step = step};
+  if (step->kind == STK_STEP_WHILE) {
+    e.kind = WHILE_CODE;
+    if (generate(g, band, &e)) { /* the code starts after the first test */
+      visit_bands(g, step->call->plans[0], repeats);
+      return;
+    }
+  }
+  for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
+    visit_bands(g, step->call->plans[r], repeats || step->kind == STK_STEP_WHILE);
+  e.kind = STEP_CODE;
+  if (repeats && stk_band_runs_whole(band) && x86_is_tiny(step) && generate(g, band, &e)) return;
+  e.kind = BLOCK_CODE;
+  if (step->kind == STK_STEP_LOOP && (repeats || step->cycles >= WORTHWHILE_CYCLES))
+    generate(g, band, &e);
+}
+
+static void visit_bands(generator *g, const stk_plan *plan, bool repeats) {
+  for (int b = 0; b < plan->bands.count; b++) {
+    const stk_band *band = &plan->bands.items[b];
+    for (int s = 0; s < band->steps.count; s++) visit_step(g, band, band->steps.items[s], repeats);
+  }
+}
+
+/* The memory is never writable and executable at once. */
+static char *publish(const x86_assembler *a) {
+  size_t bytes = (size_t)a->code.count;
+  void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return NULL;
+  memcpy(memory, a->code.items, bytes);
+  if (mprotect(memory, bytes, PROT_READ | PROT_EXEC) == 0) return memory;
+  munmap(memory, bytes);
+  return NULL;
+}
+
+void stk_add_machine_code(const stk_compiler *compiler, stk_program *program) {
+  if (compiler->kernels->isa < STK_ISA_AVX2) return;
+  generator g = {compiler, {.arena = compiler->arena}, {0}};
+  visit_bands(&g, program->plan, false);
+  if (g.entries.count == 0) return;
+  x86_finish(&g.assembler);
+  program->code = publish(&g.assembler);
+  if (!program->code) return;
+  program->code_bytes = (size_t)g.assembler.code.count;
+  for (entry *e = g.entries.items; e < g.entries.items + g.entries.count; e++) {
+    void *code = program->code + e->position;
+    if (e->kind == BLOCK_CODE) {
+      *e->step->loop = e->blocked;
+      e->step->loop->code = (stk_block_code)code;
+    } else if (e->kind == STEP_CODE) {
+      e->step->code = (stk_step_code)code;
+    } else {
+      e->step->call->code = (stk_while_code)code;
+    }
+  }
+}
+
+void stk_free_machine_code(stk_program *program) {
+  if (program->code) munmap(program->code, program->code_bytes);
+}

@@ -1,0 +1,22 @@
+/* Machine code for x86-64 with AVX2 or AVX-512. Each function appends code, and returns false, with
+ * junk appended, if the step is beyond it. */
+#ifndef STK_COMPILER_X86_X86_H
+#define STK_COMPILER_X86_X86_H
+
+#include "compiler/passes.h"
+#include "compiler/x86/assembler.h"
+
+/* A stk_block_code for the loop, whose `pointers` and block shape it sets. */
+bool x86_vector_loop(x86_assembler *a, const stk_compiler *compiler, stk_loop_step *step,
+                     bool runs_whole);
+
+/* Whether a step has so few elements that its code can simply list them. */
+bool x86_is_tiny(const stk_step *step);
+
+/* A stk_step_code for a tiny step of a band that runs whole. */
+bool x86_tiny_step(x86_assembler *a, const stk_band *band, const stk_step *step);
+
+/* A stk_while_code, if all the steps that the loop repeats are tiny. */
+bool x86_tiny_while(x86_assembler *a, const stk_call_step *call);
+
+#endif

@@ -42,6 +42,8 @@ static x86_operand locate(scalar_code *s, const stk_buffer *buffer, int64_t posi
   if (place->home <= STK_IN_TILE)
     offset +=
         s->workspace_offset + place->offset + (place->home == STK_IN_TILE ? s->band->offset : 0);
+  else if (place->home == STK_IN_LOAN)
+    x86_integer(s->a, 8, X86_LOAD, BASE, x86_at(WORKSPACE, s->workspace_offset + place->offset));
   else if (place->home == STK_IN_PROGRAM)
     x86_set(s->a, BASE, (uintptr_t)place->data);
   else

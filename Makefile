@@ -5,7 +5,7 @@
 #   make bench     compare with the peers; BENCH="models:cnn loops" picks the rows
 #   make build     only build the library and the Python module
 #   make lint      formatting, layering, ruff, mypy and clang-tidy
-#   make format    reformat the sources
+#   make format    reformat the sources, and rewrite the generated tables of options
 #   make clean     remove what was built; .venv stays
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
@@ -54,7 +54,8 @@ lint: strict-build
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy --quiet -p build/dev
 
-format: build/ready/test
+format: build/ready/test strict-build
+	$(BIN)/python scripts/option_pages.py
 	@$(BIN)/clang-format -i $(C_SOURCES)
 	$(BIN)/ruff check --quiet --select I --fix
 	$(BIN)/ruff format

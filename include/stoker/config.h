@@ -11,6 +11,8 @@
 #ifndef STOKER_CONFIG_H
 #define STOKER_CONFIG_H
 
+#include <stdint.h>
+
 #include "stoker/status.h"
 
 #ifdef __cplusplus
@@ -42,6 +44,9 @@ STK_API stk_status stk_configure(const stk_config *config);
 
 /* How many devices the configuration gives. It fails if STOKER_FLAGS cannot be applied. */
 STK_API stk_status stk_device_count(int *out);
+
+/* Restarts the random numbers of stochastic rounding. A process starts at seed 0. */
+STK_API void stk_seed_rounding(uint64_t seed);
 
 #ifdef __cplusplus
 }

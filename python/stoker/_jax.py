@@ -8,7 +8,7 @@ import jax
 from jax._src import config, xla_bridge
 from jax._src.interpreters import mlir
 
-from stoker import _core, _jax_callbacks, _jax_linalg, _jax_text
+from stoker import _core, _jax_callbacks, _jax_devices, _jax_linalg, _jax_text
 
 PLATFORM = "stoker"
 
@@ -48,3 +48,4 @@ def register() -> None:
     _jax_callbacks.register(PLATFORM)
     _jax_linalg.register(PLATFORM)
     _jax_text.register(PLATFORM)
+    _jax_devices.allow_persistent_cache()

@@ -64,12 +64,12 @@ static stk_status set_flag(stk_config *config, char **rest) {
   STK_TRY(stk_option_find(name, STK_AS_FLAG, &option));
   const stk_option_info *info = &stk_options[option];
   const char *next = *rest;
+  if (!value && *next == '=')
+    return stk_fail(STK_INVALID_ARGUMENT, "write --%s=VALUE without spaces", name);
   if (!value && *next && (*next != '-' || isdigit((unsigned char)next[1]) || next[1] == '.'))
     STK_TRY(next_word(rest, &value));
   if (!value && info->type != STK_TAKES_BOOL && !(info->choices && strstr(info->choices, "true")))
     return stk_fail(STK_INVALID_ARGUMENT, "--%s needs a value", name);
-  if (value && value != name + strlen(name) + 1 && *value == '=')
-    return stk_fail(STK_INVALID_ARGUMENT, "write --%s=VALUE without spaces", name);
   return stk_option_set_as(config, option, STK_AS_FLAG, value ? value : "true");
 }
 

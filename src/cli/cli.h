@@ -12,6 +12,7 @@
 /* Every subcommand, in the order of --help. `name` is defined as cli_name_command in name.c. */
 // clang-format off
 #define CLI_COMMANDS(X) \
+  X(devices) \
   X(version)
 // clang-format on
 

@@ -3,6 +3,18 @@
 
 #include "compiler/passes.h"
 
+const char *stk_step_kind_name(stk_step_kind kind) {
+  static const char *const kinds[] = {"loop",    "product",  "pack",  "gather",
+                                      "scatter", "evaluate", "while", "case"};
+  return kinds[kind];
+}
+
+const char *stk_home_name(stk_home home) {
+  static const char *const homes[] = {"memory", "cache",    "argument",
+                                      "result", "constant", "infeed"};
+  return homes[home];
+}
+
 static void print_dims(FILE *out, const int64_t *dims, int rank) {
   for (int d = 0; d < rank; d++) fprintf(out, "%s%" PRId64, d ? "x" : " ", dims[d]);
 }
@@ -27,19 +39,15 @@ static void print_product(FILE *out, const stk_product_step *product) {
 }
 
 static void print_uses(FILE *out, const stk_step *step, bool writes) {
-  static const char *const homes[] = {"memory", "cache",    "argument",
-                                      "result", "constant", "infeed"};
   fputs(writes ? " ->" : " |", out);
   for (int u = 0; u < step->uses.count; u++) {
     const stk_use *use = &step->uses.items[u];
     if (writes ? use->writes : use->reads)
-      fprintf(out, " %s%d", homes[use->buffer->place.home], use->buffer->id);
+      fprintf(out, " %s%d", stk_home_name(use->buffer->place.home), use->buffer->id);
   }
 }
 
 static void print_plan(FILE *out, const stk_plan *plan, int indent) {
-  static const char *const kinds[] = {"loop",    "product",  "pack",  "gather",
-                                      "scatter", "evaluate", "while", "case"};
   for (int b = 0; b < plan->bands.count; b++) {
     const stk_band *band = &plan->bands.items[b];
     fprintf(out, "%*sband %d: %" PRId64 " units on %d tiles, %" PRId64 " at a time%s\n", indent, "",
@@ -47,7 +55,7 @@ static void print_plan(FILE *out, const stk_plan *plan, int indent) {
             b < plan->hoisted_bands ? ", once" : "");
     for (int s = 0; s < band->steps.count; s++) {
       const stk_step *step = band->steps.items[s];
-      fprintf(out, "%*s%s", indent + 2, "", kinds[step->kind]);
+      fprintf(out, "%*s%s", indent + 2, "", stk_step_kind_name(step->kind));
       if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
       if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
       if (step->kind == STK_STEP_EVALUATE) fprintf(out, " %s", stk_ops[step->node->op].name);

@@ -23,6 +23,8 @@
   X("stoker.tridiagonal", tridiagonal, tridiagonal)                     \
   X("stoker.tridiagonal_solve", tridiagonal_solve, tridiagonal_solve)   \
   X("stoker.callback", callback, callback)                              \
+  X("stoker.trap", trap, trap)                                          \
+  X("stoker.rounding_seed", rounding_seed, rounding_seed)               \
   X("dce_sink", sink, nothing)
 
 #define STK_DECLARE_TARGET_RULE(name, rule, function) \

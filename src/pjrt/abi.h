@@ -64,12 +64,14 @@ typedef enum {
   PJRT_Executable_SizeOfGeneratedCodeInBytes,
   PJRT_Executable_GetCostAnalysis,
   PJRT_Executable_OutputMemoryKinds,
+  PJRT_Executable_Serialize = 49,
   PJRT_LoadedExecutable_Destroy = 50,
   PJRT_LoadedExecutable_GetExecutable,
   PJRT_LoadedExecutable_AddressableDevices,
   PJRT_LoadedExecutable_Delete,
   PJRT_LoadedExecutable_IsDeleted,
   PJRT_LoadedExecutable_Execute,
+  PJRT_Executable_DeserializeAndLoad,
   PJRT_Buffer_Destroy = 58,
   PJRT_Buffer_ElementType,
   PJRT_Buffer_Dimensions,
@@ -299,6 +301,25 @@ typedef struct {
   size_t options_size;
   void *executable;
 } pjrt_compile_args;
+
+typedef struct {
+  pjrt_header header;
+  void *self;
+  const unsigned char *bytes;
+  size_t size;
+  void *owner;
+  void (*release)(void *owner);
+} pjrt_serialize_args;
+
+typedef struct {
+  pjrt_header header;
+  void *self;
+  const unsigned char *bytes;
+  size_t size;
+  void *executable;
+  const unsigned char *options; /* in place of the saved ones; later versions only */
+  size_t options_size;
+} pjrt_deserialize_args;
 
 typedef struct {
   pjrt_header header;

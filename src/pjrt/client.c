@@ -16,7 +16,7 @@ static void free_client(client *self) {
   stk_free(self);
 }
 
-static client *new_client(const stk_device *devices, int count) {
+static client *new_client(int count) {
   client *self = stk_calloc(1, sizeof *self + (size_t)count * sizeof(pjrt_device *));
   for (int id = 0; self && id < count; id++) {
     pjrt_device *device = stk_malloc(sizeof *device);
@@ -24,7 +24,7 @@ static client *new_client(const stk_device *devices, int count) {
       free_client(self);
       return NULL;
     }
-    *device = (pjrt_device){.device = devices[id], .self = device};
+    *device = (pjrt_device){.device = {id}, .self = device};
     snprintf(device->name, sizeof device->name, "StokerDevice(id=%d)", id);
     self->devices[self->device_count++] = device;
   }
@@ -33,8 +33,9 @@ static client *new_client(const stk_device *devices, int count) {
 
 /* Its options are those that JAX hands to every plugin, and say nothing about ours. */
 static stk_status client_create(pjrt_client_create_args *args) {
-  stk_device device = stk_default_device();
-  args->client = new_client(&device, 1);
+  int count = 0;
+  STK_TRY(stk_device_count(&count));
+  args->client = new_client(count);
   return args->client ? STK_OK : stk_out_of_memory();
 }
 

@@ -12,6 +12,7 @@ typedef struct {
   stk_executable *executable;
   const stk_graph *graph;
   pjrt_device *device;
+  stk_bytes options; /* as XLA serialised them */
   /* The results, in the forms that PJRT asks for. */
   stk_arena arena;
   int *types;
@@ -35,6 +36,7 @@ static size_t result_count(const loaded *self) { return (size_t)self->graph->mai
 static stk_status describe_results(void *context) {
   loaded *self = context;
   self->graph = stk_program_graph(stk_executable_program(self->executable));
+  self->options.data = stk_arena_copy(&self->arena, self->options.data, self->options.size, 1);
   size_t count = result_count(self);
   self->types = STK_NEW(&self->arena, int, count);
   self->ranks = STK_NEW(&self->arena, size_t, count);
@@ -52,29 +54,65 @@ static stk_status describe_results(void *context) {
   return STK_OK;
 }
 
+static stk_status compile_with(void *client, stk_bytes bytecode, stk_config *config, loaded *self) {
+  pjrt_compile_options options;
+  STK_TRY(stk_pjrt_read_options(self->options, config, &options));
+  if (options.replicas > 1 || options.partitions > 1)
+    return stk_fail(STK_UNIMPLEMENTED, "a program must run on a single stoker device");
+  STK_TRY(stk_pjrt_find_device(client, options.device_id, &self->device));
+  STK_TRY(stk_executable_compile(&self->device->device, bytecode,
+                                 (stk_compile_options){.config = config}, &self->executable));
+  return stk_arena_try(&self->arena, describe_results, self);
+}
+
+static stk_status load(void *client, stk_bytes bytecode, stk_bytes options, void **out) {
+  loaded *self = stk_malloc(sizeof *self);
+  if (!self) return stk_out_of_memory();
+  *self = (loaded){.references = 1, .options = options};
+  stk_config *config = NULL;
+  stk_status status = stk_config_copy(stk_applied_config(), &config);
+  if (!status) status = compile_with(client, bytecode, config, self);
+  stk_config_destroy(config);
+  if (status)
+    release(self);
+  else
+    *out = self;
+  return status;
+}
+
 static stk_status compile(pjrt_compile_args *args) {
   const pjrt_program *program = args->program;
   if (program->format_size != 4 || memcmp(program->format, "mlir", 4) != 0)
     return stk_fail(STK_UNIMPLEMENTED, "the stoker device compiles StableHLO, not '%.*s'",
                     (int)program->format_size, program->format);
-  pjrt_compile_options options;
-  STK_TRY(stk_pjrt_read_options((stk_bytes){args->options, args->options_size}, &options));
-  if (options.replicas > 1 || options.partitions > 1)
-    return stk_fail(STK_UNIMPLEMENTED, "a program must run on a single stoker device");
-  pjrt_device *device = NULL;
-  STK_TRY(stk_pjrt_find_device(args->self, options.device_id, &device));
-  loaded *self = stk_malloc(sizeof *self);
-  if (!self) return stk_out_of_memory();
-  *self = (loaded){.references = 1, .device = device};
-  stk_status status =
-      stk_executable_compile(&device->device, (stk_bytes){program->code, program->code_size},
-                             options.compiler, &self->executable);
-  if (!status) status = stk_arena_try(&self->arena, describe_results, self);
-  if (status)
-    release(self);
-  else
-    args->executable = self;
-  return status;
+  return load(args->self, (stk_bytes){program->code, program->code_size},
+              (stk_bytes){args->options, args->options_size}, &args->executable);
+}
+
+#define SECTION_XLA_OPTIONS "xla_options"
+
+static stk_status serialize(pjrt_serialize_args *args) {
+  const loaded *self = args->self;
+  stk_bytes file;
+  STK_TRY(stk_executable_serialize(self->executable,
+                                   &(stk_section){SECTION_XLA_OPTIONS, self->options}, 1, &file));
+  args->bytes = file.data;
+  args->size = file.size;
+  args->owner = (void *)file.data;
+  args->release = stk_free;
+  return STK_OK;
+}
+
+/* The key of JAX's cache covers compiler_options but not our configuration. So that a hit acts
+ * as a miss would, the configuration is the one applied now, not the one in the file. */
+static stk_status deserialize(pjrt_deserialize_args *args) {
+  stk_bytes file = {args->bytes, args->size}, bytecode, options;
+  STK_TRY(stk_saved_check(file));
+  STK_TRY(stk_saved_find(file, STK_SECTION_PROGRAM, &bytecode));
+  stk_status_free(stk_saved_find(file, SECTION_XLA_OPTIONS, &options));
+  if (args->header.struct_size >= sizeof *args && args->options_size)
+    options = (stk_bytes){args->options, args->options_size};
+  return load(args->self, bytecode, options, &args->executable);
 }
 
 /* The interrupt's own exception is on its way to the caller, and a failure would take its place. */
@@ -213,6 +251,8 @@ static stk_status cost_analysis(pjrt_device_attributes_args *args) {
 
 void stk_pjrt_add_executables(pjrt_api *api) {
   PJRT_SET(api, PJRT_Client_Compile, compile);
+  PJRT_SET(api, PJRT_Executable_Serialize, serialize);
+  PJRT_SET(api, PJRT_Executable_DeserializeAndLoad, deserialize);
   PJRT_SET(api, PJRT_LoadedExecutable_Execute, execute);
   PJRT_SET(api, PJRT_LoadedExecutable_Destroy, destroy);
   PJRT_SET(api, PJRT_LoadedExecutable_GetExecutable, get_executable);

@@ -1,14 +1,17 @@
 /* The few fields of XLA's compile options that concern us. */
+#include <inttypes.h>
+
+#include "base/memory.h"
 #include "pjrt/plugin.h"
 
 /* Field numbers, by message. */
 enum { OPTIONS_BUILD = 3, OPTIONS_OVERRIDE = 7 };
 enum { BUILD_REPLICAS = 4, BUILD_PARTITIONS = 5, BUILD_ASSIGNMENT = 9 };
 enum { ASSIGNMENT_PARTITION = 3, PARTITION_DEVICE_IDS = 1 };
-enum { OVERRIDE_NAME = 1, OVERRIDE_VALUE = 2, VALUE_BOOL = 2, VALUE_INT = 3 };
+enum { OVERRIDE_NAME = 1, OVERRIDE_VALUE = 2 };
+enum { VALUE_TEXT = 1, VALUE_BOOL = 2, VALUE_INT = 3, VALUE_REAL = 4 };
 
 enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
-enum { MAX_TILES = 1024 };
 
 typedef struct {
   stk_bytes rest;
@@ -47,7 +50,7 @@ static field next_field(message *from) {
   switch (tag & 7) {
     case WIRE_VARINT: next.value = take_varint(from); break;
     case WIRE_BYTES: next.content.rest = take(from, take_varint(from)); break;
-    case WIRE_FIXED64: take(from, 8); break;
+    case WIRE_FIXED64: next.content.rest = take(from, 8); break;
     case WIRE_FIXED32: take(from, 4); break;
     default: *from->damaged = true;
   }
@@ -62,48 +65,57 @@ static field find_field(message in, uint64_t number) {
   return each;
 }
 
-static bool is_named(stk_bytes name, const char *text) {
-  return name.size == strlen(text) && name.data && memcmp(name.data, text, name.size) == 0;
+static stk_status check_type(stk_option option, uint64_t given) {
+  stk_option_type type = stk_options[option].type;
+  const char *wanted = NULL;
+  if (type == STK_TAKES_BOOL && given != VALUE_BOOL) wanted = "True or False";
+  if (type == STK_TAKES_INTEGER && given != VALUE_INT) wanted = "an integer";
+  if ((type == STK_TAKES_TEXT || type == STK_TAKES_PATH) && given != VALUE_TEXT) wanted = "text";
+  if (!wanted) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT, "%s must be %s",
+                  stk_option_spell(option, STK_AS_COMPILE_OPTION).text, wanted);
 }
 
-static stk_status choose_kernels(stk_bytes name, stk_compile_options *options) {
-  for (int i = 0; (options->kernels = stk_supported_kernels(i)); i++)
-    if (is_named(name, options->kernels->name)) return STK_OK;
-  return stk_fail(STK_INVALID_ARGUMENT,
-                  "stoker_kernels must name kernels that this CPU can run, such as '%s'",
-                  stk_supported_kernels(0)->name);
+/* The value as a flag would have it, or NULL if memory ran out. A real has no decimal point, which
+ * the locale might change. */
+static char *as_text(field value) {
+  enum { ROOM = 64 };
+  stk_bytes bytes = value.content.rest;
+  char *text = stk_calloc(bytes.size + ROOM, 1);
+  double real = 0;
+  if (!text) return NULL;
+  if (value.number == VALUE_BOOL) {
+    snprintf(text, ROOM, "%s", value.value ? "true" : "false");
+  } else if (value.number == VALUE_INT) {
+    snprintf(text, ROOM, "%" PRId64, (int64_t)value.value);
+  } else if (value.number == VALUE_REAL && bytes.size == sizeof real) {
+    memcpy(&real, bytes.data, sizeof real);
+    snprintf(text, ROOM, "%.0fe-15", real * 1e15);
+  } else if (bytes.size) {
+    memcpy(text, bytes.data, bytes.size);
+  }
+  return text;
 }
 
 /* One entry of the compiler_options that jax.jit was given. */
-static stk_status read_override(message entry, stk_compile_options *options) {
-  stk_bytes name = find_field(entry, OVERRIDE_NAME).content.rest;
+static stk_status read_override(message entry, stk_config *config) {
+  stk_bytes given = find_field(entry, OVERRIDE_NAME).content.rest;
   message content = find_field(entry, OVERRIDE_VALUE).content;
   field value = next_field(&content);
-  if (is_named(name, "stoker_tiles")) {
-    if (value.number != VALUE_INT || value.value < 1 || value.value > MAX_TILES)
-      return stk_fail(STK_INVALID_ARGUMENT, "stoker_tiles must be an integer from 1 to %d",
-                      MAX_TILES);
-    options->tiles = (int)value.value;
-  } else if (is_named(name, "stoker_reference")) {
-    if (value.number != VALUE_BOOL)
-      return stk_fail(STK_INVALID_ARGUMENT, "stoker_reference must be True or False");
-    options->reference = value.value != 0;
-  } else if (is_named(name, "stoker_print_plan")) {
-    if (value.number != VALUE_BOOL)
-      return stk_fail(STK_INVALID_ARGUMENT, "stoker_print_plan must be True or False");
-    options->print_plan = value.value != 0;
-  } else if (is_named(name, "stoker_kernels")) {
-    return choose_kernels(value.content.rest, options);
-  } else {
-    return stk_fail(STK_INVALID_ARGUMENT,
-                    "No such compile option: '%.*s'; the stoker device has stoker_tiles, "
-                    "stoker_reference, stoker_kernels and stoker_print_plan",
-                    (int)name.size, name.data ? (const char *)name.data : "");
-  }
-  return STK_OK;
+  stk_option_name name;
+  snprintf(name.text, sizeof name.text, "%.*s", (int)given.size,
+           given.data ? (const char *)given.data : "");
+  stk_option option = 0;
+  STK_TRY(stk_option_find(name.text, STK_AS_COMPILE_OPTION, &option));
+  STK_TRY(check_type(option, value.number));
+  char *text = as_text(value);
+  if (!text) return stk_out_of_memory();
+  stk_status status = stk_option_set_as(config, option, STK_AS_COMPILE_OPTION, text);
+  stk_free(text);
+  return status;
 }
 
-stk_status stk_pjrt_read_options(stk_bytes proto, pjrt_compile_options *out) {
+stk_status stk_pjrt_read_options(stk_bytes proto, stk_config *config, pjrt_compile_options *out) {
   bool damaged = false;
   message options = {proto, &damaged};
   message build = find_field(options, OPTIONS_BUILD).content;
@@ -114,6 +126,6 @@ stk_status stk_pjrt_read_options(stk_bytes proto, pjrt_compile_options *out) {
                                 .partitions = (int64_t)find_field(build, BUILD_PARTITIONS).value,
                                 .device_id = ids.rest.size ? (int64_t)take_varint(&ids) : 0};
   for (field each = next_field(&options); each.number; each = next_field(&options))
-    if (each.number == OPTIONS_OVERRIDE) STK_TRY(read_override(each.content, &out->compiler));
+    if (each.number == OPTIONS_OVERRIDE) STK_TRY(read_override(each.content, config));
   return damaged ? stk_fail(STK_INVALID_ARGUMENT, "the compile options are malformed") : STK_OK;
 }

@@ -52,12 +52,11 @@ stk_status stk_pjrt_find_device(void *client_handle, int64_t id, pjrt_device **o
 int stk_pjrt_type_of(stk_dtype dtype);
 
 typedef struct {
-  stk_compile_options compiler;
   int64_t replicas, partitions, device_id;
 } pjrt_compile_options;
 
-/* Reads XLA's serialised CompileOptionsProto. */
-stk_status stk_pjrt_read_options(stk_bytes proto, pjrt_compile_options *out);
+/* Reads XLA's serialised CompileOptionsProto, and sets its compiler_options in `config`. */
+stk_status stk_pjrt_read_options(stk_bytes proto, stk_config *config, pjrt_compile_options *out);
 
 /* A program's cost and text, for stk_free to release; NULL if memory ran out. */
 enum { PJRT_ANALYSIS_PROPERTIES = 2 };

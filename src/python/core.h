@@ -49,5 +49,6 @@ int stk_py_add_plans(PyObject *module);
 int stk_py_add_iterator(PyObject *module);
 int stk_py_add_files(PyObject *module);
 int stk_py_add_queues(PyObject *module);
+int stk_py_add_options(PyObject *module);
 
 #endif

@@ -94,6 +94,11 @@ static stk_connection connection_of(const stk_config *config) {
 
 static stk_status prepare(machine *m) {
   STK_TRY(stk_check_feed_options(m->config));
+  if (connection_of(m->config) == STK_PRE_COMPILE &&
+      !*stk_option_text(m->config, STK_OPTION_CACHE_PATH) &&
+      !*stk_option_text(m->config, STK_OPTION_SAVE_FOLDER))
+    return stk_fail(STK_INVALID_ARGUMENT,
+                    "pre_compile needs executable_cache_path or serialization_output_folder");
   stk_cores cores;
   stk_read_cores(&cores);
   STK_TRY(stk_lay_out(m->config, &cores, stk_usable_cores(), &m->layout));

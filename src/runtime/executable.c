@@ -1,48 +1,19 @@
-#include "runtime/executable.h"
+/* Running an executable on buffers. */
+#include <inttypes.h>
 
+#include "base/log.h"
 #include "base/memory.h"
-#include "ir/read.h"
+#include "base/util.h"
+#include "runtime/executable_parts.h"
 #include "runtime/execute.h"
 #include "runtime/transfer.h"
-
-struct stk_executable {
-  stk_device *device;
-  stk_program *program;
-};
-
-stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
-                                  stk_compile_options options, stk_executable **out) {
-  *out = NULL;
-  stk_graph *graph = NULL;
-  stk_program *program = NULL;
-  if (!options.tiles) options.tiles = stk_pool_tiles(stk_device_pool(device));
-  if (!options.config) options.config = stk_applied_config();
-  STK_TRY(stk_read_stablehlo(bytecode, &graph));
-  STK_TRY(stk_compile(graph, &options, &program));
-  *out = stk_malloc(sizeof **out);
-  if (!*out) {
-    stk_program_destroy(program);
-    return stk_out_of_memory();
-  }
-  **out = (stk_executable){device, program};
-  return STK_OK;
-}
-
-void stk_executable_destroy(stk_executable *executable) {
-  if (!executable) return;
-  stk_program_destroy(executable->program);
-  stk_free(executable);
-}
-
-const stk_program *stk_executable_program(const stk_executable *executable) {
-  return executable->program;
-}
 
 /* One call's hold on memory. Both arrays list the arguments, the results and the workspace. */
 typedef struct {
   const stk_call *call;
   const stk_graph *graph;
   stk_device *device;
+  stk_pool *pool; /* NULL when pre-compiling */
   int arg_count, result_count;
   stk_storage **held;
   void **addresses;
@@ -126,17 +97,42 @@ static void settle_donors(const frame *f, bool will_run) {
   }
 }
 
-static stk_status run_frame(frame *f, const stk_program *program) {
+static uint64_t read_cycle_counter(void) {
+#if defined(__x86_64__)
+  return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+  uint64_t ticks = 0;
+  __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+#else
+  return (uint64_t)stk_now_ns();
+#endif
+}
+
+static stk_status execute(const frame *f, const stk_executable *executable) {
+  void *const *results = f->addresses + f->arg_count;
+  if (!f->pool) {
+    for (int i = 0; i < f->result_count; i++)
+      memset(results[i], 0, (size_t)stk_shape_bytes(f->graph->main->results.items[i]->shape));
+    return STK_OK;
+  }
+  bool counts = stk_option_int(executable->config, STK_OPTION_CYCLE_COUNT) >= 0;
+  uint64_t start = counts ? read_cycle_counter() : 0;
+  STK_TRY(stk_execute(executable->program, &(stk_run){.args = (const void *const *)f->addresses,
+                                                      .results = results,
+                                                      .workspace = results[f->result_count],
+                                                      .pool = f->pool,
+                                                      .host = f->call->host}));
+  if (counts) stk_log("%s: cycle count %" PRIu64, f->graph->name, read_cycle_counter() - start);
+  return STK_OK;
+}
+
+static stk_status run_frame(frame *f, const stk_executable *executable) {
   for (int i = 0; i < f->result_count; i++) f->call->results[i] = NULL;
-  stk_status status = prepare(f, stk_program_workspace_bytes(program));
+  stk_status status = prepare(f, f->pool ? stk_program_workspace_bytes(executable->program) : 0);
   settle_donors(f, !status);
   int workspace = f->arg_count + f->result_count;
-  if (!status)
-    status = stk_execute(program, &(stk_run){.args = (const void *const *)f->addresses,
-                                             .results = f->addresses + f->arg_count,
-                                             .workspace = f->addresses[workspace],
-                                             .pool = stk_device_pool(f->device),
-                                             .host = f->call->host});
+  if (!status) status = execute(f, executable);
   for (int i = 0; i <= workspace; i++) stk_storage_release(f->held[i]);
   for (int i = 0; status && i < f->result_count; i++) {
     stk_buffer_destroy(f->call->results[i]);
@@ -155,11 +151,14 @@ stk_status stk_executable_run(const stk_executable *executable, const stk_call *
   if (call->arg_count != (size_t)f.arg_count)
     return stk_fail(STK_INVALID_ARGUMENT, "%s takes %d arguments, not %zu", graph->name,
                     f.arg_count, call->arg_count);
+  stk_attachment attachment;
+  STK_TRY(stk_device_enter(f.device, call->host, &attachment));
+  f.pool = attachment.pool;
   size_t slots = (size_t)f.arg_count + (size_t)f.result_count + 1;
   f.held = stk_calloc(slots, sizeof(stk_storage *));
   f.addresses = stk_calloc(slots, sizeof(void *));
-  stk_status status =
-      f.held && f.addresses ? run_frame(&f, executable->program) : stk_out_of_memory();
+  stk_status status = f.held && f.addresses ? run_frame(&f, executable) : stk_out_of_memory();
+  stk_device_leave(&attachment);
   stk_free(f.held);
   stk_free(f.addresses);
   return status ? stk_annotate(status, "running %s", graph->name) : STK_OK;

@@ -5,15 +5,27 @@
 #include "compiler/compile.h"
 #include "runtime/buffer.h"
 #include "runtime/host.h"
+#include "runtime/saved.h"
 
 typedef struct stk_executable stk_executable;
 
-/* Compiles StableHLO bytecode. With no tiles in `options`, it uses all of the device's. */
+/* Compiles StableHLO bytecode. What `options` leaves at zero comes from its configuration. */
 stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
                                   stk_compile_options options, stk_executable **out);
 void stk_executable_destroy(stk_executable *executable); /* accepts NULL */
 
 const stk_program *stk_executable_program(const stk_executable *executable);
+
+/* A saved executable, with further sections, to release with stk_saved_free. */
+stk_status stk_executable_serialize(const stk_executable *executable, const stk_section *extra,
+                                    int extra_count, stk_bytes *out);
+
+/* The same for a program that is not compiled. */
+stk_status stk_save_program(stk_bytes bytecode, const stk_config *config, const stk_section *extra,
+                            int extra_count, stk_bytes *out);
+
+/* Checks and compiles a saved executable, with its options over the applied ones. */
+stk_status stk_executable_load(stk_device *device, stk_bytes file, stk_executable **out);
 
 typedef struct {
   stk_buffer *const *args;

@@ -1,0 +1,119 @@
+/* From bytecode and options to an executable. */
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/util.h"
+#include "compiler/float_behaviour.h"
+#include "ir/read.h"
+#include "runtime/compile_gate.h"
+#include "runtime/executable_parts.h"
+
+/* The values of STK_OPTION_PROGRESS_BAR. */
+enum { BAR_AUTO, BAR_TRUE, BAR_FALSE };
+
+typedef enum { READING, REWRITING, PLANNING, STORING, DONE } stage;
+
+typedef struct {
+  bool shown, shown_if_slow;
+  int64_t start_ns;
+} progress_bar;
+
+static progress_bar start_bar(const stk_executable *self) {
+  enum { SLOW_BYTES = 1 << 22 };
+  int64_t mode = stk_option_int(self->config, STK_OPTION_PROGRESS_BAR);
+  bool automatic = mode == BAR_AUTO && isatty(STDERR_FILENO);
+  return (progress_bar){mode == BAR_TRUE || (automatic && self->bytecode.size > SLOW_BYTES),
+                        automatic, stk_now_ns()};
+}
+
+static void advance(progress_bar *bar, const char *name, stage reached) {
+  enum { SLOW_NS = 250000000, CELLS = 5 };
+  static const char *const stages[] = {"reading", "rewriting", "planning", "storing", "done"};
+  int64_t elapsed = stk_now_ns() - bar->start_ns;
+  bar->shown |= bar->shown_if_slow && elapsed > SLOW_NS;
+  if (bar->shown)
+    fprintf(stderr, "\rCompiling [%-*.*s] %-9s %.3f s %s", CELLS * DONE, CELLS * (int)reached,
+            "####################", stages[reached], (double)elapsed / 1e9, name);
+}
+
+static stk_status choose_kernels(const char *name, const stk_kernels **out) {
+  for (int i = 0; (*out = stk_supported_kernels(i)); i++)
+    if (!*name || strcmp(name, (*out)->name) == 0) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT,
+                  "the option 'kernels' must name kernels that this CPU can run, such as '%s'",
+                  stk_supported_kernels(0)->name);
+}
+
+static stk_status complete_options(const stk_executable *self, stk_compile_options *options) {
+  const stk_config *config = options->config = self->config;
+  if (!options->tiles) options->tiles = (int)stk_option_int(config, STK_OPTION_TILES);
+  if (!options->tiles) options->tiles = stk_pool_tiles(stk_device_pool(self->device));
+  options->reference |= stk_option_on(config, STK_OPTION_REFERENCE);
+  options->print_plan |= stk_option_on(config, STK_OPTION_PRINT_PLAN);
+  if (stk_option_int(config, STK_OPTION_CYCLE_COUNT) >= options->tiles)
+    return stk_fail(STK_INVALID_ARGUMENT, "log_cycle_count must name a tile from 0 to %d",
+                    options->tiles - 1);
+  if (options->kernels) return STK_OK;
+  return choose_kernels(stk_option_text(config, STK_OPTION_KERNELS), &options->kernels);
+}
+
+static stk_status run_stages(stk_executable *self, stk_compile_options options, progress_bar *bar) {
+  stk_graph *graph = NULL;
+  advance(bar, "", READING);
+  STK_TRY(stk_read_stablehlo(self->bytecode, &graph));
+  advance(bar, graph->name, REWRITING);
+  stk_status status = stk_apply_float_behaviour(graph, self->config);
+  if (status) {
+    stk_graph_destroy(graph);
+    return status;
+  }
+  advance(bar, graph->name, PLANNING);
+  STK_TRY(stk_compile(graph, &options, &self->program));
+  advance(bar, graph->name, STORING);
+  STK_TRY(stk_executable_store(self));
+  advance(bar, graph->name, DONE);
+  return STK_OK;
+}
+
+static stk_status build(stk_executable *self, stk_bytes bytecode, stk_compile_options options) {
+  STK_TRY(stk_config_copy(options.config ? options.config : stk_applied_config(), &self->config));
+  STK_TRY(complete_options(self, &options));
+  unsigned char *copy = stk_malloc(bytecode.size);
+  if (!copy) return stk_out_of_memory();
+  if (bytecode.size) memcpy(copy, bytecode.data, bytecode.size);
+  self->bytecode = (stk_bytes){copy, bytecode.size};
+  stk_compile_gate_enter(self->config);
+  progress_bar bar = start_bar(self);
+  stk_status status = run_stages(self, options, &bar);
+  if (bar.shown) fputc('\n', stderr);
+  stk_compile_gate_leave();
+  return status;
+}
+
+stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
+                                  stk_compile_options options, stk_executable **out) {
+  *out = NULL;
+  int device_count = 0;
+  STK_TRY(stk_device_count(&device_count)); /* which reports bad flags */
+  stk_executable *self = stk_calloc(1, sizeof *self);
+  if (!self) return stk_out_of_memory();
+  self->device = device;
+  stk_status status = build(self, bytecode, options);
+  if (status)
+    stk_executable_destroy(self);
+  else
+    *out = self;
+  return status;
+}
+
+void stk_executable_destroy(stk_executable *executable) {
+  if (!executable) return;
+  stk_program_destroy(executable->program);
+  stk_config_destroy(executable->config);
+  stk_free((void *)executable->bytecode.data);
+  stk_free(executable);
+}
+
+const stk_program *stk_executable_program(const stk_executable *executable) {
+  return executable->program;
+}

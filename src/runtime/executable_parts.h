@@ -1,0 +1,17 @@
+/* What the files that compile, store and run executables share. */
+#ifndef STK_RUNTIME_EXECUTABLE_PARTS_H
+#define STK_RUNTIME_EXECUTABLE_PARTS_H
+
+#include "runtime/executable.h"
+
+struct stk_executable {
+  stk_device *device;
+  stk_program *program;
+  stk_config *config; /* that it was compiled with */
+  stk_bytes bytecode;
+};
+
+/* Writes what the options ask for: the cache's entry, the saved executable and the dumps. */
+stk_status stk_executable_store(const stk_executable *executable);
+
+#endif

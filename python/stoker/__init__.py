@@ -4,16 +4,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stoker._benchmarks import dataset_benchmark as dataset_benchmark
+    from stoker._benchmarks import infeed_benchmark as infeed_benchmark
+    from stoker._logging_hook import LoggingHook as LoggingHook
+    from stoker._queues import InfeedQueue as InfeedQueue
+    from stoker._queues import OutfeedMode as OutfeedMode
+    from stoker._queues import OutfeedQueue as OutfeedQueue
+    from stoker._strategy import Strategy as Strategy
     from stoker.config import Config as Config
     from stoker.config import configure as configure
     from stoker.config import devices as devices
     from stoker.config import seed_rounding as seed_rounding
 
-_SUBMODULES = ("config", "data", "dtypes", "errors", "io", "ipu", "ops", "tf")
+_SUBMODULES = ("config", "data", "dtypes", "errors", "io", "ipu", "loops", "ops", "tf")
 
 # Each name, and the module that defines it.
 _NAMES = {
     "Config": "config",
+    "InfeedQueue": "_queues",
+    "LoggingHook": "_logging_hook",
+    "OutfeedMode": "_queues",
+    "OutfeedQueue": "_queues",
+    "Strategy": "_strategy",
+    "dataset_benchmark": "_benchmarks",
+    "infeed_benchmark": "_benchmarks",
     "configure": "config",
     "devices": "config",
     "seed_rounding": "config",

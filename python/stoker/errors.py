@@ -10,6 +10,16 @@ class OpError(Exception):
     def message(self) -> str:
         return str(self)
 
+    @property
+    def category(self) -> str:
+        """For an error from a run: "application" if the program or its data is at fault, or
+        "recoverable" if a resource is; the next run works after both. After an "unrecoverable" one,
+        runs fail until you have done what the message says."""
+        passing = ResourceExhaustedError, DeadlineExceededError, UnavailableError, AbortedError
+        if isinstance(self, passing):
+            return "recoverable"
+        return "unrecoverable" if isinstance(self, FailedPreconditionError) else "application"
+
 
 class CancelledError(OpError):
     """The operation was cancelled."""

@@ -1,4 +1,4 @@
-"""A Dataset as Keras's trainers want it. The only module that uses Keras's private names."""
+"""A Dataset as Keras's trainers want it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -42,6 +42,11 @@ class DatasetAdapter(DataAdapter):  # type: ignore[misc]
             raise ValueError("give each process its own files, and set auto_shard_dataset=False")
         self._dataset = x
         self._class_weight = class_weight
+
+    @property
+    def plain_dataset(self) -> Dataset | None:
+        """The dataset, if its elements are the batches just as they are."""
+        return self._dataset if self._class_weight is None else None
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         if self._class_weight is None:

@@ -1,11 +1,12 @@
 """Teaches Keras to take a Dataset, now if it is loaded and otherwise when it loads.
 
 Keras picks an adapter by the type of its input, in one function, and has no registry. This module
-wraps that function. It imports nothing of Keras itself.
+wraps that function, and has the JAX trainer extended. It imports nothing of Keras itself.
 """
 
 import functools
 import importlib.machinery
+import logging
 import sys
 import types
 from collections.abc import Sequence
@@ -13,14 +14,24 @@ from typing import Any
 
 from stoker.data._dataset import Dataset
 
-_ADAPTERS = "keras.src.trainers.data_adapters"
+
+def _refuse_other_backends() -> None:
+    """Inside a strategy's scope, a model must not run elsewhere unnoticed."""
+    running = sys.modules.get("stoker._running")
+    backend = sys.modules["keras"].config.backend()
+    if running is not None and running.scope.get() is not None and backend != "jax":
+        raise RuntimeError(
+            f"Keras uses the {backend} backend, which does not run on the stoker device: make the "
+            "Strategy before importing Keras, or set KERAS_BACKEND=jax"
+        )
 
 
-def _teach(adapters: Any) -> None:
+def _teach_adapters(adapters: Any) -> None:
     choose = adapters.get_data_adapter
 
     @functools.wraps(choose)
     def get_data_adapter(x: Any, *args: Any, **kwargs: Any) -> Any:
+        _refuse_other_backends()
         if not isinstance(x, Dataset):
             return choose(x, *args, **kwargs)
         from stoker.data._keras_adapter import DatasetAdapter
@@ -30,13 +41,29 @@ def _teach(adapters: Any) -> None:
     adapters.get_data_adapter = get_data_adapter
 
 
+def _teach_trainer(trainer: Any) -> None:
+    """With a JAX or a Keras that is too different, datasets still work through the adapter."""
+    try:
+        from stoker.data import _keras_trainer
+
+        _keras_trainer.teach(trainer)
+    except (ImportError, AttributeError) as error:
+        logging.getLogger("stoker").warning("Keras cannot use infeed queues: %s", error)
+
+
+_LESSONS = {
+    "keras.src.trainers.data_adapters": _teach_adapters,
+    "keras.src.backend.jax.trainer": _teach_trainer,
+}
+
+
 class _Finder:
-    """Lets the other finders find Keras's adapters, and steps in once these have loaded."""
+    """Lets the other finders find those modules, and steps in once each has loaded."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if name != _ADAPTERS:
+        if name not in _LESSONS:
             return None
         others = (finder for finder in sys.meta_path if not isinstance(finder, _Finder))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
@@ -54,11 +81,12 @@ class _Loader:
 
     def exec_module(self, module: types.ModuleType) -> None:
         self._loader.exec_module(module)
-        _teach(module)
+        _LESSONS[module.__name__](module)
 
 
 def install() -> None:
-    if _ADAPTERS in sys.modules:
-        _teach(sys.modules[_ADAPTERS])
-    else:
+    loaded = _LESSONS.keys() & sys.modules.keys()
+    for name in loaded:
+        _LESSONS[name](sys.modules[name])
+    if len(loaded) < len(_LESSONS):
         sys.meta_path.insert(0, _Finder())

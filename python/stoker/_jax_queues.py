@@ -1,0 +1,125 @@
+"""The JAX primitives behind the queues. Each is a custom call of src/runtime/queues/targets.h.
+
+The device keeps such calls in program order. JAX only has to keep them at all, for which there are
+two ways: declare an effect, which costs its fast dispatch, or use the queue number that each call
+gives back.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax._src import core, dispatch, effects
+from jax._src.interpreters import ad, batching, mlir
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from stoker._jax import PLATFORM
+
+if TYPE_CHECKING:
+    from stoker._feed import Layout
+
+
+@dataclasses.dataclass(frozen=True)
+class QueueEffect(effects.Effect):
+    def __str__(self) -> str:
+        return "Queue"
+
+
+for _allowed in (
+    effects.lowerable_effects,
+    effects.control_flow_allowed_effects,
+    effects.custom_derivatives_allowed_effects,
+    effects.partial_eval_kept_effects,
+):
+    _allowed.add_type(QueueEffect)
+
+
+def _primitive(name: str, abstract: Callable[..., Any], lower: Callable[..., Any]) -> Any:
+    def lower_on_stoker(ctx: Any, *operands: Any, **params: Any) -> Any:
+        if tuple(ctx.module_context.platforms) != (PLATFORM,):
+            raise ValueError(
+                "infeed and outfeed queues work only on the stoker device: call the function "
+                "through Strategy.run, or inside Strategy.scope()"
+            )
+        return lower(ctx, *operands, **params)
+
+    primitive: Any = core.Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_impl(functools.partial(dispatch.apply_primitive, primitive))
+    primitive.def_effectful_abstract_eval(abstract)
+    mlir.register_lowering(primitive, lower_on_stoker)
+    return primitive
+
+
+def _call(target: str, operands: Sequence[Any], types: Sequence[Any]) -> list[Any]:
+    call = mlir.custom_call(target, result_types=types, operands=operands, has_side_effect=True)
+    return list(call.results)
+
+
+def _tensor_type(shape: tuple[int, ...], dtype: Any) -> Any:
+    return ir.RankedTensorType.get(shape, mlir.dtype_to_ir_type(np.dtype(dtype)))
+
+
+def _abstract_infeed(queue: Any, *, layout: Layout, declare: bool) -> Any:
+    narrow = jax.dtypes.canonicalize_dtype
+    tensors = [core.ShapedArray(shape, narrow(dtype)) for dtype, shape in layout]
+    return [queue, *tensors], {QueueEffect()} if declare else set()
+
+
+def _lower_infeed(ctx: Any, queue: Any, *, layout: Layout, declare: bool) -> list[Any]:
+    """A 64-bit tensor crosses as it is, and the narrowing that JAX asks for fuses into its use."""
+    sent = _call("stoker.infeed", [queue], [_tensor_type(shape, dtype) for dtype, shape in layout])
+    types = [_tensor_type(aval.shape, aval.dtype) for aval in ctx.avals_out[1:]]
+    pairs = zip(sent, types, strict=True)
+    return [queue, *(x if x.type == to else stablehlo.convert(to, x) for x, to in pairs)]
+
+
+_infeed = _primitive("stoker_infeed", _abstract_infeed, _lower_infeed)
+_continues = _primitive(
+    "stoker_infeed_continues",
+    lambda queue, wanted: ([core.ShapedArray((), np.dtype(bool))], set()),
+    lambda ctx, queue, wanted: _call("stoker.infeed_continues", [queue, wanted], [wanted.type]),
+)
+_outfeed = _primitive(
+    "stoker_outfeed",
+    lambda queue, *tensors: ([], {QueueEffect()}),
+    lambda ctx, *operands: _call("stoker.outfeed", operands, []),
+)
+
+
+def _refuse_vmap(operands: Any, axes: Any) -> Any:
+    raise ValueError("an outfeed queue cannot be used under vmap: enqueue the mapped result")
+
+
+ad.primitive_jvps[_outfeed] = lambda primals, tangents: (_outfeed.bind(*primals), [])
+batching.primitive_batchers[_outfeed] = _refuse_vmap
+
+
+def dequeue(queue: int, layout: Layout) -> list[Any]:
+    """The tensors of the infeed's next element."""
+    return list(_infeed.bind(np.int32(queue), layout=layout, declare=True)[1:])
+
+
+def dequeue_threaded(queue: Any, layout: Layout) -> tuple[Any, list[Any]]:
+    """The same with no effect declared, so the caller must use the queue that comes back."""
+    queue, *tensors = _infeed.bind(queue, layout=layout, declare=False)
+    return queue, tensors
+
+
+def continues(queue: Any, wanted: Any) -> Any:
+    """Whether `wanted` holds and the next element is there, with the layout of the last."""
+    return _continues.bind(queue, wanted)[0]
+
+
+def enqueue(queue: int, tensors: Sequence[Any]) -> None:
+    _outfeed.bind(np.int32(queue), *tensors)
+
+
+def is_tracing() -> bool:
+    return not core.trace_state_clean()

@@ -1,0 +1,109 @@
+"""Runs the steps of a Keras model on batches from an infeed, several to a compiled loop.
+
+A loop ends by itself before a batch of another shape, a dataset's error or the epoch's end, so the
+model's state always comes back whole. Python then looks at what is next.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from stoker import _core, _feed, _jax_queues, _nest
+
+# (state, batch) -> (outputs, state)
+Step = Callable[[Any, Any], tuple[Any, Any]]
+
+
+class Batches:
+    """One pass over a dataset: through an infeed, or for other takers as Keras's own iterator."""
+
+    def __init__(self, feed: _feed.Feed, on_host: Callable[[], Iterator[Any]], count: int) -> None:
+        self._feed = feed
+        self._count = count
+        self._open_on_host = on_host
+
+    def __iter__(self) -> Batches:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._on_host)
+
+    @functools.cached_property
+    def _on_host(self) -> Iterator[Any]:
+        return iter(self._open_on_host())
+
+    @functools.cached_property
+    def feed(self) -> _feed.Feed:
+        self._feed.start(self._count)
+        return self._feed
+
+    @functools.cached_property
+    def queue(self) -> Any:
+        return jax.device_put(np.int32(self.feed.number))
+
+    @functools.cached_property
+    def structure(self) -> Any:
+        """The pytree of a batch, and for each of its leaves which tensor of an element that is."""
+        spec = self._feed.dataset.element_spec
+        order, tree = jax.tree.flatten(_nest.packer(spec)(range(len(_nest.flatten(spec)))))
+        return tree, tuple(order)
+
+    def pause(self, paused: bool) -> None:
+        """Makes a running loop end after its current step."""
+        _core.infeed_pause(self._feed.handle, paused)
+
+
+class Loop:
+    """Up to `steps` steps a call. It gives the last step's outputs, or with `keeps_all` all."""
+
+    def __init__(self, step: Step, steps: int, keeps_all: bool) -> None:
+        self.steps = steps
+        self._step = jax.jit(step)
+        self._keeps_all = keeps_all
+        self._program = functools.lru_cache(None)(self._make_program)
+
+    def run(
+        self, state: Any, batches: Batches, layout: _feed.Layout, most: int
+    ) -> tuple[Any, Any, int]:
+        """`layout` is the next batch's. Returns the outputs, the state and how many steps ran."""
+        program = self._program(batches.structure, layout)
+        if self.steps == 1:
+            outputs, state, _ = program(state, batches.queue)
+            return outputs, state, 1
+        outputs, state, done = program(state, batches.queue, most)
+        count = int(done)
+        if self._keeps_all:
+            outputs = jax.tree.map(lambda rows: np.concatenate(np.asarray(rows)[:count]), outputs)
+        return outputs, state, count
+
+    def _make_program(self, structure: Any, layout: _feed.Layout) -> Any:
+        tree, order = structure
+
+        def one_step(state: Any, queue: Any) -> tuple[Any, Any, Any]:
+            queue, tensors = _jax_queues.dequeue_threaded(queue, layout)
+            return *self._step(state, tree.unflatten([tensors[i] for i in order])), queue
+
+        def some_steps(state: Any, queue: Any, most: Any) -> tuple[Any, Any, Any]:
+            def iterate(carried: Any) -> Any:
+                kept, state, done, _ = carried
+                outputs, state, same_queue = one_step(state, queue)
+                if self._keeps_all:
+                    outputs = jax.tree.map(lambda rows, x: rows.at[done].set(x), kept, outputs)
+                return outputs, state, done + 1, _jax_queues.continues(same_queue, done + 1 < most)
+
+            rows = (self.steps,) if self._keeps_all else ()
+            outputs = jax.eval_shape(one_step, state, queue)[0]
+            blank = jax.tree.map(lambda x: jnp.zeros(rows + x.shape, x.dtype), outputs)
+            outputs, state, done, _ = lax.while_loop(
+                lambda carried: carried[3], iterate, (blank, state, 0, True)
+            )
+            return outputs, state, done
+
+        return jax.jit(one_step if self.steps == 1 else some_steps, donate_argnums=0)

@@ -1,0 +1,248 @@
+"""Extends Keras's JAX trainer for models on the device. Others run exactly as before.
+
+Keras is still loading when `teach` is called, so this module imports nothing of it at the top.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import signal
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from stoker import _feed, _nest, _running, _synthetic
+from stoker.data._keras_infeed import Batches, Loop
+
+# The parts of the state of each kind of step, by the names that the trainer keeps them under.
+_STATE_NAMES = {
+    "train": [
+        "trainable_variables",
+        "non_trainable_variables",
+        "optimizer_variables",
+        "metrics_variables",
+    ],
+    "test": ["trainable_variables", "non_trainable_variables", "metrics_variables"],
+    "predict": ["trainable_variables", "non_trainable_variables"],
+}
+
+
+class _Call:
+    """One call of fit, evaluate or predict on the device.
+
+    A step has given up the model's variables while it runs, so an exception would lose them. The
+    first Ctrl-C therefore only asks the step's loop to end, and is raised once they are back.
+    """
+
+    def __init__(self, model: Any, scope: _running.Scope) -> None:
+        self.model = model
+        self.scope = scope
+        self._handler: Any = None
+        self._is_stepping = False
+        self._batches: Batches | None = None
+        self._deferred: tuple[int, Any] | None = None
+
+    @contextlib.contextmanager
+    def catching_ctrl_c(self) -> Iterator[None]:
+        self._handler = signal.getsignal(signal.SIGINT)
+        catches = callable(self._handler) and threading.current_thread() is threading.main_thread()
+        if catches:
+            signal.signal(signal.SIGINT, self._on_ctrl_c)
+        try:
+            yield
+        finally:
+            if catches and signal.getsignal(signal.SIGINT) == self._on_ctrl_c:
+                signal.signal(signal.SIGINT, self._handler)
+
+    def _on_ctrl_c(self, number: int, frame: Any) -> None:
+        if self._deferred or not self._is_stepping:
+            self._deferred = None
+            self._handler(number, frame)
+            return
+        self._deferred = number, frame
+        if self._batches is not None:
+            self._batches.pause(True)
+
+    def keep(self, names: list[str], state: Any) -> None:
+        """Puts the state where the trainer looks for it after an exception."""
+        vars(self.model)["_jax_state"] = dict(zip(names, state, strict=True))
+
+    def step(self, names: list[str], batches: Batches | None, run: Callable[[], Any]) -> Any:
+        self._batches, self._is_stepping = batches, True
+        try:
+            results = run()
+            self.keep(names, results[1])
+            return results
+        finally:
+            self._is_stepping = False
+            deferred, self._deferred = self._deferred, None
+            if deferred:
+                if batches is not None:
+                    batches.pause(False)
+                self._handler(*deferred)
+
+
+_current_call: contextvars.ContextVar[_Call | None] = contextvars.ContextVar("call", default=None)
+_scope_by_model: weakref.WeakKeyDictionary[Any, _running.Scope] = weakref.WeakKeyDictionary()
+
+
+class _StepFunction:
+    """Stands for a trainer's train_function, test_function or predict_function."""
+
+    def __init__(self, model: Any, kind: str, plain: Callable[..., Any]) -> None:
+        self._model = model
+        self._kind = kind
+        self._plain = plain
+        self._names = _STATE_NAMES[kind]
+        self._steps = model.steps_per_execution
+
+    @functools.cached_property
+    def _loop(self) -> Loop:
+        if self._kind != "predict":
+            return Loop(getattr(self._model, f"{self._kind}_step"), self._steps, keeps_all=False)
+
+        def predict_step(state: Any, batch: Any) -> tuple[Any, Any]:
+            outputs, non_trainable = self._model.predict_step(state, batch)
+            return outputs, (state[0], non_trainable)
+
+        return Loop(predict_step, self._steps, keeps_all=True)
+
+    def __call__(self, state: Any, batches: Any) -> Any:
+        call = _current_call.get()
+        if call is None or call.model is not self._model:
+            return self._plain(state, batches)
+        call.keep(self._names, state)
+        if isinstance(batches, Batches):
+            results = self._run_fed(call, state, batches)
+        else:
+            results = call.step(self._names, None, lambda: self._plain(state, batches))
+        _running.after_run()
+        return results
+
+    def _run_fed(self, call: _Call, state: Any, batches: Batches) -> tuple[Any, Any]:
+        parts = []
+        left = self._steps
+        while left and (layout := batches.feed.peek()) is not None:
+            run = functools.partial(self._loop.run, state, batches, layout, left)
+            outputs, state, done = call.step(self._names, batches, run)
+            parts.append(outputs)
+            left -= done
+        if not parts:
+            raise StopIteration
+        if self._kind == "predict" and len(parts) > 1:
+            return jax.tree.map(lambda *rows: np.concatenate(rows), *parts), state
+        return parts[-1], state
+
+
+def _can_feed(model: Any, adapter: Any) -> bool:
+    """The other cases take Keras's own path, a batch at a time through Python."""
+    from keras.src.backend import config
+    from keras.src.distribution.distribution_lib import distribution
+
+    dataset = getattr(adapter, "plain_dataset", None)
+    return (
+        dataset is not None
+        and all(map(_feed.is_numeric, _nest.flatten(dataset.element_spec)))
+        and bool(model.jit_compile)
+        and not model.run_eagerly
+        and distribution() is None
+        and not config.is_nnx_enabled()
+        and getattr(config, "x64_mode", str)() != "explicit_x64"
+    )
+
+
+def _feeding(get_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @functools.wraps(get_iterator)
+    def get_batches(epochs: Any) -> Any:
+        call = _current_call.get()
+        if call is None or not _can_feed(call.model, epochs.data_adapter):
+            return get_iterator(epochs)
+        count = epochs.data_adapter.num_batches
+        if count is None and not epochs.steps_per_epoch and _synthetic.replaces("infeed"):
+            raise ValueError("synthetic data has no end, so give the number of steps")
+        depth = _feed.check_depth(call.scope.prefetch_depth)
+        feed = _feed.Feed(epochs.data_adapter.plain_dataset, depth, call.scope.ordinal)
+        on_host = functools.partial(get_iterator, weakref.proxy(epochs))
+        return Batches(feed, on_host, -1 if count is None else count)
+
+    return get_batches
+
+
+def _scope_of(model: Any) -> _running.Scope | None:
+    """A model that was made in a scope stays on its device, unless another is chosen."""
+    scope = _running.scope.get() or _scope_by_model.get(model)
+    if scope is not None and _running.chosen_device() is None:
+        return scope
+    device = _running.default_device()
+    return (
+        None
+        if device is None
+        else _running.Scope(device.id, scope.prefetch_depth if scope else None)
+    )
+
+
+def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def on_device(model: Any, *args: Any, prefetch_depth: int | None = None, **kwargs: Any) -> Any:
+        outer = _current_call.get()
+        if outer is not None and outer.model is model and prefetch_depth is None:
+            return method(model, *args, **kwargs)
+        scope = _scope_of(model)
+        if scope is None:
+            if prefetch_depth is not None:
+                raise ValueError("prefetch_depth needs a model on the stoker device")
+            return method(model, *args, **kwargs)
+        if prefetch_depth is not None:
+            scope = scope._replace(prefetch_depth=_feed.check_depth(prefetch_depth))
+        call = _Call(model, scope)
+        token = _current_call.set(call)
+        try:
+            with jax.default_device(scope.device), _running.own_errors(), call.catching_ctrl_c():
+                return method(model, *args, **kwargs)
+        except BaseException:
+            model.jax_state_sync()  # only fit does this by itself
+            raise
+        finally:
+            _current_call.reset(token)
+
+    return on_device
+
+
+def _making(kind: str, make: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(make)
+    def make_function(model: Any, *args: Any, **kwargs: Any) -> None:
+        earlier = getattr(model, f"{kind}_function", None)
+        make(model, *args, **kwargs)
+        made = getattr(model, f"{kind}_function")
+        if made is not earlier:
+            setattr(model, f"{kind}_function", _StepFunction(model, kind, made))
+
+    return make_function
+
+
+def _noting_scope(initialise: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialise)
+    def init(model: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(model, *args, **kwargs)
+        if (scope := _running.scope.get()) is not None:
+            _scope_by_model[model] = scope
+
+    return init
+
+
+def teach(module: Any) -> None:
+    """Takes keras.src.backend.jax.trainer."""
+    trainer = getattr(module, "JAXTrainer", None) or module.Trainer
+    trainer.__init__ = _noting_scope(trainer.__init__)
+    for name in ("fit", "evaluate", "predict"):
+        setattr(trainer, name, _on_device(getattr(trainer, name)))
+    for kind in _STATE_NAMES:
+        name = f"make_{kind}_function"
+        setattr(trainer, name, _making(kind, getattr(trainer, name)))
+    module.JAXEpochIterator._get_iterator = _feeding(module.JAXEpochIterator._get_iterator)

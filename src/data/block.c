@@ -133,6 +133,20 @@ stk_status stk_block_slice(stk_block *block, int64_t first, int64_t count, stk_b
   return stk_block_seal(out, count, stk_block_pin_strings(*out, block));
 }
 
+stk_status stk_block_project(stk_block *block, const int64_t *columns, int64_t width,
+                             stk_block **out) {
+  *out = NULL;
+  for (int64_t i = 0; i < width; i++)
+    if ((uint64_t)(columns ? columns[i] : i) >= (uint64_t)block->width)
+      return stk_fail(STK_INVALID_ARGUMENT, "an element has only %d tensors", block->width);
+  STK_TRY(stk_block_create((int)width, 0, out));
+  for (int64_t i = 0; i < width; i++)
+    (*out)->columns[i] =
+        stk_column_slice(&block->columns[columns ? columns[i] : i], 0, block->count);
+  (*out)->columns[width] = stk_column_slice(&block->columns[block->width], 0, block->count);
+  return stk_block_seal(out, block->count, stk_block_pin_strings(*out, block));
+}
+
 int64_t stk_block_quota(const stk_block *like) {
   return stk_clamp(STK_BLOCK_BYTES * like->count / stk_max(like->bytes, 1), 1, STK_BLOCK_ELEMENTS);
 }

@@ -59,6 +59,10 @@ stk_status stk_block_own_strings(stk_block *block);
 /* A sealed view. */
 stk_status stk_block_slice(stk_block *block, int64_t first, int64_t count, stk_block **out);
 
+/* A sealed view of some of the components: those listed, or if `columns` is NULL the first ones. */
+stk_status stk_block_project(stk_block *block, const int64_t *columns, int64_t width,
+                             stk_block **out);
+
 /* How many elements like this block's make a block of the usual size. */
 int64_t stk_block_quota(const stk_block *like);
 

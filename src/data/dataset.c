@@ -21,10 +21,24 @@ static void destroy_dataset(stk_ref *ref) {
   stk_free(dataset);
 }
 
+static bool takes(const stk_stage_kind *kind, int inputs) {
+  if (kind->inputs == STK_OPTIONAL_INPUT) return inputs <= 1;
+  return kind->inputs == STK_SOME_INPUTS ? inputs >= 1 : inputs == kind->inputs;
+}
+
+static bool names_argument(const stk_settings *settings) {
+  static const char suffix[] = ".argument";
+  const size_t size = sizeof suffix - 1;
+  const stk_bytes *names = stk_column_at(&settings->columns[0], 0);
+  for (int i = 0; i < settings->width - 1; i++)
+    if (names[i].size > size && memcmp(names[i].data + names[i].size - size, suffix, size) == 0)
+      return true;
+  return false;
+}
+
 static stk_status check(stk_dataset *dataset) {
   const stk_stage_kind *kind = dataset->kind;
-  if (kind->inputs == STK_SOME_INPUTS ? dataset->input_count < 1
-                                      : dataset->input_count != kind->inputs)
+  if (!takes(kind, dataset->input_count))
     return stk_fail(STK_INVALID_ARGUMENT, "cannot take %d inputs", dataset->input_count);
   if (kind->has_function != (dataset->function != NULL))
     return stk_fail(STK_INVALID_ARGUMENT, "takes %s function", kind->has_function ? "a" : "no");
@@ -47,6 +61,7 @@ stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int 
   dataset->function = stk_retain(function);
   dataset->cardinality = STK_UNKNOWN_CARDINALITY;
   dataset->entropy = (uint64_t)stk_settings_int(settings, "_entropy", 0);
+  dataset->reads_argument = names_argument(settings);
   dataset->input_count = input_count;
   for (int i = 0; i < input_count; i++) {
     dataset->inputs[i] = stk_retain(inputs[i]);

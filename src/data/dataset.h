@@ -10,13 +10,27 @@
 #define STK_STAGES(X) \
   X(argument)         \
   X(batch)            \
+  X(cache)            \
+  X(capture)          \
+  X(choose)           \
+  X(concatenate)      \
+  X(draws)            \
+  X(file_cache)       \
+  X(filter)           \
+  X(generator)        \
+  X(ignore_errors)    \
   X(interleave)       \
   X(map)              \
+  X(options)          \
   X(prefetch)         \
+  X(range)            \
   X(records)          \
   X(repeat)           \
+  X(select)           \
   X(shuffle)          \
-  X(slices)
+  X(slices)           \
+  X(unbatch)          \
+  X(zip)
 
 enum { STK_AUTOTUNE = -1 };
 enum { STK_DEEPEST_PLAN = 1000 }; /* stages call their inputs recursively */

@@ -48,6 +48,7 @@ static bool is_named(stk_bytes name, const char *text) {
 static bool only_tunes(const stk_stage_kind *kind, stk_bytes name) {
   if (name.size && name.data[0] == '_') return true;
   if (is_named(name, "buffer_size")) return kind && kind != &stk_shuffle_stage;
+  if (kind == &stk_options_stage) return true;
   return kind && (is_named(name, "parallelism") || is_named(name, "open_ahead"));
 }
 

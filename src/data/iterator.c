@@ -35,6 +35,7 @@ struct stk_iterator {
   stk_block *block;
   int64_t at;
   bool ended;
+  int64_t waited_ns;
   stk_state state; /* but for its fingerprint */
 };
 
@@ -187,6 +188,8 @@ stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *s
 
 int stk_iterator_threads(const stk_iterator *iterator) { return iterator->pipeline.tiles; }
 
+int64_t stk_iterator_waited_ns(const stk_iterator *iterator) { return iterator->waited_ns; }
+
 void stk_iterator_destroy(stk_iterator *iterator) {
   /* A fork may have caught another thread halfway through changing any part of it. */
   if (!iterator || is_inherited(iterator)) return;
@@ -225,7 +228,11 @@ static bool has_element(const stk_iterator *iterator) {
 bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns) {
   if (has_element(iterator) || iterator->ended || has_queued(iterator) || is_inherited(iterator))
     return true;
-  return timeout_ns > 0 && stk_scheduler_wait(iterator->pipeline.scheduler, has_queued, timeout_ns);
+  if (timeout_ns <= 0) return false;
+  int64_t since = stk_now_ns();
+  bool ready = stk_scheduler_wait(iterator->pipeline.scheduler, has_queued, timeout_ns);
+  iterator->waited_ns += stk_now_ns() - since;
+  return ready;
 }
 
 static stk_status pop(stk_iterator *iterator) {

@@ -39,6 +39,9 @@ stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *s
 /* How many threads may work for it at once. */
 int stk_iterator_threads(const stk_iterator *iterator);
 
+/* How long its consumer has waited so far. */
+int64_t stk_iterator_waited_ns(const stk_iterator *iterator);
+
 /* Zeroes for a dataset that is not part of the plan, or has not started. */
 stk_stage_counters stk_iterator_counters(stk_iterator *iterator, const stk_dataset *dataset);
 

@@ -27,6 +27,8 @@ static const char bad_mark[] =
 
 stk_status stk_bad_mark(void) { return stk_fail(STK_FAILED_PRECONDITION, "%s", bad_mark); }
 
+stk_status stk_bad_mark_because(stk_status cause) { return stk_annotate(cause, "%s", bad_mark); }
+
 bool stk_is_bad_mark(stk_status status) {
-  return strcmp(stk_status_message(status), bad_mark) == 0;
+  return strncmp(stk_status_message(status), bad_mark, sizeof bad_mark - 1) == 0;
 }

@@ -47,6 +47,7 @@ static inline stk_position stk_position_retain(stk_position position) {
 
 /* For a position that the stream does not have. */
 stk_status stk_bad_mark(void);
+stk_status stk_bad_mark_because(stk_status cause); /* consumes it */
 bool stk_is_bad_mark(stk_status status);
 
 #endif

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/util.h"
+#include "data/random.h"
 
 stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_dataset *dataset) {
   stk_stage_counters **link = &pipeline->counters;
@@ -36,8 +38,7 @@ stk_status stk_stage_open_at(stk_stage *parent, stk_dataset *dataset, stk_scope 
   }
   stk_status status = STK_OK;
   if (dataset->input_count && !kind->opens_inputs)
-    status = stk_stage_open_at(stage, dataset->inputs[0], scope, stk_mark_input(stage->mark, 0),
-                               &stage->input);
+    status = stk_stage_open_input(stage, 0, scope, &stage->input);
   if (!status && kind->open) status = kind->open(stage);
   if (status) stk_stage_close(out);
   return status;
@@ -205,11 +206,29 @@ int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback
   return stk_settings_int(stage->dataset->settings, name, fallback);
 }
 
+uint64_t stk_stage_random_key(const stk_stage *stage) {
+  uint64_t seed = (uint64_t)stk_stage_int(stage, "seed", (int64_t)stk_stage_entropy(stage));
+  return stk_random_bits(stk_random_bits(seed, 0),
+                         stk_stage_int(stage, "reshuffle", 1) ? stage->scope.epoch : 0);
+}
+
+stk_status stk_stage_argument(const stk_stage *stage, stk_block **out) {
+  stk_block *argument = stage->scope.argument;
+  if (!argument)
+    return stk_fail(STK_FAILED_PRECONDITION,
+                    "this dataset was made from the argument of an interleave function, and can "
+                    "be read only by that interleave");
+  int64_t count = 0;
+  const int64_t *columns =
+      stk_setting_values(stk_settings_find(stage->dataset->settings, "columns"), STK_I64, &count);
+  return stk_block_project(argument, columns, columns ? count : argument->width, out);
+}
+
 void stk_stage_ignore(stk_stage *stage, stk_status failure) {
   stk_stage_counters *ignorer = stage->scope.ignorer;
   ignorer->ignored++;
   if (stk_settings_int(ignorer->dataset->settings, "_log_warning", 0))
-    fprintf(stderr, "stoker: ignore_errors skipped: %s\n", stk_status_message(failure));
+    stk_log("ignore_errors skipped: %s", stk_status_message(failure));
   stk_status_free(failure);
 }
 
@@ -234,6 +253,36 @@ stk_mark *stk_stage_mark_one_to_one(stk_stage *stage) {
   stk_mark *mark = stk_stage_mark_input(stage);
   if (mark) mark->item = stage->input->consumed;
   return mark;
+}
+
+stk_status stk_stage_open_input(stk_stage *stage, int index, stk_scope scope, stk_stage **out) {
+  return stk_stage_open_at(stage, stage->dataset->inputs[index], scope,
+                           stk_mark_input(stage->mark, index), out);
+}
+
+stk_status stk_stage_open_inputs(stk_stage *stage, stk_scope scope, stk_stage ***out) {
+  *out = (stk_stage **)stk_calloc((size_t)stage->dataset->input_count, sizeof(stk_stage *));
+  if (!*out) return stk_out_of_memory();
+  for (int i = 0; i < stage->dataset->input_count; i++)
+    STK_TRY(stk_stage_open_input(stage, i, scope, &(*out)[i]));
+  return STK_OK;
+}
+
+stk_mark *stk_stage_mark_inputs(stk_stage *stage, stk_stage *const *inputs) {
+  stk_mark *mark = stk_mark_new(stk_stage_produced(stage), 0, stage->dataset->input_count);
+  for (int64_t i = 0; mark && i < mark->input_count; i++)
+    mark->inputs[i] = stk_stage_position(inputs[i]);
+  return mark;
+}
+
+stk_status stk_stage_open_anywhere(stk_stage *stage) {
+  stage->discard = 0;
+  return STK_OK;
+}
+
+stk_status stk_dataset_plan_like_input(stk_dataset *dataset) {
+  dataset->cardinality = dataset->inputs[0]->cardinality;
+  return STK_OK;
 }
 
 stk_status stk_dataset_require(const stk_dataset *dataset, const char *name, int64_t fallback,

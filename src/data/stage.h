@@ -8,12 +8,13 @@
 
 #include "data/dataset.h"
 #include "data/file_names.h"
+#include "data/gather.h"
 #include "data/position.h"
 #include "data/scheduler.h"
 
 typedef struct stk_stage stk_stage;
 
-enum { STK_SOME_INPUTS = -1 };
+enum { STK_SOME_INPUTS = -1, STK_OPTIONAL_INPUT = -2 };
 
 typedef struct stk_stage_kind {
   const char *name;
@@ -101,6 +102,7 @@ struct stk_stage {
   stk_stage *input; /* made from the dataset's first input */
   stk_stage_counters *counters;
   int64_t waiting_since_ns;
+  uint64_t picked_in; /* the latest round of stk_stage_pick */
   stk_stage *parent, *first_child, *next_sibling;
 };
 
@@ -113,6 +115,12 @@ stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope sco
 /* The same, to go on from a position that a stage of this dataset and scope once had. */
 stk_status stk_stage_open_at(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
                              stk_position position, stk_stage **out);
+
+/* Opens one of the dataset's inputs, at the position that the stage's mark has for it. */
+stk_status stk_stage_open_input(stk_stage *stage, int index, stk_scope scope, stk_stage **out);
+
+/* The same for all of them. The caller frees the array, also after a failure. */
+stk_status stk_stage_open_inputs(stk_stage *stage, stk_scope scope, stk_stage ***out);
 
 /* Sets *stage to NULL, which it may already be. */
 void stk_stage_close(stk_stage **stage);
@@ -154,6 +162,18 @@ static inline void stk_stage_advance(stk_stage *stage, int64_t count) {
 /* Consumes elements, as a block. */
 stk_status stk_stage_take(stk_stage *stage, int64_t count, stk_block **out);
 
+/* Consumes one element, into a gather. `round` is not 0, and differs each time the gather is used.
+ */
+static inline stk_status stk_stage_pick(stk_stage *stage, stk_gather *gather, uint64_t round) {
+  if (stage->picked_in != round || stage->at == 0) {
+    STK_TRY(stk_pins_add(&gather->sources, stage->block));
+    stage->picked_in = round;
+  }
+  stk_gather_pick(gather, stage->block, stage->at);
+  stk_stage_advance(stage, 1);
+  return STK_OK;
+}
+
 /* When FAILED: consumes the failure. */
 stk_status stk_stage_take_failure(stk_stage *stage);
 
@@ -164,6 +184,9 @@ stk_status stk_stage_forward(stk_stage *stage, stk_stage *input, stk_block **out
 stk_status stk_dataset_require(const stk_dataset *dataset, const char *name, int64_t fallback,
                                int64_t least);
 
+/* Is `plan` for a stage that has as many elements as its input. */
+stk_status stk_dataset_plan_like_input(stk_dataset *dataset);
+
 /* An integer setting. If there is a setting NAME.argument instead, the int64 that the interleave's
  * argument has in that column. */
 int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback);
@@ -172,6 +195,12 @@ int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback
 static inline uint64_t stk_stage_entropy(const stk_stage *stage) {
   return stage->counters->entropy;
 }
+
+/* From the settings seed, or else the entropy, and reshuffle, which brings in the epoch. */
+uint64_t stk_stage_random_key(const stk_stage *stage);
+
+/* The components of the interleave's argument that the setting `columns` lists, or all. */
+stk_status stk_stage_argument(const stk_stage *stage, stk_block **out);
 
 /* Counts and frees a failure. The scope must have an ignorer. */
 void stk_stage_ignore(stk_stage *stage, stk_status failure);
@@ -193,6 +222,12 @@ static inline int64_t stk_stage_produced(const stk_stage *stage) {
 
 /* For `mark`: the next item, these values, and the position of `input` if that is open. */
 stk_mark *stk_stage_mark_values(stk_stage *stage, const int64_t *values, int count);
+
+/* For `mark`: the next item, and the positions of a stage for each of the dataset's inputs. */
+stk_mark *stk_stage_mark_inputs(stk_stage *stage, stk_stage *const *inputs);
+
+/* Is `open` for a source that makes any item from its number, `consumed`, and so needs no marks. */
+stk_status stk_stage_open_anywhere(stk_stage *stage);
 
 /* Is `mark` for a stage that keeps nothing from one block to the next. */
 stk_mark *stk_stage_mark_input(stk_stage *stage);

@@ -47,6 +47,7 @@ int stk_py_add_arrays(PyObject *module);
 int stk_py_add_jax(PyObject *module);
 int stk_py_add_plans(PyObject *module);
 int stk_py_add_iterator(PyObject *module);
+int stk_py_add_generator(PyObject *module);
 int stk_py_add_files(PyObject *module);
 int stk_py_add_queues(PyObject *module);
 int stk_py_add_options(PyObject *module);

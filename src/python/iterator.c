@@ -1,4 +1,6 @@
-/* _core.Iterator(dataset): yields each element as a flat tuple of NumPy values. */
+/* _core.Iterator(dataset, dress=None, state=None, trial=False): yields each element as a flat tuple
+ * of NumPy values. `dress` maps the type of a value to a function that is applied to it. A trial
+ * does not use up an epoch. */
 #include "python/core.h"
 
 #include "data/iterator.h"
@@ -12,18 +14,33 @@ typedef struct {
   /* For the current block, an array of each column that is uniform: a row of one is several times
    * cheaper to make than an array. */
   PyObject *columns;
+  PyObject *dress;      /* or NULL */
+  stk_dataset *dataset; /* the iterator keeps it alive */
 } iterator_object;
+
+static stk_status start(stk_dataset *dataset, stk_bytes state, bool trial, stk_iterator **out) {
+  if (trial) return stk_iterator_create(dataset, 0, stk_shared_pool(), out);
+  if (!state.data)
+    return stk_iterator_create(dataset, stk_dataset_draw_epoch(dataset), stk_shared_pool(), out);
+  return stk_iterator_restore(dataset, state, stk_shared_pool(), out);
+}
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
   PyObject *capsule = NULL;
-  if (!PyArg_ParseTuple(args, "O", &capsule)) return NULL;
+  PyObject *dress = Py_None;
+  const unsigned char *state = NULL;
+  Py_ssize_t size = 0;
+  int trial = 0;
+  if (!PyArg_ParseTuple(args, "O|Oz#p", &capsule, &dress, &state, &size, &trial)) return NULL;
   stk_dataset *dataset = PyCapsule_GetPointer(capsule, STK_PY_DATASET);
   iterator_object *self = dataset ? (iterator_object *)PyType_GenericAlloc(type, 0) : NULL;
   if (!self) return NULL;
+  self->dress = dress == Py_None ? NULL : Py_NewRef(dress);
+  self->dataset = dataset;
   self->lock = PyThread_allocate_lock();
-  stk_status status = self->lock ? stk_iterator_create(dataset, stk_dataset_draw_epoch(dataset),
-                                                       stk_shared_pool(), &self->iterator)
-                                 : stk_out_of_memory();
+  stk_status status = self->lock
+                          ? start(dataset, (stk_bytes){state, (size_t)size}, trial, &self->iterator)
+                          : stk_out_of_memory();
   if (!status) return &self->head;
   Py_DECREF(self);
   return stk_py_raise(status);
@@ -37,6 +54,7 @@ static void destroy(PyObject *object) {
   PyEval_RestoreThread(thread);
   if (self->lock) PyThread_free_lock(self->lock);
   Py_XDECREF(self->columns);
+  Py_XDECREF(self->dress);
   PyObject_Free(object);
   Py_DECREF(type);
 }
@@ -60,12 +78,22 @@ static bool await(iterator_object *self, bool (*attempt)(iterator_object *, int6
   return true;
 }
 
-static PyObject *whole_columns(const stk_block *block) {
+/* Takes over the value, which may be NULL. */
+static PyObject *dressed(const iterator_object *self, PyObject *value) {
+  PyObject *function =
+      value && self->dress ? PyDict_GetItem(self->dress, (PyObject *)Py_TYPE(value)) : NULL;
+  if (!function) return value;
+  PyObject *result = PyObject_CallFunctionObjArgs(function, value, NULL);
+  Py_DECREF(value);
+  return result;
+}
+
+static PyObject *whole_columns(const iterator_object *self, const stk_block *block) {
   PyObject *tuple = PyTuple_New(block->width);
   for (int i = 0; tuple && i < block->width; i++) {
     const stk_column *column = &block->columns[i];
     bool worthwhile = block->count > 1 && !column->extents && column->dtype != STK_STRING;
-    PyObject *array = worthwhile ? stk_py_array(column, -1) : Py_NewRef(Py_None);
+    PyObject *array = worthwhile ? dressed(self, stk_py_array(column, -1)) : Py_NewRef(Py_None);
     if (!array || PyTuple_SetItem(tuple, i, array) < 0) Py_CLEAR(tuple);
   }
   return tuple;
@@ -78,12 +106,13 @@ static PyObject *next_locked(iterator_object *self) {
   if (!element.index) Py_CLEAR(self->columns);
   if (status) return stk_py_raise(status);
   if (!element.block) return NULL;
-  if (!self->columns) self->columns = whole_columns(element.block);
+  if (!self->columns) self->columns = whole_columns(self, element.block);
   PyObject *tuple = self->columns ? PyTuple_New(element.block->width) : NULL;
   for (int i = 0; tuple && i < element.block->width; i++) {
     PyObject *whole = PyTuple_GetItem(self->columns, i);
     PyObject *value = whole == Py_None ? stk_py_array(&element.block->columns[i], element.index)
                                        : PySequence_GetItem(whole, element.index);
+    value = dressed(self, value);
     if (!value || PyTuple_SetItem(tuple, i, value) < 0) Py_CLEAR(tuple);
   }
   return tuple;
@@ -97,12 +126,68 @@ static PyObject *next(PyObject *object) {
   return element;
 }
 
+static PyObject *get_state(PyObject *object, PyObject *Py_UNUSED(args)) {
+  iterator_object *self = (iterator_object *)object;
+  if (!await(self, try_lock)) return NULL;
+  stk_chunk *state = NULL;
+  int64_t size = 0;
+  stk_status status = stk_iterator_save(self->iterator, &state, &size);
+  PyThread_release_lock(self->lock);
+  PyObject *bytes = status ? stk_py_raise(status) : PyBytes_FromStringAndSize(state->data, size);
+  stk_release(state);
+  return bytes;
+}
+
+/* Those that are one int64 or one string. */
+static PyObject *small_settings(const stk_settings *settings) {
+  const stk_bytes *names = stk_column_at(&settings->columns[0], 0);
+  PyObject *dict = PyDict_New();
+  for (int i = 1; dict && i < settings->width; i++) {
+    const stk_column *column = &settings->columns[i];
+    if (column->rank || (column->dtype != STK_I64 && column->dtype != STK_STRING)) continue;
+    PyObject *name =
+        PyUnicode_FromStringAndSize((const char *)names[i - 1].data, (Py_ssize_t)names[i - 1].size);
+    PyObject *value = name ? stk_py_array(column, 0) : NULL;
+    if (!value || PyDict_SetItem(dict, name, value) < 0) Py_CLEAR(dict);
+    Py_XDECREF(name);
+    Py_XDECREF(value);
+  }
+  return dict;
+}
+
+static PyObject *describe(iterator_object *self, const stk_dataset *dataset) {
+  PyObject *inputs = PyTuple_New(dataset->input_count);
+  for (int i = 0; inputs && i < dataset->input_count; i++) {
+    PyObject *input = describe(self, dataset->inputs[i]);
+    if (!input || PyTuple_SetItem(inputs, i, input) < 0) Py_CLEAR(inputs);
+  }
+  if (!inputs) return NULL;
+  PyThreadState *thread = PyEval_SaveThread();
+  stk_stage_counters at = stk_iterator_counters(self->iterator, dataset);
+  PyEval_RestoreThread(thread);
+  return Py_BuildValue("NsN(LLLLLLL)N", PyLong_FromVoidPtr((void *)dataset), dataset->kind->name,
+                       small_settings(dataset->settings), (long long)at.elements,
+                       (long long)at.bytes, (long long)at.failures, (long long)at.ignored,
+                       (long long)at.drive_ns, (long long)at.job_ns, (long long)at.waiting_ns,
+                       inputs);
+}
+
+static PyObject *report(PyObject *object, PyObject *Py_UNUSED(args)) {
+  iterator_object *self = (iterator_object *)object;
+  if (!await(self, try_lock)) return NULL;
+  PyObject *plan = describe(self, self->dataset);
+  PyThread_release_lock(self->lock);
+  return plan ? Py_BuildValue("iLN", stk_iterator_threads(self->iterator),
+                              (long long)stk_iterator_waited_ns(self->iterator), plan)
+              : NULL;
+}
+
 int stk_py_add_iterator(PyObject *module) {
-  PyType_Slot slots[] = {{Py_tp_new, create},
-                         {Py_tp_dealloc, destroy},
-                         {Py_tp_iter, PyObject_SelfIter},
-                         {Py_tp_iternext, next},
-                         {0, NULL}};
+  static PyMethodDef methods[] = {
+      {"get_state", get_state, METH_NOARGS, NULL}, {"report", report, METH_NOARGS, NULL}, {0}};
+  PyType_Slot slots[] = {
+      {Py_tp_new, create},    {Py_tp_dealloc, destroy}, {Py_tp_iter, PyObject_SelfIter},
+      {Py_tp_iternext, next}, {Py_tp_methods, methods}, {0, NULL}};
   PyType_Spec spec = {"stoker._core.Iterator", sizeof(iterator_object), 0, Py_TPFLAGS_DEFAULT,
                       slots};
   PyObject *type = PyType_FromSpec(&spec);

@@ -1,9 +1,18 @@
 """The input engine, with the names, arguments and defaults of tf.data. It needs only NumPy."""
 
 from stoker.data import _keras_hook, experimental
-from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from stoker.data._dataset import (
+    AUTOTUNE,
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    Dataset,
+    benchmark,
+)
 from stoker.data._iterator import Iterator
+from stoker.data._options import Options, ThreadingOptions
 from stoker.data._readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
+
+NumpyIterator = Iterator
 
 __all__ = [
     "AUTOTUNE",
@@ -12,8 +21,12 @@ __all__ = [
     "Dataset",
     "FixedLengthRecordDataset",
     "Iterator",
+    "NumpyIterator",
+    "Options",
     "TFRecordDataset",
     "TextLineDataset",
+    "ThreadingOptions",
+    "benchmark",
     "experimental",
 ]
 

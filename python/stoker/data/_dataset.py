@@ -2,99 +2,159 @@
 
 from __future__ import annotations
 
-import contextvars
+import builtins
 import operator
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stoker import _arrays, _core, _nest, errors
+import numpy as np
+
+from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
+from stoker.data import _arguments, _explain, _generator, _options, _padding, _stages, _values
 from stoker.data._iterator import Iterator
+from stoker.data._options import Options
+from stoker.data._stages import integers, label, stage
 from stoker.ops import _trace
 from stoker.ops._spec import TensorSpec
 
-AUTOTUNE = -1
+AUTOTUNE = _stages.AUTOTUNE
 INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
 
-# While an interleave function is traced: its parameters, and the dataset that stands for them.
-_argument: contextvars.ContextVar[tuple[list[_trace.Tensor], Dataset]] = contextvars.ContextVar(
-    "argument"
-)
+_INT64 = TensorSpec((), dtypes.int64)
 
 
-def _integer(value: Any) -> int | None:
-    return None if value is None else operator.index(value)
+def _has_traced(structure: Any) -> bool:
+    return any(map(_trace.is_traced, _nest.flatten(structure)))
 
 
-def _unless_automatic(value: Any) -> int | None:
-    return None if _integer(value) == AUTOTUNE else _integer(value)
+def _slices(arrays: Any, **settings: Any) -> Dataset:
+    spec = _nest.map_leaves(lambda array: TensorSpec(array.shape[1:], array.dtype), arrays)
+    settings |= {f"tensor.{i}": array for i, array in enumerate(_nest.flatten(arrays))}
+    return stage("slices", [], spec, **settings)
 
 
-def _parallelism(calls: Any, name: str = "num_parallel_calls") -> int | None:
-    count = _unless_automatic(calls)
-    if count is not None and count < 1:
-        raise errors.InvalidArgumentError(f"{name} must be positive or AUTOTUNE, not {count}")
-    return count
+def _cast(dataset: Dataset, dtype: Any) -> Dataset:
+    if dtypes.as_dtype(dtype) is dtypes.int64:
+        return dataset
+    return dataset.map(lambda value: ops.cast(value, dtype))
 
 
-def _stage(
-    kind: str,
-    inputs: Sequence[Dataset],
-    spec: Any,
-    function: _core.MapFn | None = None,
-    /,
-    **settings: Any,
-) -> Dataset:
-    """Adds the stage that src/data/stages/KIND.c defines."""
-    plans = tuple(dataset._plan for dataset in inputs)
-    dataset = object.__new__(Dataset)
-    dataset._plan = _core.dataset(kind, plans, _arrays.settings(settings), function)
-    dataset._spec = spec
-    return dataset
+def _batched(source: Dataset, row: Any, size: Any, drop: bool, **settings: Any) -> Dataset:
+    sized = integers(batch_size=size)
+    rows = max(sized.get("batch_size") or 0, 0) or None if drop else None
+    spec = _nest.map_leaves(lambda leaf: TensorSpec([rows, *leaf.shape], leaf.dtype), row)
+    return stage("batch", [source], spec, **sized, drop_remainder=bool(drop), **settings)
 
 
-def _mapped(
-    source: Dataset, params: list[_trace.Tensor], returned: Any, parallelism: int | None = None
-) -> Dataset:
-    results = _nest.map_leaves(_trace.as_tensor, returned)
-    function = _trace.build(params, _nest.flatten(results))
-    spec = _nest.map_leaves(lambda tensor: tensor._spec, results)
-    return _stage("map", [source], spec, function, parallelism=parallelism)
-
-
-def _from_argument(value: _trace.Tensor) -> Dataset:
-    """A dataset of one value, computed from the parameters of the interleave function."""
-    if _argument.get(None) is None:
-        raise TypeError(f"only an interleave function can make a dataset from {value}")
-    params, argument = _argument.get()
-    return argument if len(params) == 1 and params[0] is value else _mapped(argument, params, value)
+def _draws(inputs: Sequence[Dataset], seed: int | None, anew: bool | None, **more: Any) -> Dataset:
+    reshuffle = bool(anew) or (seed is None and not _seeds.is_set())
+    return stage("draws", inputs, _INT64, **_seeds.settings(seed), reshuffle=reshuffle, **more)
 
 
 class Dataset:
     """An immutable recipe for a stream of elements, with the methods of tf.data.Dataset.
 
     The order of elements depends on seeds alone, never on threads; so `deterministic=False`, which
-    permits another order, changes nothing.
+    permits another order, changes nothing. A `name` appears in `explain`.
     """
 
     _plan: _core.Plan
     _spec: Any
+    _options: Options | None
 
     def __init__(self) -> None:
         raise TypeError("start a dataset with TFRecordDataset, list_files or from_tensor_slices")
 
     @staticmethod
-    def from_tensor_slices(tensors: Any) -> Dataset:
+    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
         """The rows of an array, or of a structure of arrays. They are copied once."""
-        arrays = _nest.map_leaves(_arrays.as_array, tensors)
-        spec = _nest.map_leaves(lambda array: TensorSpec(array.shape[1:], array.dtype), arrays)
-        settings = {f"tensor.{i}": array for i, array in enumerate(_nest.flatten(arrays))}
-        return _stage("slices", [], spec, **settings)
+        if _has_traced(tensors):
+            return _stages.from_argument(tensors)._unbatch(
+                _is_source=1, **label("from_tensor_slices", name)
+            )
+        return _slices(
+            _nest.map_leaves(_arrays.as_array, tensors), **label("from_tensor_slices", name)
+        )
+
+    @staticmethod
+    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+        """One element."""
+        if _has_traced(tensors):
+            return _stages.from_argument(tensors)
+        arrays = _nest.map_leaves(lambda value: _arrays.as_array(value)[None], tensors)
+        return _slices(arrays, **label("from_tensors", name))
+
+    @staticmethod
+    def from_generator(
+        generator: Callable[..., Any],
+        output_types: Any = None,
+        output_shapes: Any = None,
+        args: Sequence[Any] | None = None,
+        output_signature: Any = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """What `generator(*args)` yields. It is called for each pass, and runs on other threads."""
+        if not callable(generator):
+            raise TypeError(
+                f"generator must be a function that returns an iterable, not {generator!r}"
+            )
+        spec = _generator.signature(output_signature, output_types, output_shapes)
+        settings: dict[str, Any] = {"function": _generator.identity(generator)}
+        given = () if args is None else args
+        for index, value in enumerate(given):
+            if _trace.is_traced(value):
+                settings[f"{index}.argument"] = _arguments.column(_trace.as_tensor(value))
+            else:
+                settings[str(index)] = _arrays.as_array(value).copy()
+
+        def arguments(argument: Sequence[Any]) -> list[Any]:
+            return [
+                settings[str(i)][()] if str(i) in settings else argument[settings[f"{i}.argument"]]
+                for i in builtins.range(len(given))
+            ]
+
+        dataset = stage(
+            "generator", [], spec, **settings, **label("from_generator", name, generator)
+        )
+        _core.attach_generator(dataset._plan, _generator.source(generator, spec, arguments))
+        return dataset
+
+    @staticmethod
+    def range(*args: Any, output_type: Any = dtypes.int64, name: str | None = None) -> Dataset:
+        """Takes (stop), (start, stop) or (start, stop, step)."""
+        if not 1 <= len(args) <= 3:
+            raise ValueError(f"range takes one to three numbers, not {len(args)}")
+        names = ("stop",) if len(args) == 1 else ("start", "stop", "step")
+        if any(value is None for value in args):
+            raise TypeError("range takes integers, not None")
+        bounds = integers(**dict(builtins.zip(names, args, strict=False)))
+        return _cast(stage("range", [], _INT64, **bounds, **label("range", name)), output_type)
+
+    @staticmethod
+    def counter(
+        start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64, name: str | None = None
+    ) -> Dataset:
+        """Counts without end."""
+        bounds = integers(start=start, step=step)
+        return _cast(stage("range", [], _INT64, **bounds, **label("counter", name)), dtype)
+
+    @staticmethod
+    def random(
+        seed: int | None = None,
+        rerandomize_each_iteration: bool | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Random int64 values below 2**32, without end."""
+        return _draws([], seed, rerandomize_each_iteration, **label("random", name))
 
     @staticmethod
     def list_files(
-        file_pattern: Any, shuffle: bool | None = None, seed: int | None = None
+        file_pattern: Any,
+        shuffle: bool | None = None,
+        seed: int | None = None,
+        name: str | None = None,
     ) -> Dataset:
         """The names that match one or more patterns: shuffled, or sorted if `shuffle` is False."""
         patterns = _arrays.as_array(file_pattern).ravel().tolist()
@@ -102,8 +162,57 @@ class Dataset:
         if not paths:
             shown = ", ".join(map(os.fsdecode, patterns))
             raise errors.InvalidArgumentError(f"no files match {shown}")
-        names = Dataset.from_tensor_slices(paths)
-        return names.shuffle(len(paths), seed) if shuffle is None or shuffle else names
+        names = _slices(_arrays.as_array(paths), **label("list_files", name))
+        return (
+            names.shuffle(len(paths), seed, name="of list_files")
+            if shuffle is None or shuffle
+            else names
+        )
+
+    @staticmethod
+    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+        """Takes one element of each dataset, in the structure that they are given in."""
+        if bool(args) == (datasets is not None):
+            raise TypeError("zip takes datasets as its arguments, or one structure of them")
+        structure = datasets if not args else args[0] if len(args) == 1 else args
+        spec = _nest.map_leaves(lambda dataset: getattr(dataset, "element_spec", None), structure)
+        return stage("zip", _nest.flatten(structure), spec, **label("zip", name))
+
+    @staticmethod
+    def sample_from_datasets(
+        datasets: Sequence[Dataset],
+        weights: Any = None,
+        seed: int | None = None,
+        stop_on_empty_dataset: bool = False,
+        rerandomize_each_iteration: bool | None = None,
+    ) -> Dataset:
+        """Takes each element from a dataset drawn by `weights`: a list, or a dataset of lists."""
+        datasets = list(datasets)
+        if not datasets:
+            raise ValueError("sample_from_datasets needs a dataset")
+        if isinstance(weights, Dataset):
+            rows = weights.map(lambda row: ops.cast(row, dtypes.float64))
+            choices = _draws([rows], seed, rerandomize_each_iteration)
+        else:
+            odds = np.ones(len(datasets)) if weights is None else np.asarray(weights, np.float64)
+            if odds.shape != (len(datasets),):
+                raise ValueError(f"there are {len(datasets)} datasets, and {odds.size} weights")
+            if odds.any():  # one that is never drawn would never be seen to end
+                datasets, odds = [datasets[i] for i in np.flatnonzero(odds)], odds[odds != 0]
+            choices = _draws([], seed, rerandomize_each_iteration, weights=odds)
+        return Dataset.choose_from_datasets(datasets, choices, stop_on_empty_dataset)
+
+    @staticmethod
+    def choose_from_datasets(
+        datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = True
+    ) -> Dataset:
+        """For each int64 of `choice_dataset`, the next element of the dataset with that index."""
+        if not datasets:
+            raise ValueError("choose_from_datasets needs a dataset")
+        if choice_dataset.element_spec != _INT64:
+            raise TypeError(f"each choice must be one int64, not {choice_dataset.element_spec}")
+        spec, stops = _stages.common_spec(datasets), bool(stop_on_empty_dataset)
+        return stage("choose", [choice_dataset, *datasets], spec, stop_on_empty=stops)
 
     @property
     def element_spec(self) -> Any:
@@ -112,7 +221,7 @@ class Dataset:
 
     def cardinality(self) -> int:
         """The number of elements, INFINITE_CARDINALITY or UNKNOWN_CARDINALITY."""
-        return _core.cardinality(self._plan)
+        return _values.Count(_core.cardinality(self._plan))
 
     def __len__(self) -> int:
         count = self.cardinality()
@@ -125,30 +234,72 @@ class Dataset:
         return True
 
     def __iter__(self) -> Iterator:
-        return Iterator(self._plan, self._spec)
+        """Its values also have a `numpy()` method."""
+        return Iterator(self._plan, self._spec, _plain=False)
 
     def as_numpy_iterator(self) -> Iterator:
-        """The same as `iter(dataset)`."""
+        """Its values have exactly NumPy's types, and `bytes`."""
         return Iterator(self._plan, self._spec)
+
+    def get_single_element(self, name: str | None = None) -> Any:
+        elements = list(self.take(2, name))
+        if len(elements) != 1:
+            found = "more than one element" if elements else "no element"
+            raise errors.InvalidArgumentError(f"get_single_element: the dataset has {found}")
+        return elements[0]
+
+    def explain(self, seconds: float = 1.0) -> _explain.Explanation:
+        """Runs the pipeline for a while, and says where the time went and what to change."""
+        trial = _explain.run_trial(self._plan, seconds)
+        return _explain.explain(trial.iterator, trial.since)
 
     def __repr__(self) -> str:
         return f"<Dataset element_spec={self._spec}>"
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
-        return transformation_func(self)
+        dataset = transformation_func(self)
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"the function must return a Dataset, not {dataset!r}")
+        return dataset
+
+    def options(self) -> Options:
+        """A copy of what `with_options` has set."""
+        return Options().merge(self._options or Options())
+
+    def with_options(self, options: Options, name: str | None = None) -> Dataset:
+        """Sets options for the whole pipeline. Later ones take precedence."""
+        if not isinstance(options, Options):
+            raise TypeError(f"expected Options, found {options!r}")
+        merged = self.options().merge(options)
+        dataset = stage("options", [self], self._spec, **_options.budgets(merged))
+        dataset._options = merged
+        return dataset
 
     def map(
         self,
         map_func: Callable[..., Any],
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
+        synchronous: bool | None = None,
+        use_unbounded_threadpool: bool = False,
+        name: str | None = None,
     ) -> Dataset:
         """Applies a function, which is traced now and runs in C, by default on all cores."""
-        element = _nest.map_leaves(_trace.Tensor, self._spec)
-        returned = _trace.call(map_func, element)
+        calls = 1 if synchronous else _stages.parallelism(num_parallel_calls)
+        params, returned = _stages.trace(self, map_func)
         if isinstance(returned, list):
             returned = tuple(returned)
-        return _mapped(self, _nest.flatten(element), returned, _parallelism(num_parallel_calls))
+        return _stages.mapped(
+            self, params, returned, parallelism=calls, **label("map", name, map_func)
+        )
+
+    def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """Keeps the elements for which the traced function is true."""
+        return _stages.filtered(self, predicate, **label("filter", name))
+
+    def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
+        """Ends at the first element for which the traced function is false."""
+        return _stages.filtered(self, predicate, stops=1, **label("take_while", name))
 
     def interleave(
         self,
@@ -157,60 +308,152 @@ class Dataset:
         block_length: int | None = None,
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
+        name: str | None = None,
     ) -> Dataset:
         """Makes a dataset of each element, and takes `block_length` (1) elements in turn from each
         of `cycle_length` (8) of them. The function is traced now."""
-        cycle, calls = _unless_automatic(cycle_length), _parallelism(num_parallel_calls)
+        cycle = _stages.unless_automatic(cycle_length)
+        calls = _stages.parallelism(num_parallel_calls)
         if calls and cycle and calls > cycle:
             raise errors.InvalidArgumentError(
                 f"num_parallel_calls ({calls}) must not exceed cycle_length ({cycle})"
             )
-        element = _nest.map_leaves(_trace.Tensor, self._spec)
-        outer = _argument.set((_nest.flatten(element), _stage("argument", [], self._spec)))
-        try:
-            body = _trace.call(map_func, element)
-        finally:
-            _argument.reset(outer)
-        if not isinstance(body, Dataset):
-            raise TypeError(f"an interleave function must return a Dataset, not {body!r}")
-        settings = {"cycle_length": cycle, "block_length": _integer(block_length)}
-        return _stage("interleave", [self, body], body._spec, **settings, open_ahead=calls)
+        settings = {"cycle_length": cycle, "block_length": _stages.integer(block_length)}
+        return _stages.interleaved(
+            self, map_func, **settings, open_ahead=calls, **label("interleave", name)
+        )
+
+    def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
+        """Makes a dataset of each element, and reads these one after another."""
+        return _stages.interleaved(self, map_func, cycle_length=1, **label("flat_map", name))
 
     def shuffle(
         self,
-        buffer_size: int,
-        seed: int | None = None,
+        buffer_size: Any,
+        seed: Any = None,
         reshuffle_each_iteration: bool | None = True,
+        name: str | None = None,
     ) -> Dataset:
         """Draws each element at random from a buffer of the next `buffer_size`."""
-        key = int.from_bytes(os.urandom(8)) if seed is None else operator.index(seed)
-        return _stage(
+        seeded = integers(seed=seed) if _trace.is_traced(seed) else _seeds.settings(seed)
+        return stage(
             "shuffle",
             [self],
             self._spec,
-            buffer_size=operator.index(buffer_size),
-            seed=key % 2**63,
+            **integers(buffer_size=_required(buffer_size, "buffer_size")),
+            **seeded,
             reshuffle=reshuffle_each_iteration is None or bool(reshuffle_each_iteration),
+            **label("shuffle", name, buffer_size),
         )
 
     def batch(
         self,
-        batch_size: int,
+        batch_size: Any,
         drop_remainder: bool = False,
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
+        name: str | None = None,
     ) -> Dataset:
         """Stacks elements of one shape. That takes one thread, within any `num_parallel_calls`."""
-        _parallelism(num_parallel_calls)
-        size, drop = operator.index(batch_size), bool(drop_remainder)
-        rows = size if drop and size > 0 else None
-        spec = _nest.map_leaves(lambda row: TensorSpec([rows, *row.shape], row.dtype), self._spec)
-        return _stage("batch", [self], spec, batch_size=size, drop_remainder=drop)
+        _stages.parallelism(num_parallel_calls)
+        return _batched(
+            self, self._spec, batch_size, drop_remainder, **label("batch", name, batch_size)
+        )
 
-    def repeat(self, count: int | None = None) -> Dataset:
+    def padded_batch(
+        self,
+        batch_size: Any,
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Pads each axis at its end, to a given size or else to the batch's longest, and stacks."""
+        row, settings = _padding.plan(self._spec, padded_shapes, padding_values)
+        settings |= label("padded_batch", name, batch_size)
+        return _batched(self, row, batch_size, drop_remainder, **settings)
+
+    def unbatch(self, name: str | None = None) -> Dataset:
+        """The rows of each element."""
+        return self._unbatch(**label("unbatch", name))
+
+    def _unbatch(self, **settings: Any) -> Dataset:
+        shapes = [leaf.shape for leaf in _nest.flatten(self._spec)]
+        rows = {shape[0] for shape in shapes if shape.rank} - {None}
+        if len(rows) > 1 or any(shape.rank == 0 for shape in shapes):
+            raise ValueError(f"the tensors need a first axis, of one length: {self._spec}")
+        spec = _nest.map_leaves(lambda leaf: TensorSpec(leaf.shape[1:], leaf.dtype), self._spec)
+        return stage("unbatch", [self], spec, rows=min(rows, default=None), **settings)
+
+    def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """Reads the dataset `count` times, or without end."""
-        return _stage("repeat", [self], self._spec, count=_integer(count))
+        return stage(
+            "repeat", [self], self._spec, **integers(count=count), **label("repeat", name, count)
+        )
 
-    def prefetch(self, buffer_size: int) -> Dataset:
+    def take(self, count: Any, name: str | None = None) -> Dataset:
+        """The first `count` elements; all, if it is -1."""
+        bounds = integers(stop=_required(count, "count"))
+        return stage("select", [self], self._spec, **bounds, **label("take", name, count))
+
+    def skip(self, count: Any, name: str | None = None) -> Dataset:
+        """All but the first `count` elements; none, if it is -1."""
+        bounds = integers(first=_required(count, "count"))
+        return stage("select", [self], self._spec, **bounds, **label("skip", name, count))
+
+    def shard(self, num_shards: int, index: Any, name: str | None = None) -> Dataset:
+        """Elements index, index + num_shards, and so on."""
+        step, bounds = operator.index(num_shards), integers(first=_required(index, "index"))
+        if not 0 <= (bounds.get("first") or 0) < step:
+            raise errors.InvalidArgumentError(f"shard: index {index} is not one of {step} shards")
+        return stage(
+            "select", [self], self._spec, **bounds, step=step, **label("shard", name, step)
+        )
+
+    def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"expected a Dataset, found {dataset!r:.200}")
+        both = [self, dataset]
+        return stage("concatenate", both, _stages.common_spec(both), **label("concatenate", name))
+
+    def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:
+        """Pairs of an int64 and an element."""
+        inputs, spec = [Dataset.counter(start), self], (_INT64, self._spec)
+        return stage("zip", inputs, spec, _counts_first=1, **label("enumerate", name))
+
+    def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
+        """Keeps the elements of the first pass for later ones: in memory, or in a file whose name
+        is `filename` and the pipeline's fingerprint."""
+        path = os.fsencode(filename)
+        if not path:
+            return stage("cache", [self], self._spec, **label("cache", name))
+        if b"://" not in path:
+            path = os.path.join(os.getcwdb(), path)
+            if not os.path.isdir(folder := os.path.dirname(path)):
+                raise errors.NotFoundError(f"cache: there is no folder {os.fsdecode(folder)}")
+        return stage("file_cache", [self], self._spec, _path=path, **label("cache", name))
+
+    def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
+        """Skips what cannot be read or mapped. `Iterator.ignored_errors` counts it."""
+        settings = {"_log_warning": bool(log_warning), **label("ignore_errors", name)}
+        return stage("ignore_errors", [self], self._spec, **settings)
+
+    def prefetch(self, buffer_size: int, name: str | None = None) -> Dataset:
         """Keeps at least this many elements ready."""
-        return _stage("prefetch", [self], self._spec, buffer_size=_unless_automatic(buffer_size))
+        size = _stages.unless_automatic(buffer_size)
+        return stage(
+            "prefetch", [self], self._spec, buffer_size=size, **label("prefetch", name, size)
+        )
+
+
+def _required(value: Any, name: str) -> Any:
+    if value is None:
+        raise TypeError(f"{name} must be an integer, not None")
+    return value
+
+
+def benchmark(
+    dataset: Dataset, seconds: float | None = 5.0, *, elements: int | None = None
+) -> _explain.Benchmark:
+    """Reads the dataset until its end or either limit, and gives records and bytes a second."""
+    return _explain.measure(_explain.run_trial(dataset._plan, seconds, elements))

@@ -50,9 +50,9 @@ class DatasetAdapter(DataAdapter):  # type: ignore[misc]
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         if self._class_weight is None:
-            return iter(self._dataset)
+            return self._dataset.as_numpy_iterator()
         weigh = data_adapter_utils.class_weight_to_sample_weights
-        return ((x, y, weigh(y, self._class_weight)) for x, y in self._dataset)
+        return ((x, y, weigh(y, self._class_weight)) for x, y in self._dataset.as_numpy_iterator())
 
     def get_jax_iterator(self, super_batch: int | None = None) -> Any:
         batches = self.get_numpy_iterator()

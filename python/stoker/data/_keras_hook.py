@@ -1,7 +1,8 @@
 """Teaches Keras to take a Dataset, now if it is loaded and otherwise when it loads.
 
 Keras picks an adapter by the type of its input, in one function, and has no registry. This module
-wraps that function, and has the JAX trainer extended. It imports nothing of Keras itself.
+wraps that function, has the JAX trainer extended, and follows keras.utils.set_random_seed.
+It imports nothing of Keras itself.
 """
 
 import functools
@@ -12,7 +13,10 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+from stoker import _seeds
 from stoker.data._dataset import Dataset
+
+_SEED = "global_random_seed"
 
 
 def _refuse_other_backends() -> None:
@@ -51,7 +55,22 @@ def _teach_trainer(trainer: Any) -> None:
         logging.getLogger("stoker").warning("Keras cannot use infeed queues: %s", error)
 
 
+def _follow_seed(state: Any) -> None:
+    store = state.set_global_attribute
+
+    @functools.wraps(store)
+    def set_global_attribute(name: str, value: Any) -> None:
+        store(name, value)
+        if name == _SEED:
+            _seeds.set_seed(value)
+
+    state.set_global_attribute = set_global_attribute
+    if not _seeds.is_set():
+        _seeds.set_seed(state.get_global_attribute(_SEED))
+
+
 _LESSONS = {
+    "keras.src.backend.common.global_state": _follow_seed,
     "keras.src.trainers.data_adapters": _teach_adapters,
     "keras.src.backend.jax.trainer": _teach_trainer,
 }

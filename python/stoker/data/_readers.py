@@ -4,13 +4,8 @@ import operator
 from typing import Any
 
 from stoker import _arrays, dtypes
-from stoker.data._dataset import (
-    Dataset,
-    _from_argument,
-    _parallelism,
-    _stage,
-    _unless_automatic,
-)
+from stoker.data._dataset import Dataset
+from stoker.data._stages import from_argument, parallelism, stage, unless_automatic
 from stoker.io._compression import compression_code
 from stoker.ops import Tensor, TensorSpec
 
@@ -24,7 +19,7 @@ def _file_names(filenames: Any) -> Dataset:
     if isinstance(filenames, Dataset):
         names = filenames
     elif isinstance(filenames, Tensor):
-        names = _from_argument(filenames)
+        names = from_argument(filenames)
     else:
         names = Dataset.from_tensor_slices(_arrays.as_array(filenames, dtypes.string).ravel())
     if names.element_spec != _STRING:
@@ -43,12 +38,12 @@ class _FileDataset(Dataset):
         settings["compression"] = compression_code(compression_type)
 
         def read(names: Any) -> Dataset:
-            return _stage("records", [_file_names(names)], _STRING, **settings)
+            return stage("records", [_file_names(names)], _STRING, **settings)
 
         if num_parallel_reads is None:
             records = read(filenames)
         else:
-            cycle_length = _parallelism(num_parallel_reads, "num_parallel_reads")
+            cycle_length = parallelism(num_parallel_reads, "num_parallel_reads")
             records = _file_names(filenames).interleave(read, cycle_length)
         vars(self).update(vars(records))
 
@@ -75,8 +70,8 @@ class TFRecordDataset(_FileDataset):
             compression_type,
             num_parallel_reads,
             framing=_TFRECORDS,
-            buffer_size=_unless_automatic(buffer_size),
-            max_record_bytes=_unless_automatic(max_record_bytes),
+            buffer_size=unless_automatic(buffer_size),
+            max_record_bytes=unless_automatic(max_record_bytes),
         )
 
 
@@ -101,8 +96,8 @@ class TextLineDataset(_FileDataset):
             compression_type,
             num_parallel_reads,
             framing=_LINES,
-            buffer_size=_unless_automatic(buffer_size),
-            max_record_bytes=_unless_automatic(max_record_bytes),
+            buffer_size=unless_automatic(buffer_size),
+            max_record_bytes=unless_automatic(max_record_bytes),
         )
 
 
@@ -127,7 +122,7 @@ class FixedLengthRecordDataset(_FileDataset):
             compression_type,
             num_parallel_reads,
             framing=_FIXED_LENGTH,
-            buffer_size=_unless_automatic(buffer_size),
+            buffer_size=unless_automatic(buffer_size),
             record_bytes=operator.index(record_bytes),
             header_bytes=operator.index(header_bytes or 0),
             footer_bytes=operator.index(footer_bytes or 0),

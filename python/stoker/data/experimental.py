@@ -1,5 +1,121 @@
 """Names that older code finds under tf.data.experimental."""
 
-from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY
+from collections.abc import Callable, Sequence
+from typing import Any
 
-__all__ = ["AUTOTUNE", "INFINITE_CARDINALITY", "UNKNOWN_CARDINALITY"]
+from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from stoker.data._options import (
+    AutoShardPolicy,
+    AutotuneOptions,
+    DistributeOptions,
+    OptimizationOptions,
+    ThreadingOptions,
+)
+
+_Transformation = Callable[[Dataset], Dataset]
+
+Counter = Dataset.counter
+RandomDataset = Dataset.random
+cardinality = Dataset.cardinality
+get_single_element = Dataset.get_single_element
+sample_from_datasets = Dataset.sample_from_datasets
+
+
+def choose_from_datasets(
+    datasets: Sequence[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = False
+) -> Dataset:
+    return Dataset.choose_from_datasets(datasets, choice_dataset, stop_on_empty_dataset)
+
+
+def get_structure(dataset_or_iterator: Any) -> Any:
+    return dataset_or_iterator.element_spec
+
+
+def enumerate_dataset(start: int = 0) -> _Transformation:
+    return lambda dataset: dataset.enumerate(start)
+
+
+def ignore_errors(log_warning: bool = False) -> _Transformation:
+    return lambda dataset: dataset.ignore_errors(log_warning)
+
+
+def take_while(predicate: Callable[..., Any]) -> _Transformation:
+    return lambda dataset: dataset.take_while(predicate)
+
+
+def unbatch() -> _Transformation:
+    return Dataset.unbatch
+
+
+def shuffle_and_repeat(
+    buffer_size: int, count: int | None = None, seed: int | None = None
+) -> _Transformation:
+    return lambda dataset: dataset.shuffle(buffer_size, seed).repeat(count)
+
+
+def map_and_batch(
+    map_func: Callable[..., Any],
+    batch_size: int,
+    num_parallel_batches: int | None = None,
+    drop_remainder: bool = False,
+    num_parallel_calls: int | None = None,
+) -> _Transformation:
+    if num_parallel_batches is not None and num_parallel_calls is not None:
+        raise ValueError("give num_parallel_batches or num_parallel_calls, not both")
+    calls = num_parallel_calls
+    if num_parallel_batches not in (None, AUTOTUNE):
+        calls = batch_size * (num_parallel_batches or 0)
+    return lambda dataset: dataset.map(map_func, calls).batch(batch_size, drop_remainder)
+
+
+def parallel_interleave(
+    map_func: Callable[..., Dataset],
+    cycle_length: int,
+    block_length: int = 1,
+    sloppy: bool = False,
+    buffer_output_elements: int | None = None,
+    prefetch_input_elements: int | None = None,
+) -> _Transformation:
+    def read(*element: Any) -> Dataset:
+        inner = map_func(*element)
+        return inner.prefetch(buffer_output_elements) if buffer_output_elements else inner
+
+    ahead = min(prefetch_input_elements or AUTOTUNE, cycle_length)
+    return lambda dataset: dataset.interleave(read, cycle_length, block_length, ahead, not sloppy)
+
+
+def parse_example_dataset(
+    features: Any, num_parallel_calls: int = 1, deterministic: bool | None = None
+) -> _Transformation:
+    from stoker.io import parse_example
+
+    return lambda dataset: dataset.map(
+        lambda records: parse_example(records, features), num_parallel_calls
+    )
+
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "AutoShardPolicy",
+    "AutotuneOptions",
+    "Counter",
+    "DistributeOptions",
+    "OptimizationOptions",
+    "RandomDataset",
+    "ThreadingOptions",
+    "cardinality",
+    "choose_from_datasets",
+    "enumerate_dataset",
+    "get_single_element",
+    "get_structure",
+    "ignore_errors",
+    "map_and_batch",
+    "parallel_interleave",
+    "parse_example_dataset",
+    "sample_from_datasets",
+    "shuffle_and_repeat",
+    "take_while",
+    "unbatch",
+]

@@ -1,18 +1,21 @@
 /* Stacks elements. A column of like elements is already laid out as their batches, so only a batch
  * that spans blocks is copied; and a block carries as many batches as its input had rows for.
- * Settings: batch_size, drop_remainder. */
+ * Settings: batch_size, drop_remainder, and for padded batches those of padding.h. */
 #include <inttypes.h>
 
 #include "base/util.h"
+#include "data/padding.h"
 #include "data/stage.h"
 
 typedef struct {
   stk_stage stage;
   int64_t size;
+  bool pads;
   stk_block *rows; /* being built: the start of the next batch, or NULL */
 } batch_stage;
 
 static stk_status plan(stk_dataset *dataset) {
+  if (stk_settings_find(dataset->settings, "batch_size.argument")) return STK_OK;
   STK_TRY(stk_dataset_require(dataset, "batch_size", 0, 1));
   int64_t size = stk_settings_int(dataset->settings, "batch_size", 1);
   int64_t rows = dataset->inputs[0]->cardinality;
@@ -22,8 +25,11 @@ static stk_status plan(stk_dataset *dataset) {
 }
 
 static stk_status open_stage(stk_stage *stage) {
-  ((batch_stage *)stage)->size = stk_stage_int(stage, "batch_size", 1);
-  return STK_OK;
+  batch_stage *self = (batch_stage *)stage;
+  self->size = stk_stage_int(stage, "batch_size", 1);
+  self->pads = stk_settings_find(stage->dataset->settings, "padding.0") != NULL;
+  return self->size > 0 ? STK_OK
+                        : stk_fail(STK_INVALID_ARGUMENT, "batch: batch_size must be at least 1");
 }
 
 static void drop_rows(stk_stage *stage) {
@@ -61,8 +67,20 @@ static stk_status view_batches(const stk_stage *stage, stk_block *rows, int64_t 
   return stk_block_pin_strings(out, rows);
 }
 
+static stk_status pad(const stk_stage *stage, stk_block **rows) {
+  stk_block *ragged = *rows;
+  int64_t culprit = 0;
+  stk_status status = stk_block_pad(ragged, stage->dataset->settings, rows, &culprit);
+  status =
+      stk_file_names_blame(&stage->scope.pipeline->files, stk_block_origin(ragged, culprit, 0, 0),
+                           stk_annotate(status, "padded_batch"));
+  stk_release(ragged);
+  return status;
+}
+
 /* Makes `count` batches of all the rows, and releases those. */
 static stk_status emit(const stk_stage *stage, stk_block *rows, int64_t count, stk_block **out) {
+  if (((const batch_stage *)stage)->pads) STK_TRY(pad(stage, &rows));
   stk_status status = stk_block_create(rows->width, 0, out);
   if (!status) status = stk_block_seal(out, count, view_batches(stage, rows, count, *out));
   stk_release(rows);
@@ -116,7 +134,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
       continue;
     }
     count = stk_clamp(stk_block_quota(input->block) / self->size + 1, 1, count);
-    if (!are_alike(held ? self->rows : input->block, input->block)) count = 1;
+    if (self->pads || !are_alike(held ? self->rows : input->block, input->block)) count = 1;
     if (held) {
       STK_TRY(add_rows(self, input, count * self->size - held));
       return emit_rows(self, count, out);

@@ -12,7 +12,6 @@ enum { CYCLE_LENGTH = 8, OPEN_AHEAD = 2, LONGEST_CYCLE = 1 << 20 };
 typedef struct {
   stk_stage *stage;    /* NULL while the place is free */
   stk_position source; /* where the input had its argument */
-  uint64_t pinned;     /* the round in which the gather was given the stage's current block */
 } place;
 
 typedef struct {
@@ -210,12 +209,7 @@ static stk_status pick_in_turn(interleave_stage *self, int64_t quota) {
       current = &self->cycle[self->turn];
     }
     stk_stage *from = current->stage;
-    if (current->pinned != self->round || from->at == 0) {
-      STK_TRY(stk_pins_add(&self->gather.sources, from->block));
-      current->pinned = self->round;
-    }
-    stk_gather_pick(&self->gather, from->block, from->at);
-    stk_stage_advance(from, 1);
+    STK_TRY(stk_stage_pick(from, &self->gather, self->round));
     count_taken(self);
   }
   return STK_OK;

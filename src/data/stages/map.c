@@ -159,4 +159,5 @@ const stk_stage_kind stk_map_stage = {.name = "map",
                                       .open = open_stage,
                                       .produce = produce,
                                       .work_ahead = work_ahead,
+                                      .mark = stk_stage_mark_one_to_one,
                                       .close = close_stage};

@@ -16,6 +16,8 @@ typedef struct {
   stk_stage stage;
   read_job *reading;
   bool started;
+  bool resuming;     /* the mark's record has yet to be found again */
+  stk_position name; /* where the input had the file's */
 } records_stage;
 
 static stk_status fill_block(stk_block *block, const stk_record_run *run, uint64_t file) {
@@ -76,6 +78,8 @@ static void close_file(stk_stage *stage) {
   records_stage *self = (records_stage *)stage;
   if (self->reading) stk_job_abandon(&self->reading->job);
   self->reading = NULL;
+  stk_release(self->name.mark);
+  self->name.mark = NULL;
 }
 
 static stk_status open_file(records_stage *self) {
@@ -94,6 +98,10 @@ static stk_status open_file(records_stage *self) {
       .file = file};
   self->started = false;
   stk_record_options options = options_of(stage->dataset->settings);
+  self->name = stk_stage_position(stage->input);
+  if (self->resuming)
+    options.start =
+        (stk_record_place){stk_mark_value(stage->mark, 0), stk_mark_value(stage->mark, 1)};
   stk_status status = stk_record_reader_create(path, &options, &job->reader);
   if (status) close_file(stage);
   return status;
@@ -105,12 +113,34 @@ static stk_status start_reading(records_stage *self) {
   return status;
 }
 
+/* At the last record that was read, not after it: reading that again shows that the file is there.
+ */
+static stk_mark *mark(stk_stage *stage) {
+  stk_record_place last = stk_block_origin(stage->block, stage->block->count - 1, 0, 0)->place;
+  stk_mark *made = stk_mark_new(stk_stage_produced(stage) - 1, 2, 1);
+  if (!made) return NULL;
+  made->values[0] = last.number;
+  made->values[1] = last.offset;
+  made->inputs[0] = stk_position_retain(((records_stage *)stage)->name);
+  return made;
+}
+
+static stk_status open_stage(stk_stage *stage) {
+  ((records_stage *)stage)->resuming = stage->mark != NULL;
+  return stk_mark_value(stage->mark, 1) < 0 ? stk_bad_mark() : STK_OK;
+}
+
 static stk_status produce(stk_stage *stage, stk_block **out) {
   records_stage *self = (records_stage *)stage;
   read_job *job = self->reading;
   if (job && !self->started) return start_reading(self);
   if (job && stk_job_is_busy(&job->job)) return STK_OK;
   if (job) stage->counters->job_ns += job->job.elapsed_ns;
+  if (job && self->resuming && !job->block) {
+    stage->ended = true;
+    return job->failure ? stk_bad_mark_because(stk_status_clone(job->failure)) : stk_bad_mark();
+  }
+  if (job) self->resuming = false;
   if (job && (job->block || job->failure)) {
     stk_status failure = job->failure;
     *out = job->block;
@@ -132,5 +162,7 @@ const stk_stage_kind stk_records_stage = {.name = "records",
                                           .size = sizeof(records_stage),
                                           .inputs = 1,
                                           .plan = plan,
+                                          .open = open_stage,
                                           .produce = produce,
+                                          .mark = mark,
                                           .close = close_file};

@@ -44,9 +44,7 @@ static stk_status open_stage(stk_stage *stage) {
   if (self->size == STK_UNKNOWN_CARDINALITY) self->size = INT64_MAX;
   if (self->size < 1)
     return stk_fail(STK_INVALID_ARGUMENT, "shuffle: buffer_size must be at least 1");
-  uint64_t seed = (uint64_t)stk_stage_int(stage, "seed", (int64_t)stk_stage_entropy(stage));
-  self->key = stk_random_bits(stk_random_bits(seed, 0),
-                              stk_stage_int(stage, "reshuffle", 1) ? stage->scope.epoch : 0);
+  self->key = stk_stage_random_key(stage);
   self->step = (uint64_t)stk_mark_value(stage->mark, MARK_STEP);
   int64_t blanks = self->cohorts[0].live = stk_mark_value(stage->mark, MARK_FILLED);
   if (blanks < 0 || blanks > stk_min(self->size, stage->discard)) return stk_bad_mark();

@@ -2,15 +2,20 @@
 #include "base/util.h"
 #include "data/stage.h"
 
-/* All settings are tensors, so they are the columns after the names. */
-static int width_of(const stk_dataset *dataset) { return dataset->settings->width - 1; }
 static const stk_column *tensor(const stk_dataset *dataset, int index) {
-  return &dataset->settings->columns[index + 1];
+  return stk_settings_find_nth(dataset->settings, "tensor", index);
+}
+
+static int width_of(const stk_dataset *dataset) {
+  int width = 0;
+  while (tensor(dataset, width)) width++;
+  return width;
 }
 
 static stk_status plan(stk_dataset *dataset) {
-  if (!width_of(dataset)) return stk_fail(STK_INVALID_ARGUMENT, "needs a tensor");
-  for (int i = 0; i < width_of(dataset); i++)
+  int width = width_of(dataset);
+  if (!width) return stk_fail(STK_INVALID_ARGUMENT, "needs a tensor");
+  for (int i = 0; i < width; i++)
     if (!tensor(dataset, i)->rank || tensor(dataset, i)->dims[0] != tensor(dataset, 0)->dims[0])
       return stk_fail(STK_INVALID_ARGUMENT, "the tensors need a first axis, of one length");
   dataset->cardinality = tensor(dataset, 0)->dims[0];
@@ -29,12 +34,6 @@ static stk_status view_rows(const stk_dataset *dataset, int64_t first, int64_t c
   return stk_block_pin_strings(block, dataset->settings);
 }
 
-/* Any row is as near as the first. */
-static stk_status open_stage(stk_stage *stage) {
-  stage->discard = 0;
-  return STK_OK;
-}
-
 static stk_status produce(stk_stage *stage, stk_block **out) {
   const stk_dataset *dataset = stage->dataset;
   int64_t count = stk_min(dataset->cardinality - stage->consumed, STK_BLOCK_ELEMENTS);
@@ -49,5 +48,5 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
 const stk_stage_kind stk_slices_stage = {.name = "slices",
                                          .size = sizeof(stk_stage),
                                          .plan = plan,
-                                         .open = open_stage,
+                                         .open = stk_stage_open_anywhere,
                                          .produce = produce};

@@ -1,0 +1,52 @@
+"""The traced values that an interleave function's datasets use.
+
+They are computed by a map before the interleave, and reach each dataset as its argument.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
+
+from stoker.ops import _trace
+
+_used: contextvars.ContextVar[list[_trace.Tensor] | None] = contextvars.ContextVar(
+    "used", default=None
+)
+
+
+@contextlib.contextmanager
+def collected() -> Iterator[list[_trace.Tensor]]:
+    """Around the tracing of an interleave function: the components of its datasets' argument."""
+    used: list[_trace.Tensor] = []
+    outer = _used.set(used)
+    try:
+        yield used
+    finally:
+        _used.reset(outer)
+
+
+def column(tensor: _trace.Tensor) -> int:
+    """Where the argument has this value."""
+    used = _used.get()
+    if used is None:
+        raise TypeError(
+            f"{tensor} belongs to another function: only the function of an interleave or a "
+            "flat_map can make a dataset from its arguments"
+        )
+    for index, known in enumerate(used):
+        if known is tensor:
+            return index
+    used.append(tensor)
+    return len(used) - 1
+
+
+def captured(
+    params: Sequence[_trace.Tensor], results: Sequence[_trace.Tensor]
+) -> list[_trace.Tensor]:
+    """The parameters of enclosing functions on which `results` depend."""
+    own = set(map(id, params))
+    operands = [x for node in _trace._nodes_in_order(results) for x in node.operands]
+    found = {id(x): x for x in (*operands, *results) if x._node is None and id(x) not in own}
+    return list(found.values())

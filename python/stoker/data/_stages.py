@@ -1,0 +1,155 @@
+"""Adding a stage to a plan."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from stoker import _arrays, _core, _nest, dtypes, errors, ops
+from stoker.data import _arguments
+from stoker.data._options import Options
+from stoker.ops import _trace
+
+if TYPE_CHECKING:
+    from stoker.data._dataset import Dataset
+
+AUTOTUNE = -1
+
+
+def integer(value: Any) -> int | None:
+    return None if value is None else operator.index(value)
+
+
+def unless_automatic(value: Any) -> int | None:
+    return None if integer(value) == AUTOTUNE else integer(value)
+
+
+def parallelism(calls: Any, name: str = "num_parallel_calls") -> int | None:
+    count = unless_automatic(calls)
+    if count is not None and count < 1:
+        raise errors.InvalidArgumentError(f"{name} must be positive or AUTOTUNE, not {count}")
+    return count
+
+
+def integers(**values: Any) -> dict[str, int | None]:
+    """Settings, any of which may be computed from the arguments of an interleave function."""
+    settings = {}
+    for name, value in values.items():
+        if not isinstance(value, _trace.Tensor):
+            settings[name] = integer(value)
+        elif value.dtype.is_integer and not value.shape.rank:
+            wide = value if value.dtype is dtypes.int64 else ops.cast(value, dtypes.int64)
+            settings[f"{name}.argument"] = _arguments.column(wide)
+        else:
+            raise TypeError(f"{name} must be one integer, not {value}")
+    return settings
+
+
+def label(method: str, name: str | None, detail: object = None) -> dict[str, str]:
+    """What `explain` calls a stage."""
+    detail = getattr(detail, "__name__", detail if isinstance(detail, int | np.integer) else None)
+    text = method if detail is None else f"{method}({detail})"
+    return {"_label": text if name is None else f"{text} {name!r}"}
+
+
+def stage(
+    kind: str,
+    inputs: Sequence[Dataset],
+    spec: Any,
+    function: _core.MapFn | None = None,
+    /,
+    **settings: Any,
+) -> Dataset:
+    """Adds the stage that src/data/stages/KIND.c defines."""
+    from stoker.data._dataset import Dataset
+
+    for source in inputs:
+        if not isinstance(source, Dataset):
+            raise TypeError(f"expected a Dataset, found {source!r:.200}")
+    dataset = object.__new__(Dataset)
+    plans = tuple(source._plan for source in inputs)
+    dataset._plan = _core.dataset(kind, plans, _arrays.settings(settings), function)
+    dataset._spec = spec
+    chosen = [source._options for source in inputs if source._options]
+    dataset._options = functools.reduce(Options.merge, chosen) if chosen else None
+    return dataset
+
+
+def _columns(tensors: Sequence[_trace.Tensor]) -> _arrays.Array:
+    return np.array([_arguments.column(tensor) for tensor in tensors], np.int64)
+
+
+def specs_of(tensors: Any) -> Any:
+    return _nest.map_leaves(lambda tensor: tensor._spec, tensors)
+
+
+def trace(source: Dataset, function: Callable[..., Any]) -> tuple[list[_trace.Tensor], Any]:
+    """The function's parameters, and what it returns."""
+    element = _nest.map_leaves(_trace.Tensor, source._spec)
+    return _nest.flatten(element), _trace.call(function, element)
+
+
+def mapped(source: Dataset, params: list[_trace.Tensor], returned: Any, **settings: Any) -> Dataset:
+    results = _nest.map_leaves(_trace.as_tensor, returned)
+    captured = _arguments.captured(params, _nest.flatten(results))
+    if captured:
+        source = stage("capture", [source], None, columns=_columns(captured))
+    function = _trace.build([*params, *captured], _nest.flatten(results))
+    return stage("map", [source], specs_of(results), function, **settings)
+
+
+def from_argument(values: Any) -> Dataset:
+    """A dataset of one element, computed from the parameters of the interleave function."""
+    tensors = _nest.map_leaves(_trace.as_tensor, values)
+    return stage("argument", [], specs_of(tensors), columns=_columns(_nest.flatten(tensors)))
+
+
+def interleaved(source: Dataset, function: Callable[..., Dataset], **settings: Any) -> Dataset:
+    with _arguments.collected() as used:
+        params, body = trace(source, function)
+    if not isinstance(getattr(body, "_plan", None), type(source._plan)):
+        raise TypeError(f"the function must return a Dataset, not {body!r}")
+    if list(map(id, used)) != list(map(id, params[: len(used)])):
+        source = mapped(source, params, tuple(used), _label="map(arguments)")
+    return stage("interleave", [source, body], body._spec, **settings)
+
+
+def filtered(source: Dataset, predicate: Callable[..., Any], **settings: Any) -> Dataset:
+    params, returned = trace(source, predicate)
+    verdict = _trace.as_tensor(returned)
+    if verdict.dtype is not dtypes.bool or verdict.shape.rank:
+        raise ValueError(f"the predicate must return one bool, not {verdict}")
+    judged = mapped(source, params, (*params, verdict), **label("map", None, predicate))
+    return stage("filter", [judged], source._spec, **settings)
+
+
+def _common_leaf(first: Any, second: Any) -> Any:
+    if first == second:
+        return first
+    if type(first) is not type(second) or first.dtype != second.dtype:
+        raise TypeError(f"the datasets' elements differ: {first} and {second}")
+    rank = first.shape.rank
+    if rank is None or rank != second.shape.rank:
+        return _reshaped(first, None)
+    return _reshaped(
+        first, [a if a == b else None for a, b in zip(first.shape, second.shape, strict=True)]
+    )
+
+
+def _reshaped(spec: Any, shape: Any) -> Any:
+    return type(spec)(shape, spec.dtype)
+
+
+def common_spec(datasets: Sequence[Dataset]) -> Any:
+    """One that the elements of all the datasets fit."""
+    specs = [dataset.element_spec for dataset in datasets]
+    outlines = [_nest.map_leaves(lambda leaf: 0, spec) for spec in specs]
+    for spec, outline in zip(specs, outlines, strict=True):
+        if outline != outlines[0]:
+            raise TypeError(f"the datasets' elements differ: {specs[0]} and {spec}")
+    columns = zip(*map(_nest.flatten, specs), strict=True)
+    return _nest.packer(specs[0])([functools.reduce(_common_leaf, leaves) for leaves in columns])

@@ -6,9 +6,31 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stoker import _options
+from stoker.ipu import _names
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- scripts/option_pages.py writes the rest of this page. -->\n"
+
+
+# How the IPU's options and flags differ here, where they work at all.
+DIFFERENCES = {
+    "auto_select_ipus": "Divides all the cores among the units; it locks none, so never waits",
+    "select_ipus": "The IDs are those of `stoker devices`, and locks bind only Stoker",
+    "selection_order": "Orders the units, and so picks the cores of the I/O tiles",
+    "serialization_output_folder": "Writes `.stoker` files",
+    "floating_point_behaviour.esr": "`REPLICA_IDENTICAL_ONLY` is on. It costs time",
+    "floating_point_behaviour.nanoo": "Until it is set, float16 overflows to infinity",
+    "io_tiles.num_io_tiles": "Counts cores. Too many are scaled from 1472, with a warning",
+    "io_tiles.place_ops_on_io_tiles": "Until it is set, I/O tiles are used if there are any",
+    "io_tiles.available_memory_proportion": "A share of `io_tiles.staging_bytes`",
+    "optimizations.enable_fast_math": "Deprecated: sets `optimizations.math.fast`",
+    "executable_cache_path": "Holds portable programs, which compile again when they load",
+    "log_cycle_count": "Logs the processor's cycle counter",
+    "max_compilation_threads": "Caps how many programs compile at once",
+    "save_interval_report": "Our own CSV",
+    "save_vertex_graph": "Shows steps and buffers",
+    "tensor_map_file_path": "Our own JSON",
+}
 
 
 def table(title: str, heads: list[str], rows: Iterable[list[str]]) -> str:
@@ -32,8 +54,26 @@ def native_tables() -> str:
     return "".join(table(title, heads, rows) for title, rows in sections.items())
 
 
+def ipu_row(name: str, works: bool) -> list[str]:
+    if not works and name in _names.REFUSED_ABOVE_ONE:
+        return [f"`{name}`", "Different", "A value above 1 is an error"]
+    difference = DIFFERENCES.get(name, "") if works else ""
+    return [
+        f"`{name}`",
+        "Different" if difference else "Same" if works else "No effect",
+        difference,
+    ]
+
+
+def ipu_tables() -> str:
+    options = (ipu_row(name, bool(_names.options()[name]._native)) for name in _names.DEFAULTS)
+    flags = (ipu_row(name, f"flags.{name}" in _options.table()) for name in _names.FLAGS)
+    heads = ["Name", "Here", "Difference"]
+    return table("IPUConfig's options", heads, options) + table("TF_POPLAR_FLAGS", heads, flags)
+
+
 def main() -> None:
-    for name, tables in {"options.md": native_tables()}.items():
+    for name, tables in {"options.md": native_tables(), "from-ipu.md": ipu_tables()}.items():
         before = (DOCS / name).read_text()
         after = before.partition(MARK)[0] + MARK + tables
         if "--check" not in sys.argv:

@@ -27,7 +27,7 @@ def follow(device_count: int, changed: bool) -> None:
         _restart_backend()
     elif not changed:
         return
-    jax.clear_caches()
+    jax.clear_caches()  # type: ignore[no-untyped-call]
 
 
 def allow_persistent_cache() -> None:

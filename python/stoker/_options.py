@@ -20,7 +20,6 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "choice": (str,),
     "choices": (str, list, tuple),
     "integers": (int, list, tuple),
-    "dict": (dict,),
 }
 
 
@@ -81,7 +80,7 @@ class AttributeMetadata:
 
     def _check_value(self, value: object) -> None:
         """Raises ValueError for a number out of range, or a word that is not a choice."""
-        if self._native and value is not None:
+        if self._native and value is not None and self._kind != "bool":
             try:
                 _core.check_option(self._native, self._text(value))
             except errors.InvalidArgumentError as error:

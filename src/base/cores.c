@@ -75,6 +75,25 @@ int stk_usable_cores(void) {
   return (int)stk_max(1, stk_min(cores, cgroup_cores()));
 }
 
+static _Thread_local int pins;
+static _Thread_local cpu_set_t before_pin; /* empty if the kernel refused */
+
+void stk_pin_thread(const cpu_set_t *cores) {
+  if (pins++) return;
+  if (sched_getaffinity(0, sizeof before_pin, &before_pin) != 0 ||
+      sched_setaffinity(0, sizeof *cores, cores) != 0)
+    CPU_ZERO(&before_pin);
+}
+
+void stk_unpin_thread(void) {
+  if (!--pins && CPU_COUNT(&before_pin)) sched_setaffinity(0, sizeof before_pin, &before_pin);
+}
+
+bool stk_cores_before_pin(cpu_set_t *out) {
+  *out = before_pin;
+  return pins && CPU_COUNT(out);
+}
+
 static int first_number(const char *folder, const char *name) {
   int64_t numbers[2];
   read_numbers(folder, name, numbers);

@@ -3,9 +3,17 @@
 #define STK_BASE_CORES_H
 
 #include <sched.h>
+#include <stdbool.h>
 
 /* The size of the affinity mask, capped by the cgroup's quota. */
 int stk_usable_cores(void);
+
+/* Keeps the calling thread on these cores until the matching unpin. Pins nest; the first holds. */
+void stk_pin_thread(const cpu_set_t *cores);
+void stk_unpin_thread(void);
+
+/* If the calling thread is pinned, gives the cores that it had before. */
+bool stk_cores_before_pin(cpu_set_t *out);
 
 typedef struct {
   int id;                    /* the kernel's number for it */

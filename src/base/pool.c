@@ -117,7 +117,7 @@ static bool sleep_for_work(stk_pool *pool) {
 static void *work(void *argument) {
   stk_pool *pool = argument;
   pthread_setname_np(pthread_self(), "stoker-tile");
-  if (CPU_COUNT(&pool->cores)) sched_setaffinity(0, sizeof pool->cores, &pool->cores);
+  if (CPU_COUNT(&pool->cores)) stk_pin_thread(&pool->cores);
   for (;;) {
     if (run_one_part(pool)) continue;
     if (run_one_task(pool)) continue;
@@ -125,16 +125,22 @@ static void *work(void *argument) {
   }
 }
 
-/* Signals stay with the host's own threads. Called with the lock held. */
+/* Signals stay with the host's own threads, and a pin with its own pool. Called with the lock
+ * held. */
 static void start_worker(stk_pool *pool) {
   sigset_t all, previous;
+  pthread_attr_t attributes;
+  cpu_set_t cores;
+  if (pthread_attr_init(&attributes) != 0) return;
+  if (stk_cores_before_pin(&cores)) pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  if (pthread_create(&pool->threads[pool->started], NULL, work, pool) == 0) {
+  if (pthread_create(&pool->threads[pool->started], &attributes, work, pool) == 0) {
     pool->started++;
     atomic_fetch_add(&pool->awake, 1);
   }
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
+  pthread_attr_destroy(&attributes);
 }
 
 /* Sees to it that `wanted` workers are awake, as far as there are tiles. */

@@ -248,15 +248,12 @@ stk_status stk_device_enter(const stk_device *device, stk_host *host, stk_attach
   }
   const machine *m = current; /* which stays while we count as running */
   drop_lock();
-  if (!status && out->pinned)
-    out->pinned =
-        sched_getaffinity(0, sizeof(cpu_set_t), &out->cores_before) == 0 &&
-        sched_setaffinity(0, sizeof(cpu_set_t), &m->layout.devices[device->id].compute_cores) == 0;
+  if (!status && out->pinned) stk_pin_thread(&m->layout.devices[device->id].compute_cores);
   return status;
 }
 
 void stk_device_leave(const stk_attachment *attachment) {
-  if (attachment->pinned) sched_setaffinity(0, sizeof(cpu_set_t), &attachment->cores_before);
+  if (attachment->pinned) stk_unpin_thread();
   take_lock();
   running_here--;
   if (--running == 0) pthread_cond_broadcast(&idle);

@@ -26,7 +26,6 @@ stk_status stk_device_describe(const stk_device *device, stk_device_layout *layo
 typedef struct {
   stk_pool *pool; /* NULL when pre-compiling: do not run, and give zeros */
   bool pinned;
-  cpu_set_t cores_before;
 } stk_attachment;
 
 /* Attaches as the connection type says, polling `host` (which may be NULL) while it waits, and

@@ -1,0 +1,23 @@
+"""Stoker under the names of Graphcore's TensorFlow for IPU: `from stoker import ipu`.
+
+Importing it reads TF_POPLAR_FLAGS. docs/from-ipu.md lists what is the same and what differs.
+"""
+
+import importlib
+from typing import Any
+
+from stoker.ipu import _flags
+
+_SUBMODULES = ("config", "utils")
+
+_flags.read_environment()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _SUBMODULES:
+        raise AttributeError(f"module 'stoker.ipu' has no attribute {name!r}")
+    return importlib.import_module(f"stoker.ipu.{name}")
+
+
+def __dir__() -> list[str]:
+    return list(_SUBMODULES)

@@ -1,0 +1,30 @@
+"""TF_POPLAR_FLAGS, which lie under those of STOKER_FLAGS."""
+
+import os
+import re
+import warnings
+
+from stoker import _core, _options, config, errors
+from stoker.ipu import _names
+
+_VALUE = r"""(?:(?:=|\s+(?=[^-\s]))(?:"[^"]*"|'[^']*'|[^\s"'])*)?"""
+
+
+def read_environment() -> None:
+    flags = os.environ.get("TF_POPLAR_FLAGS", "")
+    if os.environ.get("POPLAR_ENGINE_OPTIONS"):
+        _names.warn_no_effect("POPLAR_ENGINE_OPTIONS", stacklevel=1)
+    if not flags.strip():
+        return
+    for name in _names.FLAGS:
+        if f"flags.{name}" not in _options.table():
+            pattern = rf"""(?<![^\s"'])--?{name.replace("_", "[-_]")}(?![\w.-]){_VALUE}"""
+            flags, count = re.subn(pattern, "", flags)
+            if count:
+                _names.warn_no_effect(f"TF_POPLAR_FLAGS: --{name}", stacklevel=1)
+    try:
+        _core.set_lower_flags(os.fsencode(flags))
+    except errors.InvalidArgumentError as error:
+        raise ValueError(f"TF_POPLAR_FLAGS: {error}") from None
+    for note in config._apply(config._current):
+        warnings.warn(note, stacklevel=1)

@@ -1,0 +1,41 @@
+"""All of `ipu.config`, the old function style of configuring, and a few queries."""
+
+import re
+import warnings
+
+from stoker import config as _native
+from stoker.ipu._functions import *  # noqa: F403
+from stoker.ipu.config import *  # noqa: F403
+
+
+def reset_ipu_seed(seed: int, device: str = "/device:IPU:0", cpu_device: str = "cpu") -> None:
+    """Reseeds stochastic rounding, whose one stream serves all devices."""
+    _device(device)
+    _native.seed_rounding(seed)
+
+
+def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
+    """The number of units in a device such as "/device:IPU:0"."""
+    return len(_device(ipu_device).units)
+
+
+def running_on_ipu_model() -> bool:
+    """Programs run on the CPU itself, never on a model of an IPU."""
+    return False
+
+
+def extract_compile_reports(events: object) -> list[object]:
+    """Deprecated, and always empty, as on the IPU."""
+    warnings.warn("Trace events hold no reports", DeprecationWarning, stacklevel=2)
+    return []
+
+
+extract_execute_reports = extract_poplar_serialized_graphs = extract_compile_reports
+
+
+def _device(name: str) -> _native.Device:
+    devices = _native.devices()
+    match = re.search(r"IPU:(\d+)$", name, re.IGNORECASE)
+    if not match or int(match[1]) >= len(devices):
+        raise ValueError(f"{name!r} is not one of /device:IPU:0 to /device:IPU:{len(devices) - 1}")
+    return devices[int(match[1])]

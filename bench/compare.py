@@ -61,6 +61,12 @@ def against_tensorflow(workload: str) -> list[Contender]:
     ]
 
 
+def feeds(*names: str) -> list[Contender]:
+    """Stoker against itself."""
+    variants = zip(names, ["with", "without", "one-core"], strict=False)
+    return [Contender(name, ["feeds.py", how, RECORDS], ON_STOKER) for name, how in variants]
+
+
 SECTIONS = {
     "fit": Section(against_tensorflow("fit_keras.py"), [RATE, Metric("accuracy", "accuracy")]),
     "models": Section(
@@ -73,6 +79,23 @@ SECTIONS = {
         [STEP, COMPILE, Metric("sum", "sum of the results")],
         ["kalman", "pendulums", "collatz"],
     ),
+    "input_measures": Section(feeds("after", "before"), [STEP], ["prefetch", "uint8"]),
+    "io_tile": Section(
+        feeds("an I/O tile", "shared tiles", "one core"),
+        [
+            Metric("ratio", "step over the slower part", better="lower"),
+            STEP,
+            Metric("input_s", "ms of input alone", 1e3),
+            Metric("compute_s", "ms of compute alone", 1e3),
+        ],
+        ["io_tile"],
+    ),
+    "repeat": Section(
+        feeds("loops.repeat", "from Python"),
+        [Metric("step_s", "microseconds a step", 1e6, "lower")],
+        ["trivial"],
+    ),
+    "infeed": Section(feeds("records", "synthetic"), [STEP], ["tabular"]),
     "torch": Section(
         [
             Contender("Stoker", ["models_jax.py"], ON_STOKER),

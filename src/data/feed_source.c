@@ -41,14 +41,15 @@ stk_status stk_feed_iterator_create(const stk_feed_request *request, stk_iterato
   /* Asking for a pool applies the process's flags, if nothing has yet. */
   stk_pool *pool = stk_device_pool(&request->device);
   const stk_config *config = stk_applied_config();
-  if (wants_io_tiles(config) && stk_feed_fits_budget(request))
-    pool = stk_device_io_pool(&request->device);
+  bool on_io_tiles = wants_io_tiles(config) && stk_feed_fits_budget(request);
+  if (on_io_tiles) pool = stk_device_io_pool(&request->device);
   stk_dataset *staged = NULL;
   STK_TRY(stage(config, request, &staged));
   stk_status status = request->state.data
                           ? stk_iterator_restore(staged, request->state, pool, out)
                           : stk_iterator_create(staged, stk_dataset_draw_epoch(staged), pool, out);
   stk_release(staged);
+  if (!status && on_io_tiles) stk_iterator_spare_consumer(*out);
   return status;
 }
 

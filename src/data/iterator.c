@@ -186,6 +186,10 @@ stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *s
   return stk_state_encode(&iterator->state, out, size);
 }
 
+void stk_iterator_spare_consumer(stk_iterator *iterator) {
+  stk_scheduler_spare_consumer(iterator->pipeline.scheduler);
+}
+
 int stk_iterator_threads(const stk_iterator *iterator) { return iterator->pipeline.tiles; }
 
 int64_t stk_iterator_waited_ns(const stk_iterator *iterator) { return iterator->waited_ns; }

@@ -36,6 +36,9 @@ stk_status stk_iterator_next(stk_iterator *iterator, stk_element *out);
  * the caller releases. It does not wait. */
 stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *size);
 
+/* For a pool of I/O tiles: they do all the work, and a consumer that waits does none. */
+void stk_iterator_spare_consumer(stk_iterator *iterator);
+
 /* How many threads may work for it at once. */
 int stk_iterator_threads(const stk_iterator *iterator);
 

@@ -11,6 +11,7 @@ enum {
   TURN_NS = 500000,     /* a runner gives its tile back after this long */
   PRESENCE_NS = 500000, /* a consumer seen this recently is taken to be using a core */
   SPIN_NS = 100000,     /* a wake-up costs about as much as a job, so a short wait spins */
+  GUEST_SPIN_NS = 2000000,
 };
 
 typedef struct {
@@ -29,7 +30,7 @@ struct stk_scheduler {
   pthread_cond_t changed;
   stk_job *first, *last;
   int queued;
-  bool drive_due, driving, pause_due, consumer_waits, destroyed;
+  bool drive_due, driving, pause_due, consumer_waits, consumer_is_guest, destroyed;
   int64_t consumer_seen_ns;
   int active_runners, working_runners, threads;
   int tiles;
@@ -46,6 +47,7 @@ static bool may_drive(const stk_scheduler *scheduler) {
 }
 
 static int runner_limit(const stk_scheduler *scheduler) {
+  if (scheduler->consumer_is_guest) return scheduler->tiles;
   bool present =
       scheduler->consumer_waits || stk_now_ns() - scheduler->consumer_seen_ns < PRESENCE_NS;
   return (int)stk_max(scheduler->tiles - present, !scheduler->consumer_waits);
@@ -240,15 +242,27 @@ static void await_change(stk_scheduler *scheduler, int64_t deadline) {
 bool stk_scheduler_wait(stk_scheduler *scheduler, bool (*ready)(void *context),
                         int64_t timeout_ns) {
   int64_t deadline = stk_now_ns() + stk_min(timeout_ns, INT64_MAX / 2);
+  /* A guest's core has nothing else to do, and each wake-up would take time from the tiles. */
+  int64_t spin_until = stk_min(deadline, stk_now_ns() + GUEST_SPIN_NS);
+  for (; scheduler->consumer_is_guest && stk_now_ns() < spin_until; sched_yield())
+    if (ready(scheduler->context)) return true;
   lock(scheduler);
   scheduler->consumer_waits = true;
   while (!ready(scheduler->context) && stk_now_ns() < deadline)
-    if (!work_once(scheduler)) await_change(scheduler, deadline);
+    if ((scheduler->consumer_is_guest && scheduler->active_runners) || !work_once(scheduler))
+      await_change(scheduler, deadline);
   scheduler->consumer_waits = false;
   scheduler->consumer_seen_ns = stk_now_ns();
   start_runners(scheduler);
   unlock(scheduler);
   return ready(scheduler->context);
+}
+
+void stk_scheduler_spare_consumer(stk_scheduler *scheduler) {
+  lock(scheduler);
+  scheduler->consumer_is_guest = true;
+  start_runners(scheduler);
+  unlock(scheduler);
 }
 
 void stk_scheduler_poke(stk_scheduler *scheduler) {

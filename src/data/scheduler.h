@@ -53,6 +53,9 @@ void stk_job_abandon(stk_job *job);
  * the time ran out first. */
 bool stk_scheduler_wait(stk_scheduler *scheduler, bool (*ready)(void *context), int64_t timeout_ns);
 
+/* For a consumer that is not one of the pool's tiles: from now on it leaves the work to them. */
+void stk_scheduler_spare_consumer(stk_scheduler *scheduler);
+
 /* Calls for a drive, because the consumer has made room. A running job that may block can call it
  * too. */
 void stk_scheduler_poke(stk_scheduler *scheduler);

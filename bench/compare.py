@@ -39,6 +39,7 @@ class Section:
     contenders: Sequence[Contender]  # Stoker first
     metrics: Sequence[Metric]
     rows: Sequence[str] = ()  # the workload's arguments; none if it does one thing
+    peer_rows: dict[str, str] = field(default_factory=dict)  # what peers run in a row's place
 
 
 ON_STOKER = {"JAX_PLATFORMS": "stoker,cpu", "KERAS_BACKEND": "jax"}
@@ -48,6 +49,9 @@ RATE = Metric("records_per_s", "thousand records a second", 1e-3, "higher")
 STEP = Metric("step_s", "ms a step", 1e3, "lower")
 COMPILE = Metric("compile_s", "ms to compile", 1e3, "lower")
 MODELS = ["tabular", "cnn", "separable", "transformer", "lstm"]
+# Stoker runs each pipeline as it was first written, and tf.data its fastest form of the same job.
+TUNED = dict.fromkeys(["first", "second", "final"], "final_tuned")
+TUNED |= {"gzip": "gzip_tuned", "clicks": "clicks_tuned", "jpeg": "jpeg"}
 
 
 def against_xla(workload: str) -> list[Contender]:
@@ -69,6 +73,10 @@ def feeds(*names: str) -> list[Contender]:
 
 SECTIONS = {
     "fit": Section(against_tensorflow("fit_keras.py"), [RATE, Metric("accuracy", "accuracy")]),
+    "pipelines": Section(against_tensorflow("pipelines.py"), [RATE], list(TUNED), TUNED),
+    "pipelines-as-written": Section(
+        against_tensorflow("pipelines.py"), [RATE, Metric("sum", "sum of all values")], list(TUNED)
+    ),
     "models": Section(
         against_xla("models_jax.py"),
         [STEP, COMPILE, Metric("loss_5", "loss after 5 steps")],
@@ -141,7 +149,11 @@ def measure(
         for contender in section.contenders[:: -1 if turn % 2 else 1]:
             print(f"  round {turn + 1} of {rounds}: {contender.name}", file=sys.stderr)
             command = [str(records) if word == RECORDS else word for word in contender.command]
-            results[contender.name].append(run_workload([*command, *rows], contender.environment))
+            renamed = {} if contender is section.contenders[0] else section.peer_rows
+            own = [renamed.get(row, row) for row in rows]
+            distinct = list(dict.fromkeys(own))
+            printed = run_workload([*command, *distinct], contender.environment)
+            results[contender.name].append([printed[distinct.index(row)] for row in own] or printed)
     return results
 
 

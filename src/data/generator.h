@@ -4,13 +4,16 @@
 
 #include "data/block.h"
 
+/* Takes over a sealed block of one element, or NULL for the end. Returns whether it wants more. */
+typedef bool (*stk_element_sink)(void *context, stk_block *element);
+
 typedef struct stk_generator {
   stk_ref ref;
-  /* Sets *out to a sealed block of one element, or leaves it NULL at the end. It may block. *pass
-   * is NULL at the first call of a pass, and is the callee's to set. `argument` is that of the
-   * enclosing interleave, or NULL. A failure ends the pass. */
-  stk_status (*next)(struct stk_generator *generator, const stk_block *argument, void **pass,
-                     stk_block **out);
+  /* Gives elements to the sink for as long as it wants them. It may block. *pass is NULL at the
+   * first call of a pass, and is the callee's to set. `argument` is that of the enclosing
+   * interleave, or NULL. A failure ends the pass. */
+  stk_status (*draw)(struct stk_generator *generator, const stk_block *argument, void **pass,
+                     stk_element_sink sink, void *context);
   /* Must not block. */
   void (*end_pass)(void *pass);
 } stk_generator;

@@ -43,8 +43,30 @@ static stk_chunk *pop_idle(int size_class) {
   return chunk;
 }
 
-/* Idle memory is bounded by what is in use. Evicting from each size in turn keeps sizes that are no
- * longer asked for from taking all the room. */
+/* Evicting from each size in turn keeps sizes that are no longer asked for from taking all the
+ * room. Returns a list, to be freed without the lock. */
+static stk_chunk *evict_down_to(int64_t idle_bytes) {
+  stk_chunk *evicted = NULL;
+  while (recycler.idle_bytes > idle_bytes) {
+    recycler.next_victim = (recycler.next_victim + 1) % CLASSES;
+    stk_chunk *victim = pop_idle(recycler.next_victim);
+    if (!victim) continue;
+    victim->next = evicted;
+    evicted = victim;
+  }
+  return evicted;
+}
+
+static void unlock_and_free(stk_chunk *evicted) {
+  unlock();
+  while (evicted) {
+    stk_chunk *next = evicted->next;
+    stk_free(evicted);
+    evicted = next;
+  }
+}
+
+/* Idle memory is bounded by what is in use. */
 static void recycle(stk_ref *ref) {
   stk_chunk *chunk = (stk_chunk *)ref;
   if (!is_recycled(chunk->capacity)) {
@@ -53,25 +75,12 @@ static void recycle(stk_ref *ref) {
   }
   int64_t capacity = 0;
   int size_class = class_of(chunk->capacity, &capacity);
-  stk_chunk *evicted = NULL;
   lock();
   chunk->next = recycler.idle[size_class];
   recycler.idle[size_class] = chunk;
   recycler.idle_bytes += capacity;
   recycler.used_bytes -= capacity;
-  while (recycler.idle_bytes > SPARE_BYTES + recycler.used_bytes) {
-    recycler.next_victim = (recycler.next_victim + 1) % CLASSES;
-    stk_chunk *victim = pop_idle(recycler.next_victim);
-    if (!victim) continue;
-    victim->next = evicted;
-    evicted = victim;
-  }
-  unlock();
-  while (evicted) {
-    stk_chunk *next = evicted->next;
-    stk_free(evicted);
-    evicted = next;
-  }
+  unlock_and_free(evict_down_to(SPARE_BYTES + recycler.used_bytes));
 }
 
 static stk_chunk *reuse_or_allocate(int64_t size, int64_t *capacity) {
@@ -81,7 +90,8 @@ static stk_chunk *reuse_or_allocate(int64_t size, int64_t *capacity) {
   lock();
   stk_chunk *chunk = pop_idle(size_class);
   if (!chunk) {
-    unlock();
+    /* The process should not grow while much lies idle in other sizes. */
+    unlock_and_free(evict_down_to(stk_max(recycler.idle_bytes - *capacity, SPARE_BYTES / 4)));
     chunk = stk_malloc_aligned(sizeof *chunk + (size_t)*capacity);
     lock();
   }

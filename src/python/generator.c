@@ -97,15 +97,28 @@ static stk_status convert(PyObject *element, stk_block **out) {
   return stk_fail((stk_code)code, "%s", message);
 }
 
-static stk_status next_element(stk_generator *generator, const stk_block *argument, void **pass,
-                               stk_block **out) {
+static stk_status next_element(PyObject *iterator, stk_block **out) {
+  PyObject *element = PyIter_Next(iterator);
+  if (!element) return PyErr_Occurred() ? python_failed() : STK_OK;
+  stk_status status = convert(element, out);
+  Py_DECREF(element);
+  return status;
+}
+
+/* Keeps the GIL between elements: handing it to and fro would cost more than most generators do. */
+static stk_status draw(stk_generator *generator, const stk_block *argument, void **pass,
+                       stk_element_sink sink, void *context) {
   if (exiting) return stk_fail(STK_CANCELLED, "from_generator: Python is exiting");
   PyGILState_STATE gil = PyGILState_Ensure();
   drop_given_up(NULL);
   if (!*pass) *pass = hold(start_pass(((python_generator *)generator)->function->object, argument));
-  PyObject *element = *pass ? PyIter_Next(((held *)*pass)->object) : NULL;
-  stk_status status = element ? convert(element, out) : PyErr_Occurred() ? python_failed() : STK_OK;
-  Py_XDECREF(element);
+  const held *iterator = *pass;
+  stk_status status = iterator ? STK_OK : python_failed();
+  for (bool more = iterator != NULL; more;) {
+    stk_block *element = NULL;
+    status = next_element(iterator->object, &element);
+    more = !status && sink(context, element);
+  }
   PyGILState_Release(gil);
   return status;
 }
@@ -131,7 +144,7 @@ static PyObject *attach_generator(PyObject *Py_UNUSED(module), PyObject *args) {
     return NULL;
   }
   stk_ref_init(&made->generator.ref, destroy_generator);
-  made->generator.next = next_element;
+  made->generator.draw = draw;
   made->generator.end_pass = give_up;
   dataset->attachment = &made->generator.ref;
   return Py_NewRef(Py_None);

@@ -122,6 +122,8 @@ def _advice(node: _Node, threads: int, cores_used: float, saturated: bool) -> st
         return "Do less in the function, or cache() its results if they are not random and fit."
     if node.kind == "file_cache":
         return "Put the cache on a faster disk, or in memory."
+    if node.kind == "shuffle":
+        return "A large buffer is copied on one thread. Shuffle the files, and use a smaller one."
     if node.kind == "interleave":
         return "Its work is on one thread. Give it longer datasets, or a larger block_length."
     return "Its work is on one thread. Batch earlier, so that it has fewer elements to handle."

@@ -27,23 +27,26 @@ typedef struct {
   stk_gather gather;
 } generator_stage;
 
+static bool hand_over(void *context, stk_block *element) {
+  draw_job *job = context;
+  pthread_mutex_lock(&job->lock);
+  bool was_empty = !job->count;
+  if (element) {
+    job->drawn[job->count++] = element;
+    job->bytes += element->bytes;
+  }
+  job->ended = !element;
+  bool more = element && job->count < AHEAD_ELEMENTS && job->bytes < STK_BLOCK_BYTES;
+  pthread_mutex_unlock(&job->lock);
+  if (more && was_empty) stk_scheduler_poke(job->job.scheduler);
+  return more && !job->unwanted;
+}
+
 static void run_job(stk_job *base) {
   draw_job *job = (draw_job *)base;
-  for (bool more = true; more && !job->unwanted;) {
-    stk_block *element = NULL;
-    stk_status failure = job->generator->next(job->generator, job->argument, &job->pass, &element);
-    pthread_mutex_lock(&job->lock);
-    bool was_empty = !job->count;
-    if (element) {
-      job->drawn[job->count++] = element;
-      job->bytes += element->bytes;
-    }
-    job->failure = failure;
-    job->ended = !element;
-    more = element && job->count < AHEAD_ELEMENTS && job->bytes < STK_BLOCK_BYTES;
-    pthread_mutex_unlock(&job->lock);
-    if (more && was_empty) stk_scheduler_poke(base->scheduler);
-  }
+  if (job->unwanted) return;
+  job->failure = job->generator->draw(job->generator, job->argument, &job->pass, hand_over, job);
+  if (job->failure) hand_over(job, NULL);
 }
 
 static void destroy_job(stk_job *base) {

@@ -80,6 +80,27 @@ static stk_dataset *pipeline(int64_t files) {
   return stage("prefetch", data, NULL, NULL, none);
 }
 
+static stk_dataset *numbers(const char *name, int64_t value) {
+  return stage("range", NULL, NULL, NULL, STK_INT_SETTING(name, value));
+}
+
+/* The same ids as pipeline(1), twice over, through the other kinds of stage. */
+static stk_dataset *detour(void) {
+  stk_setting none = {0};
+  stk_dataset *rows = stage("unbatch", pipeline(1), NULL, NULL, none);
+  rows = stage("cache", rows, NULL, NULL, none);
+  stk_dataset *head = stage("select", stk_retain(rows), NULL, NULL, STK_INT_SETTING("stop", 1500));
+  stk_dataset *tail = stage("select", rows, NULL, NULL, STK_INT_SETTING("first", 1500));
+  stk_dataset *data = stage("concatenate", head, tail, NULL, none);
+  data = stage(
+      "choose",
+      stage("draws", NULL, NULL, NULL, (stk_setting){"weights", {STK_F64, 0, NULL}, &(double){1}}),
+      data, NULL, none);
+  data = stage("zip", data, numbers("start", 0), NULL, none);
+  data = stage("ignore_errors", data, NULL, NULL, none);
+  return stage("batch", data, NULL, NULL, STK_INT_SETTING("batch_size", BATCH));
+}
+
 typedef struct {
   int64_t rows, sum, failures;
   uint64_t order;
@@ -139,8 +160,29 @@ TEST(stops_with_work_in_flight) {
   stk_release(dataset);
 }
 
-TEST(a_failed_allocation_is_reported_or_harmless) {
-  stk_dataset *dataset = pipeline(1);
+TEST(resumes_anywhere_on_a_plan_that_was_built_alike) {
+  for (int batches = 0; batches < 4400; batches += 1 + batches) {
+    stk_dataset *datasets[2];
+    for (int i = 0; i < 2; i++)
+      datasets[i] = batches % 4 == 3 && batches < 600 ? detour() : pipeline(FILES);
+    stk_iterator *original = NULL;
+    stk_iterator *resumed = NULL;
+    stk_chunk *saved = NULL;
+    int64_t size = 0;
+    assert_ok(stk_iterator_create(datasets[0], 7, stk_shared_pool(), &original));
+    drain(original, batches);
+    assert_ok(stk_iterator_save(original, &saved, &size));
+    stk_bytes bytes = {(unsigned char *)saved->data, (size_t)size};
+    assert_ok(stk_iterator_restore(datasets[1], bytes, stk_shared_pool(), &resumed));
+    assert_int_equal(drain(resumed, INT64_MAX).order, drain(original, INT64_MAX).order);
+    stk_iterator_destroy(original);
+    stk_iterator_destroy(resumed);
+    stk_release(saved);
+    for (int i = 0; i < 2; i++) stk_release(datasets[i]);
+  }
+}
+
+static void fail_each_allocation(stk_dataset *dataset) {
   bool untouched = false;
   for (int64_t count = 0; !untouched; count += 1 + count / 100) {
     stk_iterator *iterator = NULL;
@@ -158,9 +200,15 @@ TEST(a_failed_allocation_is_reported_or_harmless) {
   stk_release(dataset);
 }
 
+TEST(a_failed_allocation_is_reported_or_harmless) {
+  fail_each_allocation(pipeline(1));
+  fail_each_allocation(detour());
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_record_comes_once_in_one_order_at_any_tile_count),
+      cmocka_unit_test(resumes_anywhere_on_a_plan_that_was_built_alike),
       cmocka_unit_test(stops_with_work_in_flight),
       cmocka_unit_test(a_failed_allocation_is_reported_or_harmless)};
   return cmocka_run_group_tests(tests, write_files, remove_files);

@@ -25,3 +25,28 @@ def test_keras_fits_evaluates_and_predicts_without_tensorflow(run_python, import
     """)
     assert "Epoch 3/3" in output
     assert "5/5" in output
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "torch"])
+def test_other_backends_learn_and_follow_keras_seed(run_python, backend):
+    pytest.importorskip(backend)
+    run_python(f"""
+        import os, sys, numpy as np
+        os.environ.update(KERAS_BACKEND="{backend}")
+        sys.modules["jax"] = None
+        sys.modules["{"torch" if backend == "tensorflow" else "tensorflow"}"] = None
+        import keras
+        keras.utils.set_random_seed(3)
+        from stoker.data import Dataset
+        first = list(Dataset.range(30).shuffle(30))
+        keras.utils.set_random_seed(3)
+        assert first == list(Dataset.range(30).shuffle(30)) != list(Dataset.range(30).shuffle(30))
+        x = np.random.default_rng(0).standard_normal((50, 2), "f")
+        data = Dataset.from_tensor_slices((x, (x[:, 0] > 0).astype("i"))).batch(20)
+        model = keras.Sequential([keras.layers.Dense(1)])
+        model.compile(keras.optimizers.SGD(0.1), "mse")
+        losses = model.fit(data, epochs=3, class_weight={{1: 2.0}}, verbose=0).history["loss"]
+        assert int(model.optimizer.iterations) == 9 and losses[-1] < losses[0]
+        expected = keras.ops.convert_to_numpy(model(x))
+        np.testing.assert_allclose(model.predict(data, verbose=0), expected, atol=1e-5)
+    """)

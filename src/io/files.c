@@ -6,7 +6,8 @@
 
 #include "base/util.h"
 
-static const stk_file_system *const file_systems[] = {&stk_local_files};
+static const stk_file_system *const file_systems[] = {
+    &stk_local_files, &stk_gcs_files, &stk_s3_files, &stk_http_files, &stk_https_files};
 
 static stk_status choose(const char *path, const stk_file_system **out) {
   *out = &stk_local_files;
@@ -37,6 +38,12 @@ stk_shown_path stk_path_show(const char *path) {
 
 stk_status stk_path_blame(stk_status status, const char *path) {
   return status ? stk_annotate(status, "%s", stk_path_show(path).text) : STK_OK;
+}
+
+bool stk_file_is_remote(const char *path) {
+  for (size_t i = 1; i < STK_COUNT_OF(file_systems); i++)
+    if (strncmp(path, file_systems[i]->prefix, strlen(file_systems[i]->prefix)) == 0) return true;
+  return false;
 }
 
 bool stk_file_may_block(const char *path) {

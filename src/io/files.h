@@ -22,7 +22,11 @@ typedef struct {
   stk_status (*glob)(const char *pattern, stk_path_list *list);
 } stk_file_system;
 
-extern const stk_file_system stk_local_files;
+extern const stk_file_system stk_local_files, stk_gcs_files, stk_s3_files, stk_http_files,
+    stk_https_files;
+
+/* Whether the path names a store or a URL. */
+bool stk_file_is_remote(const char *path);
 
 /* Whether opening or reading may wait for something slower than a disk, and so must stay off the
  * tiles. The answer itself comes at once. */
@@ -45,5 +49,7 @@ stk_status stk_file_create(const char *path, stk_sink **out);
 /* Adds what matches `*`, `?` and `[...]`, none of which matches a slash, and sorts the whole list
  * bytewise. No match is no failure. */
 stk_status stk_file_glob(const char *pattern, stk_path_list *list);
+
+stk_status stk_write_fully(int fd, const void *data, int64_t size);
 
 #endif

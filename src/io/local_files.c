@@ -73,15 +73,19 @@ typedef struct {
   char *draft; /* the file's name until it is published, then NULL */
 } local_sink;
 
-static stk_status write_file(stk_sink *sink, const void *data, int64_t size) {
+stk_status stk_write_fully(int fd, const void *data, int64_t size) {
   for (const char *at = data; size > 0;) {
-    ssize_t written = write(((local_sink *)sink)->fd, at, (size_t)size);
+    ssize_t written = write(fd, at, (size_t)size);
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) return stk_fail_errno(errno, "cannot write");
     at += written;
     size -= written;
   }
   return STK_OK;
+}
+
+static stk_status write_file(stk_sink *sink, const void *data, int64_t size) {
+  return stk_write_fully(((local_sink *)sink)->fd, data, size);
 }
 
 static stk_status publish_file(stk_sink *sink, bool last) {

@@ -1,0 +1,219 @@
+/* Reads an object as a window of ranges that are fetched at the same time. Each is resumed from its
+ * last byte after a failure, and all must come from the version that the first reply named. */
+#include <stdatomic.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/options.h"
+#include "base/util.h"
+#include "io/remote/store.h"
+
+enum {
+  MOST_RANGES = 16,
+  SMALLEST_RANGE = 256 << 10,
+  FIRST_RANGE = 2 << 20,
+  LARGEST_RANGE = 8 << 20,
+  GLANCE_BYTES = 256 << 10, /* who reads no more than this causes no reading ahead */
+};
+
+typedef struct {
+  stk_store_call call;
+  int64_t capacity;
+  int64_t surplus; /* bytes that come before the range, from a server that ignored it */
+  bool accepted, has_given;
+  stk_status failure; /* waits until the range is the first */
+} range;
+
+typedef struct {
+  stk_source base;
+  const stk_store *store;
+  char *path;
+  range ranges[MOST_RANGES]; /* a ring */
+  int first, count;
+  int64_t position, requested, held_bytes, given_bytes;
+  int64_t size; /* INT64_MAX until it is known */
+  stk_object_version version;
+  bool pinned, ignores_ranges, reads_ahead;
+} remote_source;
+
+/* All sources share one budget. */
+static _Atomic int64_t held_bytes, readers_ahead;
+
+static range *range_at(remote_source *self, int index) {
+  return &self->ranges[(self->first + index) % MOST_RANGES];
+}
+
+static void release_range(remote_source *self, range *part) {
+  stk_exchange_close(&part->call.exchange);
+  stk_status_free(part->failure);
+  self->held_bytes -= part->capacity;
+  held_bytes -= part->capacity;
+  self->count--;
+}
+
+static void keep_ranges(remote_source *self, int count) {
+  while (self->count > count) release_range(self, range_at(self, self->count - 1));
+}
+
+static void add_range(remote_source *self, int64_t size) {
+  range *part = range_at(self, self->count++);
+  *part = (range){.call = stk_store_call_of(self->store, STK_STORE_READ, self->path),
+                  .capacity = stk_min(size, self->size - self->requested)};
+  part->call.version = &self->version;
+  part->call.at = self->requested;
+  part->call.end = self->requested += part->capacity;
+  self->held_bytes += part->capacity;
+  held_bytes += part->capacity;
+}
+
+static void widen_window(remote_source *self) {
+  if (!self->count && self->requested < self->size) add_range(self, FIRST_RANGE);
+  if (self->given_bytes < GLANCE_BYTES || self->requested >= self->size) return;
+  if (!self->reads_ahead) readers_ahead++;
+  self->reads_ahead = true;
+  int64_t budget = stk_option_int(stk_applied_config(), STK_OPTION_STORE_READ_AHEAD);
+  int64_t share = budget / readers_ahead;
+  int64_t size = LARGEST_RANGE;
+  while (size > SMALLEST_RANGE && 4 * size > share) size /= 2;
+  while (self->count < MOST_RANGES && self->requested < self->size &&
+         (self->count < 2 || (self->held_bytes + size <= share && held_bytes + size <= budget)))
+    add_range(self, size);
+}
+
+static stk_status replaced(void) {
+  return stk_fail(STK_FAILED_PRECONDITION, "the object was replaced or deleted while it was read");
+}
+
+static bool is_same_version(const stk_object_version *a, const stk_object_version *b) {
+  if (*a->generation && *b->generation) return strcmp(a->generation, b->generation) == 0;
+  if (*a->etag && *b->etag) return strcmp(a->etag, b->etag) == 0;
+  return !*a->modified || !*b->modified || strcmp(a->modified, b->modified) == 0;
+}
+
+/* The size of the object according to a reply, or -1. */
+static int64_t size_in(const stk_store_call *call) {
+  const stk_reply *reply = &call->exchange.reply;
+  if (reply->status == 416) return reply->total >= 0 ? stk_min(reply->total, call->at) : call->at;
+  return reply->status == 206 ? reply->total : reply->length;
+}
+
+static stk_status accept_reply(remote_source *self, int index) {
+  range *part = range_at(self, index);
+  const stk_reply *reply = &part->call.exchange.reply;
+  int64_t size = size_in(&part->call);
+  if (reply->status == 206 && (size < 0 || reply->first != part->call.at))
+    return stk_fail(STK_DATA_LOSS, "the server sent another range than was asked for");
+  if (!self->pinned) self->version = reply->version;
+  self->pinned = true;
+  if (self->size == INT64_MAX && size >= 0) self->size = size;
+  if (!is_same_version(&self->version, &reply->version) || (size >= 0 && size != self->size))
+    return replaced();
+  bool is_whole = reply->status != 206 && reply->status != 416;
+  part->surplus = is_whole ? part->call.at : 0;
+  part->has_given = false;
+  if (is_whole) {
+    keep_ranges(self, index + 1);
+    self->ignores_ranges = true;
+    self->requested = part->call.end = self->size;
+  }
+  part->call.end = stk_min(part->call.end, self->size);
+  return STK_OK;
+}
+
+static void advance(remote_source *self, int index, bool wait) {
+  range *part = range_at(self, index);
+  if (part->accepted || part->failure) return;
+  stk_exchange *exchange = &part->call.exchange;
+  part->failure = stk_exchange_advance(exchange, part->capacity, wait, &part->accepted);
+  if (part->accepted) part->failure = accept_reply(self, index);
+  if (part->failure && self->pinned &&
+      (exchange->reply.status == 404 || exchange->reply.status == 412)) {
+    stk_status_free(part->failure);
+    part->failure = replaced();
+  }
+}
+
+/* May read nothing, if it has only skipped or has to try again. */
+static void read_range(remote_source *self, range *part, void *into, int64_t size, int64_t *got) {
+  stk_store_call *call = &part->call;
+  int64_t wanted = part->surplus ? part->surplus : stk_min(size, call->end - call->at);
+  int64_t count = 0;
+  stk_status status =
+      stk_transfer_read(call->exchange.transfer, part->surplus ? NULL : into, wanted, &count);
+  if (count && part->surplus) {
+    part->surplus -= count;
+  } else if (count) {
+    self->given_bytes += *got = count;
+    self->position = call->at += count;
+    call->exchange.failures = call->exchange.recoveries = 0;
+    part->has_given = true;
+  } else if (!status && self->size == INT64_MAX) {
+    self->size = call->end = call->at;
+  } else if (!status && part->has_given) { /* a server may send less than was asked for */
+    part->accepted = false;
+    stk_exchange_close(&call->exchange);
+  } else {
+    part->accepted = false;
+    part->failure = stk_exchange_retry(
+        &call->exchange, status ? status : stk_fail(STK_UNAVAILABLE, "the reply is cut short"));
+  }
+}
+
+static stk_status read_object(stk_source *source, void *into, int64_t size, int64_t *got) {
+  remote_source *self = (remote_source *)source;
+  for (*got = 0; !*got && self->position < self->size;) {
+    widen_window(self);
+    for (int i = 0; i < self->count; i++) advance(self, i, false);
+    advance(self, 0, true);
+    range *part = range_at(self, 0);
+    if (part->failure) return stk_status_clone(part->failure);
+    if (part->call.at < part->call.end) read_range(self, part, into, size, got);
+    if (part->call.at < part->call.end) continue;
+    /* Lets the transfer end by itself, which keeps its connection. */
+    int64_t beyond = 0;
+    stk_status_free(stk_transfer_read(part->call.exchange.transfer, NULL, 1, &beyond));
+    release_range(self, part);
+    self->first = (self->first + 1) % MOST_RANGES;
+  }
+  return STK_OK;
+}
+
+static bool seek_object(stk_source *source, int64_t offset) {
+  remote_source *self = (remote_source *)source;
+  bool is_on_its_way = offset >= self->position && offset < self->requested;
+  if (is_on_its_way || (self->ignores_ranges && offset >= self->position)) return false;
+  keep_ranges(self, 0);
+  self->position = self->requested = offset;
+  return true;
+}
+
+static void close_source(stk_source *source) {
+  remote_source *self = (remote_source *)source;
+  keep_ranges(self, 0);
+  if (self->reads_ahead) readers_ahead--;
+  stk_free(self->path);
+  stk_free(self);
+}
+
+stk_status stk_store_open(const stk_store *store, const char *path, int64_t offset,
+                          stk_source **out) {
+  remote_source *self = stk_calloc(1, sizeof *self);
+  if (!self) return stk_out_of_memory();
+  self->base = (stk_source){read_object, close_source, seek_object};
+  self->store = store;
+  self->path = stk_strdup(path);
+  self->position = self->requested = offset;
+  self->size = INT64_MAX;
+  stk_status status = self->path ? STK_OK : stk_out_of_memory();
+  if (!status) {
+    add_range(self, FIRST_RANGE);
+    advance(self, 0, true);
+    status = range_at(self, 0)->failure;
+    range_at(self, 0)->failure = STK_OK;
+  }
+  if (status)
+    close_source(&self->base);
+  else
+    *out = &self->base;
+  return status;
+}

@@ -1,0 +1,144 @@
+/* s3://, on Amazon S3 and the stores that copy its API. libcurl signs the requests. Older releases
+ * sign a URL as it stands, so it is written in canonical form: encoded, with a sorted query. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "io/remote/identity.h"
+#include "io/remote/store.h"
+
+#define SHA256_OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+/* The buckets that turned out to be in another region, newest first. Entries never change. */
+typedef struct bucket_home {
+  stk_object_name name;
+  char region[48];
+  struct bucket_home *next;
+} bucket_home;
+
+static _Atomic(bucket_home *) homes;
+
+static const char *region_of(const char *bucket, const char *fallback) {
+  for (const bucket_home *home = homes; home; home = home->next)
+    if (strcmp(home->name.bucket, bucket) == 0) return home->region;
+  return fallback;
+}
+
+static bool move_to_region(const stk_store_call *call) {
+  const char *region = call->exchange.reply.region;
+  bucket_home *home = stk_calloc(1, sizeof *home);
+  if (!home) return false;
+  stk_status_free(stk_object_name_parse(call->path, &home->name));
+  if (strcmp(region_of(home->name.bucket, ""), region) == 0) {
+    stk_free(home);
+    return true;
+  }
+  snprintf(home->region, sizeof home->region, "%s", region);
+  while (!atomic_compare_exchange_weak(&homes, &home->next, home)) continue;
+  return true;
+}
+
+static bool recover(const stk_exchange *exchange) {
+  int status = exchange->reply.status;
+  bool may_be_stale = status == 403 || strcmp(exchange->error_code, "ExpiredToken") == 0;
+  if (may_be_stale) {
+    stk_identity_doubt(&stk_aws_identities, exchange->identity);
+    return exchange->recoveries == 1;
+  }
+  return (status == 301 || status == 307 || status == 400) &&
+         stk_is_plain_name(exchange->reply.region, "-") &&
+         move_to_region((const stk_store_call *)exchange);
+}
+
+static void add_bucket(stk_text *url, const char *bucket, const char *region,
+                       const char *endpoint) {
+  const char *domain = stk_aws_domain(region);
+  bool fits_a_host = !bucket[strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-")];
+  if (*endpoint) {
+    stk_url_add_endpoint(url, endpoint);
+    stk_text_add(url, "/%s", bucket);
+  } else if (fits_a_host) {
+    stk_text_add(url, "https://%s.s3.%s.%s", bucket, region, domain);
+  } else {
+    stk_text_add(url, "https://s3.%s.%s/%s", region, domain, bucket);
+  }
+}
+
+static void sign(stk_request *request, const stk_identity *identity, const char *region) {
+  request->identity = identity->serial;
+  request->identity_origin = identity->origin;
+  if (!*identity->key_id) return;
+  stk_text_add(&request->aws_scope, "aws:amz:%s:s3", region);
+  stk_text_add(&request->aws_key, "%s:%s", identity->key_id, identity->secret);
+  stk_request_header(request, "x-amz-content-sha256", "",
+                     request->body.size ? "UNSIGNED-PAYLOAD" : SHA256_OF_NOTHING);
+  if (*identity->token) stk_request_header(request, "x-amz-security-token", "", identity->token);
+}
+
+static stk_status prepare(const stk_store_call *call, stk_request *request) {
+  stk_object_name name;
+  stk_identity identity;
+  STK_TRY(stk_object_name_parse(call->path, &name));
+  if (!*name.key && call->verb != STK_STORE_LIST)
+    return stk_fail(STK_INVALID_ARGUMENT, "this is a bucket, not an object");
+  STK_TRY(stk_identity_get(&stk_aws_identities, &identity));
+  const char *region = region_of(name.bucket, identity.region);
+  stk_text *url = &request->url;
+  add_bucket(url, name.bucket, region, identity.endpoint);
+  if (call->verb == STK_STORE_LIST) {
+    stk_text_add(url, "/?");
+    if (*call->page_token) stk_text_add_encoded(url, "continuation-token=", call->page_token, "");
+    stk_text_add(url, "%sdelimiter=%%2F&encoding-type=url&list-type=2",
+                 *call->page_token ? "&" : "");
+    stk_text_add_encoded(url, "&prefix=", name.key, "");
+  } else {
+    stk_text_add_encoded(url, "/", name.key, "/");
+  }
+  if (call->verb == STK_STORE_WRITE) request->method = "PUT";
+  if (call->verb == STK_STORE_READ && *call->version->etag == '"')
+    stk_request_header(request, "If-Match", "", call->version->etag);
+  sign(request, &identity, region);
+  return STK_OK;
+}
+
+/* The content of the first `tag` in each `group`. */
+static stk_status add_keys(const char *xml, const char *group, const char *tag, bool is_encoded,
+                           stk_path_list *keys) {
+  stk_text key = {0};
+  stk_status status = STK_OK;
+  while (!status && (xml = strstr(xml, group)) && (xml = stk_xml_find(xml, tag, &key))) {
+    if (is_encoded) stk_text_decode(&key);
+    status = key.failed ? stk_out_of_memory() : stk_path_list_add(keys, stk_text_of(&key));
+  }
+  stk_text_free(&key);
+  return status;
+}
+
+static stk_status read_page(const stk_text *page, stk_path_list *keys, stk_text *next_token) {
+  const char *xml = stk_text_of(page);
+  if (!strstr(xml, "</ListBucketResult>")) return stk_fail(STK_DATA_LOSS, "not a ListBucketResult");
+  bool is_encoded = strstr(xml, "<EncodingType>url<") != NULL;
+  STK_TRY(add_keys(xml, "<Contents>", "Key", is_encoded, keys));
+  STK_TRY(add_keys(xml, "<CommonPrefixes>", "Prefix", is_encoded, keys));
+  if (!strstr(xml, "<IsTruncated>true<")) return STK_OK;
+  stk_xml_find(xml, "NextContinuationToken", next_token);
+  if (next_token->size || next_token->failed) return STK_OK;
+  return stk_fail(STK_DATA_LOSS, "a page is missing its continuation token");
+}
+
+static const stk_store s3 = {prepare, recover, read_page, INT64_C(5) << 30};
+
+static stk_status open_object(const char *path, int64_t offset, stk_source **out) {
+  return stk_store_open(&s3, path, offset, out);
+}
+
+static stk_status create(const char *path, stk_sink **out) {
+  return stk_store_create(&s3, path, out);
+}
+
+static stk_status glob(const char *pattern, stk_path_list *list) {
+  return stk_store_glob(&s3, pattern, list);
+}
+
+const stk_file_system stk_s3_files = {"s3://", stk_store_may_block, open_object, create, glob};

@@ -1,20 +1,45 @@
-/* Listing files, and writing records. stoker.io keeps a writer to one thread at a time. */
+/* Listing, reading and writing files. stoker.io keeps each open one to one thread at a time. */
 #include "python/core.h"
 
 #include "io/example_writer.h"
 #include "io/files.h"
+#include "io/patience.h"
 
 #define WRITER "stoker.record_writer"
+#define SOURCE "stoker.source"
+#define SINK "stoker.sink"
 
-#define WITHOUT_GIL(statement)                   \
+/* A signal handler's exception stays set, for `fail` to find. */
+static bool is_interrupted(void *thread) {
+  PyEval_RestoreThread(thread);
+  stk_patience_set(NULL, NULL); /* the handler may use files itself */
+  bool interrupted = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+  stk_patience_set(is_interrupted, PyEval_SaveThread());
+  return interrupted;
+}
+
+static stk_status take_gil(PyThreadState *thread, stk_status status) {
+  stk_patience_set(NULL, NULL);
+  PyEval_RestoreThread(thread);
+  return !status && PyErr_Occurred() ? stk_fail(STK_CANCELLED, "interrupted") : status;
+}
+
+/* Ctrl-C interrupts a wait for a store. */
+#define WITHOUT_GIL(status, call)                \
   do {                                           \
     PyThreadState *thread = PyEval_SaveThread(); \
-    statement;                                   \
-    PyEval_RestoreThread(thread);                \
+    stk_patience_set(is_interrupted, thread);    \
+    (status) = take_gil(thread, call);           \
   } while (0)
 
+static PyObject *fail(stk_status status) {
+  if (!PyErr_Occurred()) return stk_py_raise(status);
+  stk_status_free(status);
+  return NULL;
+}
+
 static PyObject *none_or_raise(stk_status status) {
-  return status ? stk_py_raise(status) : Py_NewRef(Py_None);
+  return status ? fail(status) : Py_NewRef(Py_None);
 }
 
 static PyObject *glob(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -22,14 +47,95 @@ static PyObject *glob(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "y", &pattern)) return NULL;
   stk_path_list found = {0};
   stk_status status = STK_OK;
-  WITHOUT_GIL(status = stk_file_glob(pattern, &found));
-  PyObject *list = status ? stk_py_raise(status) : PyList_New(found.paths.count);
+  WITHOUT_GIL(status, stk_file_glob(pattern, &found));
+  PyObject *list = status ? fail(status) : PyList_New(found.paths.count);
   for (int i = 0; list && i < found.paths.count; i++) {
     PyObject *path = PyBytes_FromString(found.paths.items[i]);
     if (!path || PyList_SetItem(list, i, path) < 0) Py_CLEAR(list);
   }
   stk_arena_free(&found.arena);
   return list;
+}
+
+static PyObject *show_path(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *path = NULL;
+  return PyArg_ParseTuple(args, "y", &path) ? PyUnicode_DecodeFSDefault(stk_path_show(path).text)
+                                            : NULL;
+}
+
+static void close_source(PyObject *capsule) {
+  stk_source *source = PyCapsule_GetPointer(capsule, SOURCE);
+  source->close(source);
+}
+
+static PyObject *open_source(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *path = NULL;
+  long long offset = 0;
+  if (!PyArg_ParseTuple(args, "yL", &path, &offset)) return NULL;
+  stk_source *source = NULL;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_path_blame(stk_file_open(path, offset, &source), path));
+  PyObject *capsule = status ? fail(status) : PyCapsule_New(source, SOURCE, close_source);
+  if (!capsule && source) source->close(source);
+  return capsule;
+}
+
+static void close_sink(PyObject *capsule) {
+  stk_sink *sink = PyCapsule_GetPointer(capsule, SINK);
+  sink->close(sink);
+}
+
+static PyObject *open_sink(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *path = NULL;
+  if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+  stk_sink *sink = NULL;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_path_blame(stk_file_create(path, &sink), path));
+  PyObject *capsule = status ? fail(status) : PyCapsule_New(sink, SINK, close_sink);
+  if (!capsule && sink) sink->close(sink);
+  return capsule;
+}
+
+static int to_source(PyObject *capsule, stk_source **out) {
+  return (*out = PyCapsule_GetPointer(capsule, SOURCE)) != NULL;
+}
+
+static int to_sink(PyObject *capsule, stk_sink **out) {
+  return (*out = PyCapsule_GetPointer(capsule, SINK)) != NULL;
+}
+
+static PyObject *read_into(PyObject *Py_UNUSED(module), PyObject *args) {
+  stk_source *source = NULL;
+  const char *path = NULL;
+  Py_buffer into;
+  if (!PyArg_ParseTuple(args, "O&yw*", to_source, &source, &path, &into)) return NULL;
+  int64_t got = 0;
+  stk_status status = STK_OK;
+  if (into.len)
+    WITHOUT_GIL(status, stk_path_blame(source->read(source, into.buf, into.len, &got), path));
+  PyBuffer_Release(&into);
+  return status ? fail(status) : PyLong_FromLongLong(got);
+}
+
+static PyObject *write_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
+  stk_sink *sink = NULL;
+  const char *path = NULL;
+  Py_buffer data;
+  if (!PyArg_ParseTuple(args, "O&ys*", to_sink, &sink, &path, &data)) return NULL;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_path_blame(sink->write(sink, data.buf, data.len), path));
+  PyBuffer_Release(&data);
+  return none_or_raise(status);
+}
+
+static PyObject *publish_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
+  stk_sink *sink = NULL;
+  const char *path = NULL;
+  int last = 0;
+  if (!PyArg_ParseTuple(args, "O&yp", to_sink, &sink, &path, &last)) return NULL;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_path_blame(sink->publish(sink, last), path));
+  return none_or_raise(status);
 }
 
 static void destroy_writer(PyObject *capsule) {
@@ -51,10 +157,10 @@ static PyObject *create_writer(PyObject *Py_UNUSED(module), PyObject *args) {
   deflate.format = (stk_compression)format;
   stk_record_writer *writer = NULL;
   stk_status status = STK_OK;
-  WITHOUT_GIL(status = stk_record_writer_create(path, &writer));
+  WITHOUT_GIL(status, stk_record_writer_create(path, &writer));
   if (!status && (format == STK_GZIP || format == STK_ZLIB))
     status = stk_record_writer_compress(writer, &deflate);
-  PyObject *capsule = status ? stk_py_raise(status) : PyCapsule_New(writer, WRITER, destroy_writer);
+  PyObject *capsule = status ? fail(status) : PyCapsule_New(writer, WRITER, destroy_writer);
   if (!capsule) stk_record_writer_destroy(writer);
   return capsule;
 }
@@ -64,7 +170,7 @@ static PyObject *write_record(PyObject *Py_UNUSED(module), PyObject *args) {
   Py_buffer record;
   if (!PyArg_ParseTuple(args, "O&s*", to_writer, &writer, &record)) return NULL;
   stk_status status = STK_OK;
-  WITHOUT_GIL(status = stk_record_writer_add(writer, (stk_bytes){record.buf, (size_t)record.len}));
+  WITHOUT_GIL(status, stk_record_writer_add(writer, (stk_bytes){record.buf, (size_t)record.len}));
   PyBuffer_Release(&record);
   return none_or_raise(status);
 }
@@ -74,7 +180,7 @@ static PyObject *publish(PyObject *Py_UNUSED(module), PyObject *args) {
   int last = 0;
   if (!PyArg_ParseTuple(args, "O&p", to_writer, &writer, &last)) return NULL;
   stk_status status = STK_OK;
-  WITHOUT_GIL(status = stk_record_writer_publish(writer, last));
+  WITHOUT_GIL(status, stk_record_writer_publish(writer, last));
   return none_or_raise(status);
 }
 
@@ -113,7 +219,7 @@ static PyObject *write_examples(PyObject *Py_UNUSED(module), PyObject *args) {
     PyErr_NoMemory();
   } else if (borrow_columns(pairs, rows, columns, tensors)) {
     stk_status status = STK_OK;
-    WITHOUT_GIL(status = stk_write_examples(writer, columns, count, rows));
+    WITHOUT_GIL(status, stk_write_examples(writer, columns, count, rows));
     result = none_or_raise(status);
   }
   for (int i = 0; tensors && i < count; i++) stk_py_tensor_release(&tensors[i]);
@@ -124,6 +230,12 @@ static PyObject *write_examples(PyObject *Py_UNUSED(module), PyObject *args) {
 
 int stk_py_add_files(PyObject *module) {
   static PyMethodDef functions[] = {{"glob", glob, METH_VARARGS, NULL},
+                                    {"show_path", show_path, METH_VARARGS, NULL},
+                                    {"open_source", open_source, METH_VARARGS, NULL},
+                                    {"open_sink", open_sink, METH_VARARGS, NULL},
+                                    {"read_into", read_into, METH_VARARGS, NULL},
+                                    {"write_bytes", write_bytes, METH_VARARGS, NULL},
+                                    {"publish_bytes", publish_bytes, METH_VARARGS, NULL},
                                     {"record_writer", create_writer, METH_VARARGS, NULL},
                                     {"write_record", write_record, METH_VARARGS, NULL},
                                     {"write_examples", write_examples, METH_VARARGS, NULL},

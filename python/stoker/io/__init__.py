@@ -1,5 +1,6 @@
 """Parsing and writing records, with the names and arguments of tf.io."""
 
+from stoker.io import gfile
 from stoker.io._compression import TFRecordOptions
 from stoker.io._parsing import FixedLenFeature, decode_raw, parse_example, parse_single_example
 from stoker.io._writing import Raw, TFRecordWriter, write_examples
@@ -10,6 +11,7 @@ __all__ = [
     "TFRecordOptions",
     "TFRecordWriter",
     "decode_raw",
+    "gfile",
     "parse_example",
     "parse_single_example",
     "write_examples",

@@ -1,0 +1,235 @@
+"""The common calls of tf.io.gfile, for local files, gs://, s3:// and http(s)://."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+from stoker import _core, errors
+
+__all__ = ["GFile", "copy", "exists", "glob", "isdir", "join", "listdir", "makedirs", "remove"]
+
+_Path = str | bytes | os.PathLike[str]
+_STORES = ("gs://", "s3://")
+_URLS = ("http://", "https://")
+_STEP_BYTES = 1 << 20
+
+
+def _shown(path: _Path) -> str:
+    return _core.show_path(os.fsencode(path))
+
+
+def _local(path: _Path) -> str | None:
+    name = os.fsdecode(path)
+    return None if name.startswith(_STORES + _URLS) else name.removeprefix("file://")
+
+
+@contextlib.contextmanager
+def _translated(path: _Path) -> Iterator[None]:
+    kinds = {
+        FileNotFoundError: errors.NotFoundError,
+        FileExistsError: errors.AlreadyExistsError,
+        PermissionError: errors.PermissionDeniedError,
+    }
+    try:
+        yield
+    except OSError as error:
+        kind = kinds.get(type(error), errors.FailedPreconditionError)
+        raise kind(f"{_shown(path)}: {error.strerror}") from None
+
+
+def glob(pattern: _Path | Iterable[_Path]) -> list[str]:
+    """What matches one pattern or several, sorted within each."""
+    patterns = [pattern] if isinstance(pattern, str | bytes | os.PathLike) else pattern
+    return [os.fsdecode(path) for each in patterns for path in _core.glob(os.fsencode(each))]
+
+
+def _literal(path: _Path) -> str:
+    name = os.fsdecode(path)
+    return name if name.startswith(_URLS) else re.sub(r"[*?\[\\]", r"\\\g<0>", name)
+
+
+def _is_bucket(path: _Path) -> bool:
+    return re.fullmatch(r"(gs|s3)://[^/]+/?", os.fsdecode(path)) is not None
+
+
+def exists(path: _Path) -> bool:
+    if (name := _local(path)) is not None:
+        return os.path.exists(name)
+    try:
+        return isdir(path) if _is_bucket(path) else bool(glob(_literal(path)))
+    except errors.NotFoundError:
+        return False
+
+
+def isdir(path: _Path) -> bool:
+    """A store has a folder wherever it has an object below."""
+    if (name := _local(path)) is not None:
+        return os.path.isdir(name)
+    if os.fsdecode(path).startswith(_URLS):
+        return False
+    folder = _literal(path).rstrip("/")
+    try:
+        return bool(glob(folder + ("/*" if _is_bucket(path) else "/"))) or _is_bucket(path)
+    except errors.NotFoundError:
+        return False
+
+
+def listdir(path: _Path) -> list[str]:
+    if (name := _local(path)) is not None:
+        with _translated(path):
+            return sorted(os.listdir(name))
+    if not isdir(path):
+        raise errors.NotFoundError(f"{_shown(path)}: no such folder")
+    return sorted({found.rpartition("/")[2] for found in glob(_literal(path).rstrip("/") + "/*")})
+
+
+def join(path: _Path, *paths: _Path) -> str:
+    return os.path.join(os.fsdecode(path), *map(os.fsdecode, paths))
+
+
+def makedirs(path: _Path) -> None:
+    """A store's folders need no making."""
+    if (name := _local(path)) is not None:
+        with _translated(path):
+            os.makedirs(name, exist_ok=True)
+
+
+def remove(path: _Path) -> None:
+    if (name := _local(path)) is None:
+        raise errors.UnimplementedError(f"{_shown(path)}: only a local file can be removed")
+    with _translated(path):
+        os.remove(name)
+
+
+def copy(src: _Path, dst: _Path, overwrite: bool = False) -> None:
+    """The copy appears whole or not at all."""
+    if not overwrite and exists(dst):
+        raise errors.AlreadyExistsError(f"{_shown(dst)} exists already")
+    name = os.fsencode(dst)
+    with GFile(src, "rb") as source:
+        sink = _core.open_sink(name)
+        while data := source.read(_STEP_BYTES):
+            _core.write_bytes(sink, name, data)
+    _core.publish_bytes(sink, name, True)
+
+
+class _Source(io.RawIOBase):
+    def __init__(self, path: bytes) -> None:
+        self._path = path
+        self._position = 0
+        self._source = _core.open_source(path, 0)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = _core.read_into(self._source, self._path, buffer)
+        self._position += count
+        return count
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence == os.SEEK_END:
+            if (name := _local(self._path)) is None:
+                raise errors.UnimplementedError("only a local file can seek from its end")
+            offset += os.path.getsize(name)
+        elif whence == os.SEEK_CUR:
+            offset += self._position
+        if offset < 0:
+            raise ValueError(f"cannot seek to byte {offset}")
+        if offset != self._position:
+            self._source, self._position = _core.open_source(self._path, offset), offset
+        return offset
+
+
+class GFile:
+    """A file in mode r, rb, w or wb. Text is UTF-8, and its line ends stay as they are.
+
+    What is written appears at `close`, or at the first `flush`.
+    """
+
+    _reader: io.BufferedReader[_Source] | None = None
+    _sink: object = None
+
+    def __init__(self, name: _Path, mode: str = "r") -> None:
+        if mode not in ("r", "rb", "w", "wb"):
+            raise errors.InvalidArgumentError(f"mode must be r, rb, w or wb, not {mode!r}")
+        self.name, self.mode = os.fsdecode(name), mode
+        self._path = os.fsencode(name)
+        self._lock = threading.Lock()
+        self._process = os.getpid()
+        if mode.startswith("r"):
+            self._reader = io.BufferedReader(_Source(self._path), _STEP_BYTES)
+        else:
+            self._sink = _core.open_sink(self._path)
+
+    def _open_reader(self) -> io.BufferedReader[_Source]:
+        if self._reader is None:
+            raise errors.PermissionDeniedError(f"{_shown(self._path)} is not open for reading")
+        return self._reader
+
+    def _decoded(self, data: bytes) -> Any:
+        return data if self.mode == "rb" else data.decode()
+
+    def read(self, n: int = -1) -> Any:
+        """`n` counts bytes; in text, a character that it would split is read to its end."""
+        reader = self._open_reader()
+        data = reader.read(n)
+        while self.mode == "r" and data and b"\x80" <= reader.peek(1)[:1] < b"\xc0":
+            data += reader.read(1)
+        return self._decoded(data)
+
+    def readline(self) -> Any:
+        return self._decoded(self._open_reader().readline())
+
+    def readlines(self) -> list[Any]:
+        return list(self)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._decoded, self._open_reader())
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        return self._open_reader().seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._open_reader().tell()
+
+    def seekable(self) -> bool:
+        return self._reader is not None
+
+    def write(self, file_content: bytes | str) -> None:
+        with self._lock:
+            sink, self._sink = self._sink, None  # after a failure, nothing is published
+            if sink is None:
+                raise errors.PermissionDeniedError(f"{_shown(self._path)} is not open for writing")
+            _core.write_bytes(sink, self._path, file_content)
+            self._sink = sink
+
+    def flush(self) -> None:
+        with self._lock:
+            if self._sink is not None:
+                _core.publish_bytes(self._sink, self._path, False)
+
+    def close(self) -> None:
+        with self._lock:
+            sink, self._sink, self._reader = self._sink, None, None
+            if sink is not None:
+                _core.publish_bytes(sink, self._path, True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if self._sink is not None and self._process == os.getpid():
+            self.close()

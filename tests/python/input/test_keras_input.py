@@ -31,10 +31,8 @@ def test_keras_fits_evaluates_and_predicts_without_tensorflow(run_python, import
 def test_other_backends_learn_and_follow_keras_seed(run_python, backend):
     pytest.importorskip(backend)
     run_python(f"""
-        import os, sys, numpy as np
+        import os, numpy as np
         os.environ.update(KERAS_BACKEND="{backend}")
-        sys.modules["jax"] = None
-        sys.modules["{"torch" if backend == "tensorflow" else "tensorflow"}"] = None
         import keras
         keras.utils.set_random_seed(3)
         from stoker.data import Dataset

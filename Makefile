@@ -3,12 +3,16 @@
 #   make demo      train a Keras CNN on Fashion-MNIST from TFRecords
 #   make test      everything that CI runs: lint, test-c, test-python
 #   make bench     compare with the peers; BENCH="models:cnn loops" picks the rows
+#   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout of its tag
+#   make test-keras   train every family of Keras layers, here and on XLA:CPU
+#   make ops-page  regenerate docs/ops.md
 #   make build     only build the library and the Python module
 #   make lint      formatting, layering, ruff, mypy and clang-tidy
 #   make format    reformat the sources, and rewrite the generated tables of options
 #   make clean     remove what was built; .venv stays
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
+.PHONY: conformance test-keras ops-page
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -45,11 +49,22 @@ test-c: build/ready/test
 test-python: strict-build
 	$(BIN)/python -m pytest -n $(JOBS) $(PYTEST)
 
+test-keras: build/ready/test build
+	ALL_KERAS_LAYERS=1 $(BIN)/python -m pytest -n $(JOBS) tests/python/device/test_keras_layers.py
+
+conformance: build/ready/test build
+	$(if $(JAX_TESTS),,$(error set JAX_TESTS to a checkout of JAX at the installed version's tag))
+	$(BIN)/python scripts/conformance/run.py "$(JAX_TESTS)" --jobs $(JOBS) $(CONFORMANCE)
+
+ops-page: .venv/pyvenv.cfg
+	$(BIN)/python scripts/conformance/page.py $(if $(RECORD),--record $(RECORD))
+
 lint: strict-build
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/python scripts/check_layers.py
+	$(BIN)/python scripts/conformance/page.py --check
 	$(BIN)/mypy
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy --quiet -p build/dev

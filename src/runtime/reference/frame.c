@@ -13,7 +13,9 @@ typedef struct {
   const void *data;
   void *heap; /* owned; NULL if the value is borrowed or small */
   int64_t bytes;
-  int last_use; /* a node's position */
+  int last_use;  /* a node's position */
+  bool borrowed; /* the memory is an argument's */
+  bool writable; /* the memory may be overwritten after the last use */
   stk_scalar small;
 } value_slot;
 
@@ -91,7 +93,33 @@ static void *acquire(value_slot *slot) {
   if (slot->bytes > (int64_t)sizeof slot->small)
     memory = slot->heap = stk_malloc_aligned((size_t)slot->bytes);
   slot->data = memory;
+  slot->borrowed = false;
+  slot->writable = slot->heap != NULL;
   return memory;
+}
+
+/* Hands a result the memory of an operand that is never used again, so that a loop which fills an
+ * array does not copy it on every trip. NULL if there is none. */
+static void *inherit(stk_frame *frame, int position, const stk_value *result) {
+  const stk_node *node = result->node;
+  bool any = node->op == STK_OP_CALL || node->op == STK_OP_WHILE;
+  int candidates = any ? node->operand_count : node->op == STK_OP_DYNAMIC_UPDATE_SLICE;
+  for (int i = 0; i < candidates; i++) {
+    value_slot *donor = &frame->slots[node->operands[i]->id], *heir = &frame->slots[result->id];
+    if (!donor->writable || donor->last_use != position ||
+        !stk_shape_equal(node->operands[i]->shape, result->shape) ||
+        (node->op == STK_OP_WHILE && i != result->index))
+      continue;
+    int uses = 0;
+    for (int j = 0; j < node->operand_count; j++) uses += node->operands[j] == node->operands[i];
+    if (uses > 1) continue;
+    *heir = (value_slot){donor->data,    donor->heap,     heir->bytes,
+                         heir->last_use, donor->borrowed, .writable = true};
+    donor->heap = NULL;
+    donor->writable = false;
+    return (void *)heir->data;
+  }
+  return NULL;
 }
 
 static void release(value_slot *slot) {
@@ -112,7 +140,8 @@ static stk_status run_node(stk_frame *frame, int position, stk_frame **children)
     frame->operands[i] = frame->slots[node->operands[i]->id].data;
   for (int i = 0; i < node->result_count; i++) {
     value_slot *slot = &frame->slots[node->results[i].id];
-    frame->results[i] = acquire(slot);
+    frame->results[i] = inherit(frame, position, &node->results[i]);
+    if (!frame->results[i]) frame->results[i] = acquire(slot);
     if (!frame->results[i]) return stk_node_blame(node, no_memory_for(&node->results[i]));
     work += slot->bytes / 4;
   }
@@ -126,16 +155,17 @@ static stk_status run_node(stk_frame *frame, int position, stk_frame **children)
   return stk_step_progress(&step, work);
 }
 
-/* A parameter that moves to another address is set aside first, as a result may overwrite it. */
-static stk_status deliver(stk_frame *frame, const void *const *args, void *const *results) {
+/* A value that moves out of an argument is set aside first, as a result may overwrite it. */
+static stk_status deliver(stk_frame *frame, void *const *results) {
   const stk_region *region = frame->region;
   for (int i = 0; i < region->results.count; i++) {
     const stk_value *value = region->results.items[i];
     value_slot *slot = &frame->slots[value->id];
-    if (value->node || slot->data == results[i] || slot->data != args[value->index]) continue;
+    if (!slot->borrowed || slot->data == results[i]) continue;
+    const void *source = slot->data;
     void *copy = acquire(slot);
     if (!copy) return no_memory_for(value);
-    stk_copy_tensor(value->shape, copy, args[value->index]);
+    stk_copy_tensor(value->shape, copy, source);
   }
   for (int i = 0; i < region->results.count; i++) {
     const stk_value *value = region->results.items[i];
@@ -146,17 +176,31 @@ static stk_status deliver(stk_frame *frame, const void *const *args, void *const
   return STK_OK;
 }
 
+/* Whether a result goes to this address, which only one argument has. */
+static bool is_replaced(const stk_region *region, const void *const *args, void *const *results,
+                        const void *address) {
+  int readers = 0, writers = 0;
+  for (int i = 0; i < region->results.count; i++) writers += results[i] == address;
+  for (int i = 0; writers && i < region->params.count; i++) readers += args[i] == address;
+  return readers == 1;
+}
+
 stk_status stk_frame_run(stk_frame *frame, const void *const *args, void *const *results) {
   const stk_region *region = frame->region;
-  for (int i = 0; i < region->params.count; i++)
-    frame->slots[region->params.items[i]->id].data = args[i];
+  for (int i = 0; i < region->params.count; i++) {
+    value_slot *slot = &frame->slots[region->params.items[i]->id];
+    slot->data = args[i];
+    slot->borrowed = true;
+    slot->writable =
+        slot->bytes > (int64_t)sizeof slot->small && is_replaced(region, args, results, args[i]);
+  }
   stk_status status = STK_OK;
   stk_frame **children = frame->children;
   for (int n = 0; n < region->nodes.count && !status; n++) {
     status = run_node(frame, n, children);
     children += region->nodes.items[n]->regions.count;
   }
-  if (!status) status = deliver(frame, args, results);
+  if (!status) status = deliver(frame, results);
   if (status)
     for (int id = 0; id < region->value_count; id++) release(&frame->slots[id]);
   return status;

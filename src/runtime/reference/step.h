@@ -15,7 +15,8 @@ typedef struct {
 /* The state for running one region any number of times. */
 typedef struct stk_frame stk_frame;
 
-/* One node to evaluate. Unless the node has effects, at least one result is not empty. */
+/* One node to evaluate. Unless the node has effects, at least one result is not empty. A
+ * result of `call`, `while` or `dynamic_update_slice` may have the address of an operand. */
 typedef struct {
   const stk_node *node;
   const void *const *operands;

@@ -63,3 +63,19 @@ def test_running_totals(dtype, axis):
         got = run_on_stoker(lambda x, scan=scan: (scan(x, axis), scan(x, axis, reverse=True)), x)
         backward = np.flip(op.accumulate(np.flip(x, axis), axis, dtype), axis)
         assert_trees_close(got, (op.accumulate(x, axis, dtype), backward), rtol=0, atol=0)
+
+
+def test_the_evaluator_updates_loop_state_in_place_only_when_it_is_dead():
+    @jax.jit
+    def put(row, i):
+        return lax.dynamic_update_index_in_dim(row, row[i - 1] + 1, i, 0)
+
+    def body(state, i):
+        a, b, c = state
+        kept = put(c, i)
+        swapped = jax.jit(lambda x, y: (put(y, i), x))(a, b)
+        inner = lax.fori_loop(0, 2, lambda j, s: (put(s[1], j), s[0]), (kept, kept))
+        return (*swapped, inner[0] + inner[1] - c), kept
+
+    rows = tuple(np.arange(27.0).reshape(3, 9))
+    assert_matches_cpu(lambda rows: lax.scan(body, rows, jnp.arange(9)), rows, reference=True)

@@ -34,6 +34,38 @@ void stk_expand_promotions(stk_site *site, const stk_region *body) {
   }
 }
 
+static stk_value *real_product(stk_site *site, const stk_node *model, stk_value *x, stk_value *y) {
+  stk_shape shape = model->results[0].shape;
+  shape.dtype = x->shape.dtype;
+  stk_node *node =
+      stk_site_add_node(site, model->op, (stk_values){(stk_value *[]){x, y}, 2, 2}, &shape, 1);
+  for (int i = 0; i < model->attrs.count; i++)
+    STK_PUSH(&site->reader->graph->arena, node->attrs, model->attrs.items[i]);
+  return node->results;
+}
+
+void stk_expand_complex_product(stk_site *site, const stk_node *node) {
+  if (node->operand_count != 2 || node->result_count != 1 || node->regions.count) return;
+  stk_shape result = node->results[0].shape;
+  if (stk_dtype_kind_of(result.dtype) != STK_KIND_COMPLEX) return;
+  site->region->nodes.count--;
+  stk_value *real[2], *imag[2];
+  for (int i = 0; i < 2; i++) {
+    stk_value *z = converted(site, node->operands[i], result.dtype);
+    stk_shape part = {stk_real_dtype(result.dtype), z->shape.rank, z->shape.dims};
+    real[i] = add_unary(site, STK_OP_REAL, z, part)->results;
+    imag[i] = add_unary(site, STK_OP_IMAG, z, part)->results;
+  }
+  stk_value *terms[] = {
+      real_product(site, node, real[0], real[1]), real_product(site, node, imag[0], imag[1]),
+      real_product(site, node, real[0], imag[1]), real_product(site, node, imag[0], real[1])};
+  stk_value *parts[2];
+  parts[0] = apply(site, STK_OP_SUBTRACT, terms[0], terms[1]);
+  parts[1] = apply(site, STK_OP_ADD, terms[2], terms[3]);
+  site->results.items[0] =
+      stk_site_add_node(site, STK_OP_COMPLEX, (stk_values){parts, 2, 2}, &result, 1)->results;
+}
+
 /* Batch normalisation, computed in single precision at least. */
 typedef struct {
   stk_site *site;

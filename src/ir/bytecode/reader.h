@@ -66,6 +66,10 @@ void stk_site_attach(stk_site *site, stk_node *node, stk_region *const *regions,
 /* Converts the operands of a reduction or a scatter to the types that its body works in. */
 void stk_expand_promotions(stk_site *site, const stk_region *body);
 
+/* If the dot or convolution just added is complex, replaces it with four real ones, which have
+ * fast kernels. */
+void stk_expand_complex_product(stk_site *site, const stk_node *node);
+
 typedef void stk_expansion(stk_site *site);
 stk_expansion stk_expand_batch_norm_inference, stk_expand_batch_norm_training,
     stk_expand_batch_norm_grad, stk_expand_approximate_top_k, stk_expand_process_id,

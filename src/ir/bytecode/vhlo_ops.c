@@ -417,4 +417,6 @@ void stk_vhlo_translate(stk_site *site) {
     row->translate(site);
   else
     emit_plain(site);
+  if (row->opcode == STK_OP_DOT_GENERAL || row->opcode == STK_OP_CONVOLUTION)
+    stk_expand_complex_product(site, site->region->nodes.items[site->region->nodes.count - 1]);
 }

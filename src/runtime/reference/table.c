@@ -1,5 +1,6 @@
 /* Which function evaluates which op. */
 #include "runtime/reference/step.h"
+#include "runtime/reference/typed.h"
 
 #define AS_FUNCTION(name, rule, function) stk_eval_##function,
 static stk_eval_fn *const targets[] = {STK_TARGETS(AS_FUNCTION)};
@@ -62,8 +63,10 @@ static bool has_work(const stk_node *node) {
 stk_status stk_step_run(const stk_step *step) {
   const stk_node *node = step->node;
   if (!has_work(node)) return STK_OK;
+  bool elementwise = stk_ops[node->op].traits & STK_ELEMENTWISE;
+  if (elementwise && node->results[0].shape.rank && stk_run_typed_loop(step)) return STK_OK;
   stk_eval_fn *evaluate = evaluators[node->op];
-  if (!evaluate && stk_ops[node->op].traits & STK_ELEMENTWISE) evaluate = stk_eval_arithmetic;
+  if (!evaluate && elementwise) evaluate = stk_eval_arithmetic;
   stk_status status =
       evaluate ? evaluate(step) : stk_fail(STK_UNIMPLEMENTED, "the op is not supported");
   /* A failure from inside a region already names its place. */

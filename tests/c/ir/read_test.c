@@ -8,6 +8,7 @@
 #include "ir/sample.h"
 #include "ir/verify.h"
 #include "runtime/executable.h"
+#include "runtime/reference.h"
 
 enum { SMALL = 1 << 12, MAX_ARITY = 16 };
 
@@ -33,6 +34,10 @@ static bool is_small(const stk_region *region) {
   return true;
 }
 
+static bool lacks_lapack(stk_status status) {
+  return status && strstr(stk_status_message(status), "install the package libopenblas0");
+}
+
 static void run_on_zeros(const stk_executable *executable, stk_device *device) {
   static const unsigned char zeros[SMALL];
   const stk_region *entry = stk_program_graph(stk_executable_program(executable))->main;
@@ -41,10 +46,10 @@ static void run_on_zeros(const stk_executable *executable, stk_device *device) {
   stk_buffer *args[MAX_ARITY] = {0}, *results[MAX_ARITY] = {0};
   for (int i = 0; i < entry->params.count; i++)
     assert_ok(stk_buffer_upload(device, entry->params.items[i]->shape, zeros, NULL, &args[i]));
-  impatient_host host = {{stop_long_loops}, 2};
+  impatient_host host = {{.poll = stop_long_loops}, 2};
   stk_call call = {args, (size_t)entry->params.count, .results = results, .host = &host.host};
   stk_status status = stk_executable_run(executable, &call);
-  if (stk_status_code(status) != STK_CANCELLED) assert_ok(status);
+  if (stk_status_code(status) != STK_CANCELLED && !lacks_lapack(status)) assert_ok(status);
   stk_status_free(status);
   for (int i = 0; i < MAX_ARITY; i++) {
     stk_buffer_destroy(args[i]);
@@ -77,14 +82,37 @@ TEST(every_truncation_is_refused) {
   for (size_t size = 0; size < whole.size; size++) assert_false(is_accepted(whole, size, 0, 0));
 }
 
-TEST(damage_to_any_byte_is_refused_or_harmless) {
-  stk_bytes whole = sample_bytecode();
+static void damage_each_byte(stk_bytes whole) {
   size_t accepted = 0;
   for (size_t at = 0; at < whole.size; at++) {
     accepted += is_accepted(whole, whole.size, at, 2);
     accepted += is_accepted(whole, whole.size, at, (unsigned)(at * 37 % 255 + 1));
   }
   assert_in_range(accepted, 100, 2 * whole.size - 100);
+}
+
+TEST(damage_to_any_byte_is_refused_or_harmless) {
+  damage_each_byte(sample_bytecode());
+  damage_each_byte(numerics_bytecode());
+}
+
+TEST(any_allocation_of_the_numerical_ops_may_fail) {
+  static _Alignas(16) char tensors[MAX_ARITY + 1][SMALL];
+  void *results[MAX_ARITY];
+  for (int i = 0; i < MAX_ARITY; i++) results[i] = tensors[i + 1];
+  stk_graph *graph = NULL;
+  assert_ok(stk_read_stablehlo(numerics_bytecode(), &graph));
+  bool untouched = false;
+  for (int64_t count = 0; !untouched; count++) {
+    stk_fail_allocation_after(count);
+    stk_status status =
+        stk_evaluate_region(graph->main, (const void *[]){tensors[0]}, results, NULL);
+    untouched = stk_fail_allocation_after(-1);
+    if (!lacks_lapack(status))
+      assert_int_equal(stk_status_code(status), untouched ? STK_CODE_OK : STK_RESOURCE_EXHAUSTED);
+    stk_status_free(status);
+  }
+  stk_graph_destroy(graph);
 }
 
 TEST(any_allocation_may_fail) {
@@ -182,6 +210,7 @@ int main(void) {
       cmocka_unit_test(every_truncation_is_refused),
       cmocka_unit_test(damage_to_any_byte_is_refused_or_harmless),
       cmocka_unit_test(any_allocation_may_fail),
+      cmocka_unit_test(any_allocation_of_the_numerical_ops_may_fail),
       cmocka_unit_test(the_printed_graph_shows_what_was_read),
       cmocka_unit_test(a_wrong_attribute_is_named),
       cmocka_unit_test(values_stay_in_their_region_and_order),

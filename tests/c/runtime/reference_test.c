@@ -117,7 +117,7 @@ static stk_status build_custom_call(void *context) {
 TEST(an_unknown_custom_call_is_named_and_located) {
   stk_graph *graph = new_graph(build_custom_call);
   assert_fails(stk_evaluate_node(graph->main->nodes.items[0], NULL, NULL, NULL), STK_UNIMPLEMENTED,
-               "custom_call at model.py:3:1: the target \"mystery\"");
+               "custom_call at model.py:3:1: the target mystery");
   stk_graph_destroy(graph);
 }
 

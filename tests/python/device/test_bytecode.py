@@ -60,9 +60,12 @@ def test_each_release_computes_what_xla_does(plugin, version):
         assert_trees_close(plugin.run(serialise(text, version), [X, steps], expected), expected)
 
 
-def test_the_stored_sample_matches_its_source():
+@pytest.mark.parametrize(
+    "source", [SAMPLE, SAMPLE.with_stem("numerics")], ids=lambda path: path.stem
+)
+def test_the_stored_sample_matches_its_source(source):
     with make_ir_context() as context:
-        stored, fresh = SAMPLE.with_suffix(".mlirbc").read_bytes(), serialise(SAMPLE.read_text())
+        stored, fresh = source.with_suffix(".mlirbc").read_bytes(), serialise(source.read_text())
         texts = {str(stablehlo.deserialize_portable_artifact(context, b)) for b in (stored, fresh)}
     assert len(texts) == 1
 

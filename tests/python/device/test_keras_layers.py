@@ -93,7 +93,7 @@ FAMILIES = {
             kl.GlobalAveragePooling2D(),
         ],
     ),
-    "pooling3d": (VOLUME, lambda: [kl.Dense(4), kl.MaxPooling3D(2, 1), kl.AveragePooling3D()]),
+    "pooling3d": (VOLUME, lambda: [kl.Dense(4), kl.MaxPooling3D(2, 1), kl.AveragePooling3D(2)]),
     "reshaping": (
         IMAGE,
         lambda: [
@@ -158,7 +158,7 @@ FAMILIES = {
 MIXED = ["dense", "conv2d", "depthwise", "norms", "lstm", "attention"]
 CASES = [(family, "float32") for family in FAMILIES]
 CASES += [(family, policy) for policy in ("mixed_bfloat16", "mixed_float16") for family in MIXED]
-QUICK = [("lstm", "float32"), ("attention", "mixed_bfloat16")]
+QUICK = [("lstm", "float32"), ("depthwise", "mixed_bfloat16")]
 TOLERANCES = {"float32": 1e-4, "mixed_float16": 5e-3, "mixed_bfloat16": 3e-2}
 
 
@@ -188,6 +188,7 @@ def losses(family, policy, device):
     return history.history["loss"]
 
 
+@pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 @pytest.mark.parametrize(("family", "policy"), CASES if os.getenv("ALL_KERAS_LAYERS") else QUICK)
 def test_losses_match_the_cpu(family, policy):
     expected = losses(family, policy, jax.devices("cpu")[0])

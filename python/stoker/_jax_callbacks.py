@@ -107,9 +107,10 @@ def register(platform: str) -> None:
 
     _core.dispatch_callbacks(_dispatch)
     callback.emit_python_callback = emit
-    for primitive, rule in [
-        (debugging.debug_callback_p, debugging.debug_callback_lowering),
-        (debugging.debug_print_p, debugging.debug_print_lowering_rule),
-        (checkify.check_p, checkify.check_lowering_rule),
-    ]:
+    rules: dict[Any, Callable[..., Any]] = {
+        debugging.debug_callback_p: debugging.debug_callback_lowering,
+        debugging.debug_print_p: debugging.debug_print_lowering_rule,
+        checkify.check_p: checkify.check_lowering_rule,
+    }
+    for primitive, rule in rules.items():
         mlir.register_lowering(primitive, rule, platform=platform)

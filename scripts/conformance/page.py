@@ -73,7 +73,7 @@ def grouped(heading: str, pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def counts(results: dict[str, Any], files: list[str]) -> str:
-    lines = [
+    lines: list[list[Any]] = [
         [f"`{name}`", row["passed"], row["passed"] + len(row["short"]), row["as_cpu"]]
         for name in files
         if (row := results.get(name))

@@ -77,6 +77,14 @@ SECTIONS = {
     "pipelines-as-written": Section(
         against_tensorflow("pipelines.py"), [RATE, Metric("sum", "sum of all values")], list(TUNED)
     ),
+    "remote": Section(
+        [
+            Contender("50 ms a request", ["remote.py", "0.05", RECORDS]),
+            Contender("no latency", ["remote.py", "0", RECORDS]),
+        ],
+        [RATE],
+        ["interleaved", "in_turn"],
+    ),
     "models": Section(
         against_xla("models_jax.py"),
         [STEP, COMPILE, Metric("loss_5", "loss after 5 steps")],

@@ -12,6 +12,10 @@
 /* Every subcommand, in the order of --help. `name` is defined as cli_name_command in name.c. */
 // clang-format off
 #define CLI_COMMANDS(X) \
+  X(inspect) \
+  X(head) \
+  X(verify) \
+  X(bench) \
   X(devices) \
   X(version)
 // clang-format on

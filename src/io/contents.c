@@ -24,6 +24,11 @@ static stk_status read_peeked(stk_source *source, void *into, int64_t size, int6
   return STK_OK;
 }
 
+static double progress_of(stk_source *source) {
+  stk_source *rest = ((peeked_source *)source)->rest;
+  return rest->progress(rest);
+}
+
 static void close_peeked(stk_source *source) {
   peeked_source *self = (peeked_source *)source;
   if (self->rest) self->rest->close(self->rest);
@@ -101,7 +106,7 @@ stk_status stk_contents_open(const char *path, stk_framing framing, int64_t offs
   *out = NULL;
   peeked_source *self = stk_calloc(1, sizeof *self);
   if (!self) return stk_out_of_memory();
-  self->base = (stk_source){.read = read_peeked, .close = close_peeked};
+  self->base = (stk_source){.read = read_peeked, .close = close_peeked, .progress = progress_of};
   stk_status status = prepare(self, path, framing, offset, compression);
   if (status)
     close_peeked(&self->base);

@@ -135,6 +135,11 @@ static stk_status read_data(stk_source *source, void *into, int64_t size, int64_
   return *got || !self->failure ? STK_OK : stk_status_clone(self->failure);
 }
 
+static double progress_of(stk_source *source) {
+  stk_source *stored = ((decompressor *)source)->stored;
+  return stored->progress(stored);
+}
+
 static void close_source(stk_source *source) {
   decompressor *self = (decompressor *)source;
   self->stored->close(self->stored);
@@ -151,7 +156,7 @@ static stk_status wrap(const stk_inflater *inflater, stk_compression format, stk
     stk_free(self);
     return stk_out_of_memory();
   }
-  self->base = (stk_source){.read = read_data, .close = close_source};
+  self->base = (stk_source){.read = read_data, .close = close_source, .progress = progress_of};
   self->stored = *source;
   self->format = format;
   self->inflater = inflater;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/util.h"
 
@@ -72,13 +73,29 @@ static int compare_paths(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+void stk_path_list_sort(stk_path_list *list, int first) {
+  if (list->paths.count > first)
+    qsort((void *)(list->paths.items + first), (size_t)(list->paths.count - first), sizeof(char *),
+          compare_paths);
+}
+
 stk_status stk_file_glob(const char *pattern, stk_path_list *list) {
   const stk_file_system *files = NULL;
+  int first = list->paths.count;
   stk_status status = choose(pattern, &files);
   if (!status) status = files->glob(pattern, list);
-  if (!status && list->paths.count)
-    qsort((void *)list->paths.items, (size_t)list->paths.count, sizeof(char *), compare_paths);
+  stk_path_list_sort(list, first);
   return stk_path_blame(status, pattern);
+}
+
+stk_status stk_file_find(const char *pattern, stk_path_list *list) {
+  bool is_url = stk_file_is_remote(pattern) && *pattern == 'h';
+  if (is_url || !strpbrk(pattern, "*?[") || access(pattern, F_OK) == 0)
+    return stk_path_list_add(list, pattern);
+  int first = list->paths.count;
+  STK_TRY(stk_file_glob(pattern, list));
+  if (list->paths.count > first) return STK_OK;
+  return stk_fail(STK_NOT_FOUND, "no files match %s", stk_path_show(pattern).text);
 }
 
 typedef struct {

@@ -13,6 +13,9 @@ typedef struct {
 
 stk_status stk_path_list_add(stk_path_list *list, const char *path);
 
+/* Bytewise, from item `first` on. */
+void stk_path_list_sort(stk_path_list *list, int first);
+
 /* Each function is given the whole path, scheme included. */
 typedef struct {
   const char *prefix; /* such as "gs://" */
@@ -46,9 +49,13 @@ stk_status stk_file_open(const char *path, int64_t offset, stk_source **out);
 
 stk_status stk_file_create(const char *path, stk_sink **out);
 
-/* Adds what matches `*`, `?` and `[...]`, none of which matches a slash, and sorts the whole list
+/* Adds what matches `*`, `?` and `[...]`, none of which matches a slash, sorted
  * bytewise. No match is no failure. */
 stk_status stk_file_glob(const char *pattern, stk_path_list *list);
+
+/* For what a user has typed: the path itself if it has no wildcard or is a file's very name, and
+ * otherwise its matches, of which there must be one. */
+stk_status stk_file_find(const char *pattern, stk_path_list *list);
 
 stk_status stk_write_fully(int fd, const void *data, int64_t size);
 

@@ -45,6 +45,14 @@ static bool seek_file(stk_source *source, int64_t offset) {
   return lseek(((local_source *)source)->fd, offset, SEEK_SET) == offset;
 }
 
+static double progress_of(stk_source *source) {
+  struct stat info;
+  int fd = ((local_source *)source)->fd;
+  off_t at = lseek(fd, 0, SEEK_CUR);
+  if (at <= 0 || fstat(fd, &info) < 0 || info.st_size < at) return 0;
+  return (double)at / (double)info.st_size;
+}
+
 static void close_source(stk_source *source) {
   int fd = ((local_source *)source)->fd;
   if (fd >= 0) close(fd);
@@ -54,7 +62,7 @@ static void close_source(stk_source *source) {
 static stk_status open_file(const char *path, int64_t offset, stk_source **out) {
   local_source *file = stk_malloc(sizeof *file);
   if (!file) return stk_out_of_memory();
-  *file = (local_source){{read_file, close_source, seek_file},
+  *file = (local_source){{read_file, close_source, seek_file, progress_of},
                          open(without_prefix(path), O_RDONLY | O_CLOEXEC)};
   if (file->fd < 0 || (offset && lseek(file->fd, offset, SEEK_SET) < 0)) {
     stk_status status = stk_fail_errno(errno, "cannot open");

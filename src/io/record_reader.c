@@ -61,6 +61,10 @@ stk_compression stk_record_reader_compression(const stk_record_reader *reader) {
   return reader->options.compression;
 }
 
+double stk_record_reader_progress(const stk_record_reader *reader) {
+  return reader->source ? reader->source->progress(reader->source) : 0;
+}
+
 static const unsigned char *unread(const stk_record_reader *reader) {
   return (const unsigned char *)reader->chunk->data + reader->at;
 }

@@ -65,6 +65,9 @@ stk_record_place stk_record_reader_place(const stk_record_reader *reader);
 /* What the first read has found. */
 stk_compression stk_record_reader_compression(const stk_record_reader *reader);
 
+/* As a stk_source's. */
+double stk_record_reader_progress(const stk_record_reader *reader);
+
 /* Puts the file and the place before a failure's message. */
 stk_status stk_record_blame(stk_status status, const char *path, stk_record_place place);
 

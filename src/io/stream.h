@@ -14,6 +14,8 @@ typedef struct stk_source {
   void (*close)(struct stk_source *source);
   /* Moves to a byte, or returns false and stays. Optional. */
   bool (*seek)(struct stk_source *source, int64_t offset);
+  /* How much of the file has been read, from 0 to 1; 0 if that is not known. */
+  double (*progress)(struct stk_source *source);
 } stk_source;
 
 /* What is written appears under its name only when published, so that a writer that fails or is

@@ -8,6 +8,7 @@ from stoker.data._dataset import (
     Dataset,
     benchmark,
 )
+from stoker.data._devices import prefetch_to_device
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options, ThreadingOptions
 from stoker.data._readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
@@ -28,6 +29,7 @@ __all__ = [
     "ThreadingOptions",
     "benchmark",
     "experimental",
+    "prefetch_to_device",
 ]
 
 _keras_hook.install()

@@ -160,7 +160,7 @@ class Dataset:
         patterns = _arrays.as_array(file_pattern).ravel().tolist()
         paths = sorted(path for pattern in patterns for path in _core.glob(pattern))
         if not paths:
-            shown = ", ".join(map(os.fsdecode, patterns))
+            shown = ", ".join(map(_core.show_path, patterns))
             raise errors.InvalidArgumentError(f"no files match {shown}")
         names = _slices(_arrays.as_array(paths), **label("list_files", name))
         return (

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from stoker.data._devices import prefetch_to_device
 from stoker.data._options import (
     AutoShardPolicy,
     AutotuneOptions,
@@ -114,6 +115,7 @@ __all__ = [
     "map_and_batch",
     "parallel_interleave",
     "parse_example_dataset",
+    "prefetch_to_device",
     "sample_from_datasets",
     "shuffle_and_repeat",
     "take_while",

@@ -3,6 +3,10 @@
  * compression, framing, and for fixed lengths record_bytes, header_bytes and footer_bytes. */
 #include "data/stage.h"
 #include "io/files.h"
+#include "io/patience.h"
+
+/* Remote files that start before their turn, so that none begins with a round trip. */
+enum { EARLY_FILES = 4 };
 
 typedef struct {
   stk_job job;
@@ -10,14 +14,18 @@ typedef struct {
   uint64_t file;
   stk_block *block; /* its outcome: this, a failure, or with neither the end of the file */
   stk_status failure;
+  bool is_remote;
+  atomic_bool unwanted;
 } read_job;
 
 typedef struct {
   stk_stage stage;
   read_job *reading;
   bool started;
-  bool resuming;     /* the mark's record has yet to be found again */
-  stk_position name; /* where the input had the file's */
+  bool resuming;                /* the mark's record has yet to be found again */
+  stk_position name;            /* where the input had the file's */
+  read_job *early[EARLY_FILES]; /* started, for the input's next elements */
+  int early_count;
 } records_stage;
 
 static stk_status fill_block(stk_block *block, const stk_record_run *run, uint64_t file) {
@@ -40,7 +48,14 @@ static stk_status read_block(read_job *job) {
   return stk_block_seal(&job->block, run.count, fill_block(job->block, &run, job->file));
 }
 
-static void run_job(stk_job *job) { ((read_job *)job)->failure = read_block((read_job *)job); }
+static bool is_unwanted(void *job) { return ((read_job *)job)->unwanted; }
+
+static void run_job(stk_job *base) {
+  read_job *job = (read_job *)base;
+  stk_patience_set(is_unwanted, job);
+  job->failure = read_block(job);
+  stk_patience_set(NULL, NULL);
+}
 
 static void destroy_job(stk_job *base) {
   read_job *job = (read_job *)base;
@@ -74,37 +89,86 @@ static stk_status plan(stk_dataset *dataset) {
   return stk_dataset_require(dataset, "max_record_bytes", 1, 1);
 }
 
+static void abandon(read_job *job) {
+  if (!job) return;
+  job->unwanted = true;
+  stk_job_abandon(&job->job);
+}
+
 static void close_file(stk_stage *stage) {
   records_stage *self = (records_stage *)stage;
-  if (self->reading) stk_job_abandon(&self->reading->job);
+  abandon(self->reading);
   self->reading = NULL;
   stk_release(self->name.mark);
   self->name.mark = NULL;
 }
 
-static stk_status open_file(records_stage *self) {
-  stk_stage *stage = &self->stage;
+static void close_stage(stk_stage *stage) {
+  records_stage *self = (records_stage *)stage;
+  close_file(stage);
+  while (self->early_count) abandon(self->early[--self->early_count]);
+}
+
+/* For the file that the input names `ahead` elements from now. */
+static stk_status make_job(stk_stage *stage, int64_t ahead, stk_record_place start,
+                           read_job **out) {
   const stk_block *names = stage->input->block;
   if (names->width != 1 || names->columns[0].dtype != STK_STRING || names->columns[0].rank)
     return stk_fail(STK_INVALID_ARGUMENT, "a file's name must be one string");
-  stk_bytes name = *(const stk_bytes *)stk_column_at(&names->columns[0], stage->input->at);
+  stk_bytes name = *(const stk_bytes *)stk_column_at(&names->columns[0], stage->input->at + ahead);
   uint64_t file = 0;
   const char *path = NULL;
   STK_TRY(stk_file_names_add(&stage->scope.pipeline->files, name, &file, &path));
-  read_job *job = self->reading = stk_malloc(sizeof *job);
+  read_job *job = stk_malloc(sizeof *job);
   if (!job) return stk_out_of_memory();
   *job = (read_job){
       .job = {.run = run_job, .destroy = destroy_job, .may_block = stk_file_may_block(path)},
-      .file = file};
-  self->started = false;
+      .file = file,
+      .is_remote = stk_file_is_remote(path)};
   stk_record_options options = options_of(stage->dataset->settings);
-  self->name = stk_stage_position(stage->input);
-  if (self->resuming)
-    options.start =
-        (stk_record_place){stk_mark_value(stage->mark, 0), stk_mark_value(stage->mark, 1)};
+  options.start = start;
   stk_status status = stk_record_reader_create(path, &options, &job->reader);
-  if (status) close_file(stage);
+  if (status)
+    destroy_job(&job->job);
+  else
+    *out = job;
   return status;
+}
+
+static stk_status open_file(records_stage *self) {
+  stk_stage *stage = &self->stage;
+  self->started = self->early_count > 0;
+  if (self->started) {
+    self->reading = self->early[0];
+    memmove((void *)self->early, (void *)(self->early + 1),
+            (size_t)--self->early_count * sizeof(read_job *));
+  } else {
+    stk_record_place start = {0};
+    if (self->resuming)
+      start = (stk_record_place){stk_mark_value(stage->mark, 0), stk_mark_value(stage->mark, 1)};
+    STK_TRY(make_job(stage, 0, start, &self->reading));
+  }
+  self->name = stk_stage_position(stage->input);
+  return STK_OK;
+}
+
+/* Consumes nothing. Whatever fails here fails again in its turn, and is reported then. */
+static void work_ahead(stk_stage *stage) {
+  records_stage *self = (records_stage *)stage;
+  if (!self->reading || !self->reading->is_remote) return;
+  while (self->early_count < EARLY_FILES && stk_stage_poll(stage->input) == STK_READY &&
+         self->early_count < stk_stage_available(stage->input)) {
+    read_job *job = NULL;
+    stk_status status = make_job(stage, self->early_count, (stk_record_place){0}, &job);
+    bool is_wanted = job && job->is_remote;
+    if (is_wanted) status = stk_job_start(stage->scope.pipeline->scheduler, &job->job);
+    if (status || !is_wanted) {
+      stk_status_free(status);
+      abandon(job);
+      return;
+    }
+    self->early[self->early_count++] = job;
+  }
 }
 
 static stk_status start_reading(records_stage *self) {
@@ -155,7 +219,9 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   if (names != STK_READY) return stk_stage_forward(stage, stage->input, out);
   stk_status status = open_file(self);
   stk_stage_advance(stage->input, 1);
-  return status ? status : start_reading(self);
+  if (status) return status;
+  if (!self->started) return start_reading(self);
+  return produce(stage, out); /* an early job may have ended already, and would wake no one */
 }
 
 const stk_stage_kind stk_records_stage = {.name = "records",
@@ -165,4 +231,5 @@ const stk_stage_kind stk_records_stage = {.name = "records",
                                           .open = open_stage,
                                           .produce = produce,
                                           .mark = mark,
-                                          .close = close_file};
+                                          .work_ahead = work_ahead,
+                                          .close = close_stage};

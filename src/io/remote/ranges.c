@@ -187,6 +187,11 @@ static bool seek_object(stk_source *source, int64_t offset) {
   return true;
 }
 
+static double progress_of(stk_source *source) {
+  const remote_source *self = (remote_source *)source;
+  return self->position < self->size ? (double)self->position / (double)self->size : 1;
+}
+
 static void close_source(stk_source *source) {
   remote_source *self = (remote_source *)source;
   keep_ranges(self, 0);
@@ -199,7 +204,7 @@ stk_status stk_store_open(const stk_store *store, const char *path, int64_t offs
                           stk_source **out) {
   remote_source *self = stk_calloc(1, sizeof *self);
   if (!self) return stk_out_of_memory();
-  self->base = (stk_source){read_object, close_source, seek_object};
+  self->base = (stk_source){read_object, close_source, seek_object, progress_of};
   self->store = store;
   self->path = stk_strdup(path);
   self->position = self->requested = offset;

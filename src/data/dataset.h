@@ -14,6 +14,7 @@
   X(capture)          \
   X(choose)           \
   X(concatenate)      \
+  X(counted)          \
   X(draws)            \
   X(file_cache)       \
   X(filter)           \

@@ -115,7 +115,7 @@ static stk_status compact_oldest(stk_reservoir *reservoir, stk_held_list *list,
   if (!made) return stk_out_of_memory();
   if (!end && list == &reservoir->compact) end = made;
   int32_t count = 0;
-  for (const stk_held_block *held = list->first; held != end; held = held->next)
+  for (const stk_held_block *held = list->first; held && held != end; held = held->next)
     for (int64_t i = 0; i < held->block->count; i++) {
       if (held->slot_of[i] < 0) continue;
       stk_slot *slot = &reservoir->slots[held->slot_of[i]];

@@ -1,5 +1,6 @@
 """Names that older code finds under tf.data.experimental."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from stoker.data._options import (
     OptimizationOptions,
     ThreadingOptions,
 )
+from stoker.data._stages import label, stage
 
 _Transformation = Callable[[Dataset], Dataset]
 
@@ -30,6 +32,12 @@ def choose_from_datasets(
 
 def get_structure(dataset_or_iterator: Any) -> Any:
     return dataset_or_iterator.element_spec
+
+
+def assert_cardinality(expected_cardinality: int) -> _Transformation:
+    """Gives a dataset a length, and makes it an error if a pass finds another."""
+    count, name = operator.index(expected_cardinality), label("assert_cardinality", None)
+    return lambda dataset: stage("counted", [dataset], dataset.element_spec, count=count, **name)
 
 
 def enumerate_dataset(start: int = 0) -> _Transformation:
@@ -106,6 +114,7 @@ __all__ = [
     "OptimizationOptions",
     "RandomDataset",
     "ThreadingOptions",
+    "assert_cardinality",
     "cardinality",
     "choose_from_datasets",
     "enumerate_dataset",

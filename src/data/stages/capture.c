@@ -27,7 +27,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   stk_status status = stk_stage_argument(stage, &captured);
   int64_t count = captured ? stk_min(stk_stage_available(input), stk_block_quota(captured)) : 1;
   if (captured) status = stk_block_create(input->block->width + captured->width, count, out);
-  if (*out) status = stk_block_seal(out, count, join(input, captured, count, *out));
+  if (captured && *out) status = stk_block_seal(out, count, join(input, captured, count, *out));
   stk_stage_advance(input, count);
   stk_release(captured);
   return status;

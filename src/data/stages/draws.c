@@ -8,7 +8,7 @@
 
 static stk_status add_weights(const double *weights, int64_t count, double *total) {
   bool sound = true;
-  for (int64_t i = 0; i < count; i++) {
+  for (int64_t i = 0; weights && i < count; i++) {
     sound &= weights[i] >= 0;
     *total += weights[i];
   }
@@ -36,8 +36,10 @@ static stk_status open_stage(stk_stage *stage) {
 static int64_t draw_index(uint64_t bits, const double *weights, int64_t count, double total) {
   double left = (double)(bits >> 11) * 0x1p-53 * total;
   int64_t chosen = 0;
-  for (int64_t i = 0; i < count && left >= 0; left -= weights[i++])
+  for (int64_t i = 0; i < count && left >= 0; i++) {
     if (weights[i] > 0) chosen = i;
+    left -= weights[i];
+  }
   return chosen;
 }
 

@@ -181,7 +181,8 @@ int stk_option_list(const stk_config *config, stk_option option, int64_t out[STK
 static char *absolute_path(const char *path) {
   char folder[PATH_MAX];
   const char *base = NULL;
-  if (path[0] == '~' && (!path[1] || path[1] == '/') && (base = getenv("HOME")))
+  if (path[0] == '~' && (!path[1] || path[1] == '/')) base = getenv("HOME");
+  if (base)
     path += path[1] ? 2 : 1;
   else if (*path && *path != '/' && !strstr(path, "://"))
     base = getcwd(folder, sizeof folder);

@@ -6,8 +6,24 @@
 
 typedef enum { OVERFLOW_TO_INFINITY, OVERFLOW_TO_NAN, OVERFLOW_CLIPS } half_overflow;
 
+/* What all the traps of a graph share. */
+typedef struct {
+  STK_LIST(unsigned char) text;
+  int count;
+  STK_LIST(stk_node *) traps;
+} fault_origins;
+
+/* A value of the old region, in the new. Its elements' codes of faults follow it through
+ * elementwise ops, and are checked where anything else takes it. So a fault that a select throws
+ * away is none: library functions often compute every branch. */
+typedef struct {
+  stk_value *value;
+  stk_value *codes; /* NULL if none awaits its check */
+} rewritten;
+
 typedef struct {
   stk_graph *graph;
+  fault_origins *origins;
   bool traps[STK_FAULT_DIVISION + 1], stochastic;
   half_overflow overflow;
   /* The region that is being written: */
@@ -190,13 +206,54 @@ static stk_value *has_fault(rewriter *r, stk_value *faults, stk_fault fault) {
   return compare(r, STK_EQ, faults, filled(r, faults->shape, fault));
 }
 
-static void trap(rewriter *r, stk_value *faults) {
+static uint32_t add_origin(rewriter *r) {
+  stk_arena *arena = &r->graph->arena;
+  const char *place = r->node->location;
+  const char *text = stk_arena_format(arena, "%s%s%s", stk_ops[r->node->op].name,
+                                      place ? " at " : "", place ? place : "");
+  do STK_PUSH(arena, r->origins->text, (unsigned char)*text);
+  while (*text++);
+  return STK_FAULT_KINDS * (uint32_t)(STK_MOST_ORIGINS - r->origins->count++);
+}
+
+/* The codes of those faults that trap. */
+static stk_value *encode(rewriter *r, stk_value *faults) {
+  uint32_t origin = add_origin(r);
+  stk_value *codes = filled(r, faults->shape, 0);
   for (stk_fault fault = STK_FAULT_INVALID; fault <= STK_FAULT_DIVISION; fault++)
-    if (!r->traps[fault])
-      faults = choose(r, has_fault(r, faults, fault), filled(r, faults->shape, 0), faults);
-  const char *name = stk_ops[r->node->op].name;
-  stk_node *node = call_target(r, STK_TRAP_TARGET, greatest(r, faults), NULL);
-  stk_node_set_bytes(r->graph, node, STK_ATTR_BACKEND_CONFIG, name, strlen(name));
+    if (r->traps[fault])
+      codes =
+          choose(r, has_fault(r, faults, fault), filled(r, faults->shape, origin + fault), codes);
+  return codes;
+}
+
+static stk_value *earliest(rewriter *r, stk_value *a, stk_value *b) {
+  return a && b ? binary(r, STK_OP_MAXIMUM, a, b) : a ? a : b;
+}
+
+static void check(rewriter *r, rewritten *x) {
+  if (!x->codes) return;
+  stk_node *trap = call_target(r, STK_TRAP_TARGET, greatest(r, x->codes), NULL);
+  trap->location = NULL; /* the message has the origin's */
+  STK_PUSH(&r->graph->arena, r->origins->traps, trap);
+  x->codes = NULL;
+}
+
+/* The codes that the node's result takes over from its operands. */
+static stk_value *inherit_codes(rewriter *r, rewritten *values) {
+  stk_value *const *operands = r->node->operands, *codes = NULL;
+  if (r->node->op == STK_OP_SELECT) {
+    const rewritten *condition = &values[operands[0]->id];
+    stk_value *a = values[operands[1]->id].codes, *b = values[operands[2]->id].codes;
+    if (!a && !b) return condition->codes;
+    stk_value *none = filled(r, as(STK_I32, condition->value), 0);
+    return earliest(r, condition->codes, choose(r, condition->value, a ? a : none, b ? b : none));
+  }
+  for (int i = 0; i < r->node->operand_count; i++) {
+    if (!is_elementwise(r->node)) check(r, &values[operands[i]->id]);
+    codes = earliest(r, codes, values[operands[i]->id].codes);
+  }
+  return codes;
 }
 
 static stk_value *settle_overflow(rewriter *r, stk_value *faults, stk_value *result) {
@@ -275,7 +332,7 @@ static stk_node *copy_node(rewriter *r, stk_value *const *operands, const stk_sh
 /* Computes an op with a 16-bit result in float32, and rounds that. */
 static stk_value *compute_wide(rewriter *r, stk_value *const *operands) {
   const stk_value *narrow = r->node->results;
-  stk_value *wide[2] = {NULL, NULL};
+  stk_value **wide = STK_NEW(&r->graph->arena, stk_value *, r->node->operand_count);
   for (int i = 0; i < r->node->operand_count; i++) wide[i] = convert(r, STK_F32, operands[i]);
   stk_shape shape = as(STK_F32, narrow);
   stk_value *result = r->node->op == STK_OP_CONVERT ? wide[0] : copy_node(r, wide, &shape)->results;
@@ -285,46 +342,51 @@ static stk_value *compute_wide(rewriter *r, stk_value *const *operands) {
 static bool rounds_stochastically(const rewriter *r) {
   const stk_node *node = r->node;
   return r->stochastic && does_arithmetic(node) && !node->regions.count &&
-         node->operand_count <= 2 && node->op != STK_OP_REDUCE_PRECISION &&
-         is_half(node->results->shape.dtype) && stk_shape_elements(node->results->shape) > 0;
+         node->op != STK_OP_REDUCE_PRECISION && is_half(node->results->shape.dtype) &&
+         stk_shape_elements(node->results->shape) > 0;
 }
 
-static stk_value *guard(rewriter *r, stk_value *const *operands, stk_value *result) {
+static rewritten guard(rewriter *r, stk_value *const *operands, rewritten result) {
   bool traps =
       r->traps[STK_FAULT_INVALID] || r->traps[STK_FAULT_OVERFLOW] || r->traps[STK_FAULT_DIVISION];
-  bool settles = r->overflow != OVERFLOW_TO_INFINITY && result->shape.dtype == STK_F16;
-  if (!(traps || settles) || !does_arithmetic(r->node) || !is_inexact(result)) return result;
-  stk_value *faults = find_faults(r, operands, result);
-  if (traps) trap(r, faults);
-  return settles ? settle_overflow(r, faults, result) : result;
+  bool settles = r->overflow != OVERFLOW_TO_INFINITY && result.value->shape.dtype == STK_F16;
+  if (!(traps || settles) || !does_arithmetic(r->node) || !is_inexact(result.value)) return result;
+  stk_value *faults = find_faults(r, operands, result.value);
+  if (traps) result.codes = earliest(r, result.codes, encode(r, faults));
+  if (settles) result.value = settle_overflow(r, faults, result.value);
+  return result;
 }
 
-static void rewrite_node(rewriter *r, stk_value **values) {
+static void rewrite_node(rewriter *r, rewritten *values) {
   const stk_node *node = r->node;
   stk_value **operands = STK_NEW(&r->graph->arena, stk_value *, node->operand_count);
   stk_shape *shapes = STK_NEW(&r->graph->arena, stk_shape, node->result_count);
-  for (int i = 0; i < node->operand_count; i++) operands[i] = values[node->operands[i]->id];
+  for (int i = 0; i < node->operand_count; i++) operands[i] = values[node->operands[i]->id].value;
   for (int i = 0; i < node->result_count; i++) shapes[i] = node->results[i].shape;
+  stk_value *codes = inherit_codes(r, values);
   stk_value *results = rounds_stochastically(r) ? compute_wide(r, operands)
                                                 : copy_node(r, operands, shapes)->results;
   for (int i = 0; i < node->result_count; i++)
-    values[node->results[i].id] = guard(r, operands, &results[i]);
+    values[node->results[i].id] = guard(r, operands, (rewritten){&results[i], codes});
 }
 
 static stk_region *rewrite_region(rewriter r, const stk_region *region) {
   r.out = stk_region_new(r.graph);
   r.seed = NULL;
-  stk_value **values = STK_NEW(&r.graph->arena, stk_value *, region->value_count);
+  rewritten *values = STK_NEW(&r.graph->arena, rewritten, region->value_count);
   for (int i = 0; i < region->params.count; i++) {
     const stk_value *param = region->params.items[i];
-    values[param->id] = stk_region_add_param(r.graph, r.out, param->shape);
+    values[param->id].value = stk_region_add_param(r.graph, r.out, param->shape);
   }
   for (int i = 0; i < region->nodes.count; i++) {
     r.node = region->nodes.items[i];
     rewrite_node(&r, values);
   }
-  for (int i = 0; i < region->results.count; i++)
-    stk_region_add_result(r.graph, r.out, values[region->results.items[i]->id]);
+  for (int i = 0; i < region->results.count; i++) {
+    rewritten *result = &values[region->results.items[i]->id];
+    check(&r, result);
+    stk_region_add_result(r.graph, r.out, result->value);
+  }
   return r.out;
 }
 
@@ -334,12 +396,20 @@ static stk_status rewrite(void *context) {
   stk_region *needed = NULL;
   STK_TRY(stk_simplify(r->graph, r->graph->main, &needed));
   r->graph->main = rewrite_region(*r, needed);
+  fault_origins *origins = r->origins;
+  STK_PUSH(&r->graph->arena, origins->text, 0);
+  stk_attr text = {STK_ATTR_BACKEND_CONFIG,
+                   .bytes = {origins->text.items, (size_t)origins->text.count - 1}};
+  for (int i = 0; i < origins->traps.count; i++)
+    STK_PUSH(&r->graph->arena, origins->traps.items[i]->attrs, text);
   return STK_OK;
 }
 
 stk_status stk_apply_float_behaviour(stk_graph *graph, const stk_config *config) {
   bool all = stk_option_on(config, STK_OPTION_FLOAT_SET_ALL);
-  rewriter r = {.graph = graph, .stochastic = all || stk_option_on(config, STK_OPTION_FLOAT_ESR)};
+  rewriter r = {.graph = graph,
+                .origins = &(fault_origins){.count = 0},
+                .stochastic = all || stk_option_on(config, STK_OPTION_FLOAT_ESR)};
   r.traps[STK_FAULT_INVALID] = all || stk_option_on(config, STK_OPTION_FLOAT_INV);
   r.traps[STK_FAULT_OVERFLOW] = all || stk_option_on(config, STK_OPTION_FLOAT_OFLO);
   r.traps[STK_FAULT_DIVISION] = all || stk_option_on(config, STK_OPTION_FLOAT_DIV0);

@@ -6,7 +6,9 @@
 #include "base/options.h"
 #include "ir/graph.h"
 
-/* (int32 fault) -> (): fails the run unless the fault is 0. Its backend_config names the op. */
+/* (int32 code) -> (): fails the run unless the code is 0. The backend_config describes the ops that
+ * can fault, with a NUL after each. A code is STK_FAULT_KINDS * (STK_MOST_ORIGINS - the op's place
+ * there) + the fault, so that the greatest code is that of the earliest op. */
 #define STK_TRAP_TARGET "stoker.trap"
 typedef enum {
   STK_FAULT_NONE,
@@ -14,6 +16,8 @@ typedef enum {
   STK_FAULT_OVERFLOW,
   STK_FAULT_DIVISION
 } stk_fault;
+
+enum { STK_FAULT_KINDS = 4, STK_MOST_ORIGINS = 1 << 28 };
 
 /* () -> uint32: the next number of the process's stream for stochastic rounding. */
 #define STK_ROUNDING_SEED_TARGET "stoker.rounding_seed"

@@ -69,8 +69,10 @@ static stk_status set_saved_options(stk_config *config, stk_bytes file) {
   if (!text) return stk_out_of_memory();
   if (options.size) memcpy(text, options.data, options.size);
   stk_status status = STK_OK;
-  for (char *line; !status && (line = strsep(&rest, "\n"));)
+  while (rest && !status) {
+    char *line = strsep(&rest, "\n");
     if (*line) status = set_saved_option(config, line);
+  }
   stk_free(text);
   return stk_annotate(status, "the saved options");
 }

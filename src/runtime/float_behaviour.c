@@ -8,14 +8,17 @@
 stk_eval_fn stk_eval_trap, stk_eval_rounding_seed;
 
 stk_status stk_eval_trap(const stk_step *step) {
-  int32_t fault = *(const int32_t *)step->operands[0];
-  if (fault == STK_FAULT_NONE) return STK_OK;
-  stk_bytes op = stk_node_bytes(step->node, STK_ATTR_BACKEND_CONFIG);
-  const char *what = fault == STK_FAULT_INVALID    ? "invalid operation"
-                     : fault == STK_FAULT_OVERFLOW ? "overflow"
-                                                   : "division by zero";
-  return stk_fail(STK_INTERNAL, "floating-point %s in %s", what,
-                  op.data ? (const char *)op.data : "");
+  static const char *const faults[] = {"fault", "invalid operation", "overflow",
+                                       "division by zero"};
+  int32_t code = *(const int32_t *)step->operands[0];
+  if (code <= 0) return STK_OK;
+  stk_bytes origins = stk_node_bytes(step->node, STK_ATTR_BACKEND_CONFIG);
+  size_t at = 0;
+  for (int earlier = STK_MOST_ORIGINS - code / STK_FAULT_KINDS; earlier > 0 && at < origins.size;
+       at++)
+    earlier -= !origins.data[at];
+  return stk_fail(STK_INTERNAL, "floating-point %s in %s", faults[code % STK_FAULT_KINDS],
+                  at < origins.size ? (const char *)origins.data + at : "an unknown op");
 }
 
 static _Atomic uint64_t stream;

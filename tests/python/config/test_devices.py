@@ -2,8 +2,10 @@
 
 import json
 import os
+import signal
 import subprocess
 import threading
+import time
 
 import jax
 import numpy as np
@@ -134,6 +136,32 @@ def test_on_demand_times_out_then_attaches_when_the_holder_ends(holder, locks, d
     assert negate() == -2
     assert stoker.devices()[0].attached
     assert capfd.readouterr().err.count("waiting for device 0") <= 1
+
+
+def test_on_demand_rests_between_tries(holder, locks, device, capfd):
+    waiting = {"flags.on_demand_device_poll_time": 700, "device_connection.type": "on_demand"}
+    stoker.Config({**locks, **waiting, "select_units": 0}).apply()
+    compiled = jax.jit(jax.lax.neg).lower(np.float32(2)).compile()
+    threading.Timer(0.1, holder.kill).start()
+    start = time.monotonic()
+    compiled(np.float32(2))
+    # Only a lower bound, which no load on the machine can break.
+    assert time.monotonic() - start >= 0.7 or "waiting" not in capfd.readouterr().err
+
+
+def test_ctrl_c_ends_the_wait(holder, locks, python):
+    options = {**locks, "select_units": 0, "device_connection.type": "on_demand"}
+    process = python(f"""
+        import jax, stoker
+        stoker.Config({options}).apply()
+        try:
+            jax.lax.neg(2.0)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """)
+    assert any("waiting for device 0" in line for line in process.stderr)
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=60)[0] == "interrupted\n"
 
 
 def test_never_compiles_but_does_not_run(holder, locks, device):

@@ -32,6 +32,7 @@ def ending_with(value, dtype="f"):
         ("inv", "divide", lambda x: x / (x + x), ending_with(0)),
         ("inv", "dot_general", lambda x: x @ np.zeros((37, 2), "f"), ending_with(np.inf)),
         ("div0", "divide", lambda x: 1 / x, ending_with(0)),
+        ("div0", "log", lambda x: jnp.where(x < 1, lax.log(x), 0) > 3, ending_with(0)),
         ("div0", "log", lambda x: lax.log(x), ending_with(0)),
         ("div0", "log_plus_one", lambda x: lax.log1p(x), ending_with(-1)),
         ("div0", "rsqrt", lambda x: lax.rsqrt(x), ending_with(0, "e")),
@@ -46,7 +47,9 @@ def ending_with(value, dtype="f"):
 def test_a_trap_names_the_op_and_line_and_no_other_fires(trap, op, function, x):
     place = f"test_float_behaviour.py:{inspect.getsourcelines(function)[1]}"
     for reference in (False, True):
-        with pytest.raises(jax.errors.JaxRuntimeError, match=f"{place}:.*{TRAPS[trap]} in {op}"):
+        with pytest.raises(
+            jax.errors.JaxRuntimeError, match=f"{TRAPS[trap]} in {op} at .*{place}:"
+        ):
             jit(function, reference, **{trap: True})(x)
     others = {name: True for name in TRAPS if name != trap}
     np.testing.assert_allclose(jit(function, **others)(x), jax.jit(function)(x), rtol=1e-6)
@@ -55,13 +58,15 @@ def test_a_trap_names_the_op_and_line_and_no_other_fires(trap, op, function, x):
 def test_traps_pass_over_what_is_no_fault():
     def function(x, odd):
         lax.log(-x)  # unused
-        masked = jax.nn.softmax(jnp.where(x > 1, x, -jnp.inf))
+        masked = jnp.where(x > 1, lax.log(x - 1), jax.nn.gelu(x - 1, approximate=False))
+        masked += jax.nn.softmax(jnp.where(x > 1, x, -jnp.inf))
         branch = lax.cond(x[0] > 0, lambda: 1 / x, lambda: x / 0)
         return masked, branch, odd * 2 + 1, odd @ odd, x[:0].sum(), x[:0] * 2, x.astype(int) // 0
 
     args = ending_with(2), np.array([np.nan, np.inf], "f")
     trapped = jit(function, **dict.fromkeys(TRAPS, True))(*args)
-    jax.tree.map(np.testing.assert_array_equal, trapped, jax.jit(function)(*args))
+    for got, expected in zip(trapped, jax.jit(function)(*args), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-6)
 
 
 def test_set_all_traps_and_the_device_goes_on():

@@ -16,7 +16,19 @@ if TYPE_CHECKING:
     from stoker.config import devices as devices
     from stoker.config import seed_rounding as seed_rounding
 
-_SUBMODULES = ("config", "data", "dtypes", "errors", "io", "ipu", "loops", "ops", "tf")
+_SUBMODULES = (
+    "config",
+    "data",
+    "dtypes",
+    "errors",
+    "image",
+    "io",
+    "ipu",
+    "loops",
+    "ops",
+    "tf",
+    "train",
+)
 
 # Each name, and the module that defines it.
 _NAMES = {

@@ -30,6 +30,26 @@ class DType:
     def is_integer(self) -> builtins.bool:
         return self.dtype.kind in "iu"
 
+    @property
+    def is_unsigned(self) -> builtins.bool:
+        return self.dtype.kind == "u"
+
+    @property
+    def is_complex(self) -> builtins.bool:
+        return self.dtype.kind == "c"
+
+    @property
+    def is_bool(self) -> builtins.bool:
+        return self.dtype.kind == "b"
+
+    @property
+    def min(self) -> Any:
+        return np.finfo(self.dtype).min if self.is_floating else np.iinfo(self.dtype).min
+
+    @property
+    def max(self) -> Any:
+        return np.finfo(self.dtype).max if self.is_floating else np.iinfo(self.dtype).max
+
     def __eq__(self, other: object) -> builtins.bool:
         try:
             return self is as_dtype(other)
@@ -67,6 +87,8 @@ _BY_NAME = {value.name: value for value in list(globals().values()) if isinstanc
 
 def as_dtype(value: Any) -> DType:
     """The DType for a DType, a NumPy or TensorFlow type, or a type's name."""
+    if value is float or (isinstance(value, str) and value == "float"):
+        return float32
     name = getattr(value, "name", value)
     if not (isinstance(name, str) and name in _BY_NAME) and value is not None:
         dtype = np.dtype(value)

@@ -1,6 +1,6 @@
 """The input engine under TensorFlow's paths: `import stoker.tf as tf`."""
 
-from stoker import data, dtypes, errors, io
+from stoker import data, dtypes, errors, image, io, ops, train
 from stoker.dtypes import (
     DType,
     as_dtype,
@@ -20,34 +20,31 @@ from stoker.dtypes import (
     uint32,
     uint64,
 )
-from stoker.ops import Tensor, TensorShape, TensorSpec, constant, reshape, shape
+from stoker.ops import *  # noqa: F403
 
 __all__ = [
     "DType",
-    "Tensor",
-    "TensorShape",
-    "TensorSpec",
     "as_dtype",
     "bool",
     "complex64",
     "complex128",
-    "constant",
     "data",
     "dtypes",
     "errors",
     "float16",
     "float32",
     "float64",
+    "image",
     "int8",
     "int16",
     "int32",
     "int64",
     "io",
-    "reshape",
-    "shape",
     "string",
+    "train",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
 ]
+__all__ += ops.__all__

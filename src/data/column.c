@@ -104,7 +104,12 @@ stk_status stk_column_append(stk_column *column, const stk_column *from, int64_t
     run = from->extents ? 1 : count;
     void *values = NULL;
     STK_TRY(stk_column_extend(column, stk_column_shape(from, first), run, &values));
-    memcpy(values, stk_column_at(from, first), (size_t)stk_column_bytes(from, first, run));
+    size_t size = (size_t)stk_shape_bytes(stk_column_shape(from, first));
+    if (!stk_column_is_repeated(from))
+      memcpy(values, stk_column_at(from, first), size * (size_t)run);
+    else
+      for (int64_t i = 0; size && i < run; i++)
+        memcpy((char *)values + (size_t)i * size, from->data, size);
   }
   return STK_OK;
 }

@@ -43,6 +43,23 @@ static inline int64_t stk_column_bytes(const stk_column *column, int64_t first, 
   return stk_column_extent(column, first + count - 1)[1] - stk_column_extent(column, first)[0];
 }
 
+/* Inside a map function, a column may hold one tensor that stands for every element. Its elements
+ * are then not back to back, and stk_column_bytes does not apply. */
+static inline bool stk_column_is_repeated(const stk_column *column) {
+  return !column->extents && !column->stride;
+}
+
+/* Makes the first element of a uniform column stand for `count`. */
+static inline void stk_column_repeat(stk_column *column, int64_t count) {
+  column->count = count;
+  column->stride = 0;
+}
+
+/* From an element to the next of the same shape, in bytes. */
+static inline int64_t stk_column_step(const stk_column *column, int64_t element) {
+  return stk_column_bytes(column, element, 1);
+}
+
 /* How many elements from `first` on have its shape. Code that takes a column run by run treats a
  * uniform one in a single step. */
 int64_t stk_column_run(const stk_column *column, int64_t first);

@@ -89,7 +89,8 @@ static uint64_t latest_epoch(const stk_dataset *dataset) {
 }
 
 void stk_dataset_use_up_epoch(stk_dataset *dataset, uint64_t epoch) {
-  if (dataset->kind->reshuffles) atomic_store(&dataset->next_epoch, epoch + 1);
+  bool draws = dataset->function && dataset->function->traits & STK_MAP_RANDOM;
+  if (dataset->kind->reshuffles || draws) atomic_store(&dataset->next_epoch, epoch + 1);
   for (int i = 0; i < dataset->input_count; i++)
     stk_dataset_use_up_epoch(dataset->inputs[i], epoch);
 }

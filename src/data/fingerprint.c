@@ -68,6 +68,8 @@ static uint64_t mix_function(uint64_t hash, const stk_map_fn *function) {
     const stk_map_node *node = &function->nodes[i];
     hash = mix_settings(mix_text(hash, node->op->name), NULL, node->settings);
     for (int j = 0; j < node->operand_count; j++) hash = mix(hash, node->operands[j]);
+    for (int j = 0; j < 2 && node->attached.bodies[j]; j++)
+      hash = mix_function(hash, node->attached.bodies[j]);
   }
   for (int i = 0; i < function->result_count; i++) hash = mix(hash, function->results[i]);
   return hash;

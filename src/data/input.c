@@ -160,7 +160,8 @@ stk_status stk_input_parse(stk_input *input, const stk_input_feature *features, 
   stk_status status = stk_arena_try(&spec.arena, describe_features, &spec);
   if (!status) status = stk_map_fn_create(1, &function);
   if (!status)
-    status = stk_map_fn_add(function, "parse_example", spec.settings, &(int){0}, 1, count);
+    status = stk_map_fn_add(function, "parse_example", spec.settings, (stk_map_attachments){0},
+                            &(int){0}, 1, count);
   if (!status) status = stk_map_fn_finish(function, spec.results, count);
   if (!status) status = add_step(input, "map", function, NULL, 0);
   stk_release(function);

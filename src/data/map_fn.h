@@ -10,20 +10,59 @@
 
 /* Every op. `name` is defined, with its settings, as stk_name_op in a file under ops/. */
 #define STK_MAP_OPS(X) \
+  X(axes)              \
+  X(broadcast_to)      \
+  X(call_host)         \
+  X(check_shape)       \
+  X(compute)           \
+  X(concat)            \
+  X(cond)              \
   X(constant)          \
+  X(decode_image)      \
   X(decode_raw)        \
+  X(dense_lists)       \
+  X(encode_image)      \
+  X(flat_lists)        \
+  X(gather)            \
+  X(join_strings)      \
+  X(map_rows)          \
+  X(nonzero)           \
+  X(pad)               \
   X(parse_example)     \
+  X(parse_tensor)      \
+  X(random)            \
+  X(range)             \
+  X(read_file)         \
+  X(require)           \
   X(reshape)           \
+  X(resize)            \
+  X(scatter)           \
   X(shape)             \
-  X(stack)             \
-  X(take_row)
+  X(slice)             \
+  X(split_strings)     \
+  X(stateless_random)  \
+  X(string_length)     \
+  X(edit_strings)      \
+  X(equal_strings)     \
+  X(find_strings)      \
+  X(substring)         \
+  X(tile)              \
+  X(to_number)
 
 /* What a failure is about: one of an element's `rows` rows, or with no rows the whole element. */
 typedef struct {
   int64_t element, row, rows;
 } stk_culprit;
 
+/* Where an element stands in its stream, which is all that random numbers depend on. */
+typedef struct {
+  uint64_t epoch;
+  int64_t number;
+  uint64_t entropy; /* for ops that have no seed of their own */
+} stk_map_place;
+
 typedef struct stk_map_node stk_map_node;
+typedef struct stk_map_fn stk_map_fn;
 
 /* One op applied to `count` elements, at least one. */
 typedef struct {
@@ -33,7 +72,28 @@ typedef struct {
   stk_column *results;               /* empty; to be built, or set to views */
   stk_pins *pins;       /* for the memory of new strings; those of operands and settings are safe */
   stk_culprit *culprit; /* to be set on failure; it starts as the whole of element 0 */
+  stk_map_place place;  /* of the first element */
 } stk_map_call;
+
+/* Code of the host's, which builds the results of one element. */
+typedef struct stk_map_callback {
+  stk_ref ref;
+  stk_status (*run)(struct stk_map_callback *self, const stk_map_call *call, int64_t element);
+} stk_map_callback;
+
+/* What a node holds that settings cannot. Any may be NULL. */
+typedef struct {
+  stk_map_fn *bodies[2];
+  stk_map_callback *callback;
+} stk_map_attachments;
+
+/* A function has the traits of all its ops. */
+enum {
+  STK_MAP_RANDOM = 1,     /* results depend on the place */
+  STK_MAP_BLOCKS = 2,     /* may wait for the network or a lock */
+  STK_MAP_CALLS_HOST = 4, /* may have state, so elements go in order unless the user says so */
+  STK_MAP_REPEATS = 8,    /* of an op alone: its operands may be repeated columns */
+};
 
 enum { STK_ANY_COUNT = -1 };
 
@@ -44,6 +104,7 @@ typedef struct {
   stk_status (*prepare)(stk_map_node *node);
   void (*free_state)(void *state); /* called if there is any, also after `prepare` has failed */
   stk_status (*run)(const stk_map_call *call);
+  unsigned traits;
 } stk_map_op;
 
 #define STK_DECLARE_MAP_OP(name) extern const stk_map_op stk_##name##_op;
@@ -52,6 +113,7 @@ STK_MAP_OPS(STK_DECLARE_MAP_OP)
 struct stk_map_node {
   const stk_map_op *op;
   stk_settings *settings;
+  stk_map_attachments attached;
   void *state;
   int operand_count, result_count;
   int *operands;
@@ -59,24 +121,31 @@ struct stk_map_node {
 };
 
 /* The parameters are values 0 and up; the results of each node follow in order. */
-typedef struct {
+struct stk_map_fn {
   stk_ref ref;
+  unsigned traits;
   int param_count, value_count, node_count, result_count;
   int most_operands;
   stk_map_node *nodes;
   int *results;
-} stk_map_fn;
+  int *last_users; /* for each value, the node after which it is dropped */
+};
 
 stk_status stk_map_fn_create(int param_count, stk_map_fn **out);
 
-/* Retains the settings. After a failure the function is fit only to be released. */
+/* Retains the settings and attachments. After a failure the function is fit only to be released. */
 stk_status stk_map_fn_add(stk_map_fn *function, const char *op, stk_settings *settings,
-                          const int *operands, int operand_count, int result_count);
+                          stk_map_attachments attached, const int *operands, int operand_count,
+                          int result_count);
 stk_status stk_map_fn_finish(stk_map_fn *function, const int *results, int result_count);
 
 /* Applies it to elements [first, first + count) of a block. The results keep their origins. A
  * failure's culprit counts from `first`; elements before it may yet fail in a later op. */
 stk_status stk_map_fn_run(stk_map_fn *function, stk_block *input, int64_t first, int64_t count,
-                          stk_block **out, stk_culprit *culprit);
+                          stk_map_place place, stk_block **out, stk_culprit *culprit);
+
+/* For ops with a body: runs it on call->count elements of call->operands, and sets call->results,
+ * which may come to be repeated columns. call->node is not used. */
+stk_status stk_map_fn_apply(const stk_map_fn *function, const stk_map_call *call);
 
 #endif

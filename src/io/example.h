@@ -72,6 +72,30 @@ static inline bool stk_feature_scalar(stk_bytes feature, stk_list_kind kind, voi
   return true;
 }
 
+/* The short way for a Feature that is one packed run of floats and nothing else. */
+static inline bool stk_feature_floats(stk_bytes feature, stk_bytes *floats) {
+  stk_wire wire = stk_wire_of(feature);
+  for (unsigned field = STK_LIST_FLOAT; field; field--) { /* the list, then its field 1 */
+    uint64_t size = 0;
+    if (wire.at == wire.end || *wire.at++ != STK_WIRE_TAG(field, STK_WIRE_DELIMITED) ||
+        !stk_wire_varint(&wire, &size) || size != (uint64_t)(wire.end - wire.at))
+      return false;
+  }
+  *floats = (stk_bytes){wire.at, (size_t)(wire.end - wire.at)};
+  return floats->size % sizeof(float) == 0;
+}
+
+/* The next Feature of a SequenceExample's FeatureList. When it returns false, the list is
+ * malformed unless `steps` is used up. */
+static inline bool stk_feature_list_next(stk_wire *steps, stk_bytes *feature) {
+  uint64_t tag = 0;
+  for (stk_wire wire = *steps; stk_wire_field(&wire, &tag, feature);) {
+    *steps = wire;
+    if (tag == STK_WIRE_TAG(1, STK_WIRE_DELIMITED)) return true;
+  }
+  return false;
+}
+
 /* Stores a list's first `room` values, as stk_bytes (which point into the list), float or int64_t.
  * Returns how many it has in all, or -1 if it is malformed. With no room, `values` may be NULL. */
 int64_t stk_list_decode(stk_list_kind kind, stk_bytes list, void *values, int64_t room);

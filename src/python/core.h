@@ -6,7 +6,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "data/block.h"
+#include "data/map_fn.h"
 
 /* Raises the class of stoker.errors that matches. Consumes `status`, and returns NULL. */
 PyObject *stk_py_raise(stk_status status);
@@ -42,10 +42,14 @@ PyObject *stk_py_dims(stk_shape shape);
 /* An object that has a chunk's memory as its buffer. */
 PyObject *stk_py_memory(stk_chunk *chunk);
 
+/* Borrows from a tuple of functions, or of one callback. */
+bool stk_py_attachments(PyObject *tuple, stk_map_attachments *out);
+
 /* Each file's part of the module's start. They return -1 on failure. */
 int stk_py_add_arrays(PyObject *module);
 int stk_py_add_jax(PyObject *module);
 int stk_py_add_plans(PyObject *module);
+int stk_py_add_map_functions(PyObject *module);
 int stk_py_add_iterator(PyObject *module);
 int stk_py_add_generator(PyObject *module);
 int stk_py_add_files(PyObject *module);

@@ -53,13 +53,17 @@ static bool add_node(stk_map_fn *function, PyObject *node) {
   PyObject *capsule = NULL;
   PyObject *operands = NULL;
   int results = 0;
-  if (!PyArg_Parse(node, "(sOO!i)", &op, &capsule, &PyTuple_Type, &operands, &results))
+  PyObject *extras = NULL;
+  stk_map_attachments attached = {0};
+  if (!PyArg_Parse(node, "(sOO!iO!)", &op, &capsule, &PyTuple_Type, &operands, &results,
+                   &PyTuple_Type, &extras) ||
+      !stk_py_attachments(extras, &attached))
     return false;
   stk_settings *settings = PyCapsule_GetPointer(capsule, STK_PY_SETTINGS);
   int *values = settings ? ints_of(operands) : NULL;
   if (!values) return false;
-  stk_status status =
-      stk_map_fn_add(function, op, settings, values, (int)PyTuple_Size(operands), results);
+  stk_status status = stk_map_fn_add(function, op, settings, attached, values,
+                                     (int)PyTuple_Size(operands), results);
   stk_free(values);
   return !status || stk_py_raise(status);
 }

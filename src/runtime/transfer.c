@@ -128,6 +128,10 @@ void stk_transfer(stk_pool *pool, stk_shape shape, void *to, const int64_t *to_s
   copy_plan plan = {.element = (int64_t)stk_dtype_size(shape.dtype), .to = to, .from = from};
   plan_axes(&plan, shape, to_strides ? to_strides : dense, from_strides ? from_strides : dense);
   choose_plane(&plan);
+  if (!pool) {
+    copy_axes(to, from, plan.axes, plan.rank, plan.element);
+    return;
+  }
   plan.parts = (int)stk_clamp(bytes / BYTES_PER_PART, 1, stk_pool_tiles(pool));
   while (plan.split_axis < plan.rank - 1 &&
          plan.axes[plan.split_axis].size < INT64_C(4) * plan.parts)

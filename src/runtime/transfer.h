@@ -6,7 +6,8 @@
 #include "base/shape.h"
 
 /* Strides are in bytes, and NULL means dense and row-major. They may be negative, or in the source
- * zero. Neither side need be aligned. The two must not overlap. */
+ * zero. Neither side need be aligned. The two must not overlap. With no pool it stays on the
+ * calling thread. */
 void stk_transfer(stk_pool *pool, stk_shape shape, void *to, const int64_t *to_strides,
                   const void *from, const int64_t *from_strides);
 

@@ -47,6 +47,4 @@ def captured(
 ) -> list[_trace.Tensor]:
     """The parameters of enclosing functions on which `results` depend."""
     own = set(map(id, params))
-    operands = [x for node in _trace._nodes_in_order(results) for x in node.operands]
-    found = {id(x): x for x in (*operands, *results) if x._node is None and id(x) not in own}
-    return list(found.values())
+    return [x for x in _trace.parameters(results) if id(x) not in own]

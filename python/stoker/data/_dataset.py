@@ -44,7 +44,7 @@ def _cast(dataset: Dataset, dtype: Any) -> Dataset:
 def _batched(source: Dataset, row: Any, size: Any, drop: bool, **settings: Any) -> Dataset:
     sized = integers(batch_size=size)
     rows = max(sized.get("batch_size") or 0, 0) or None if drop else None
-    spec = _nest.map_leaves(lambda leaf: TensorSpec([rows, *leaf.shape], leaf.dtype), row)
+    spec = _nest.map_leaves(lambda leaf: leaf._batched(rows), row)
     return stage("batch", [source], spec, **sized, drop_remainder=bool(drop), **settings)
 
 
@@ -382,7 +382,7 @@ class Dataset:
         rows = {shape[0] for shape in shapes if shape.rank} - {None}
         if len(rows) > 1 or any(shape.rank == 0 for shape in shapes):
             raise ValueError(f"the tensors need a first axis, of one length: {self._spec}")
-        spec = _nest.map_leaves(lambda leaf: TensorSpec(leaf.shape[1:], leaf.dtype), self._spec)
+        spec = _nest.map_leaves(lambda leaf: leaf._unbatched(), self._spec)
         return stage("unbatch", [self], spec, rows=min(rows, default=None), **settings)
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:

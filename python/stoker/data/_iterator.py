@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from stoker import _core, _nest, errors
+from stoker import _core, errors
 from stoker.data import _explain, _values
+from stoker.ops import _spec
 
 
 class Iterator:
@@ -14,7 +15,7 @@ class Iterator:
     def __init__(self, plan: _core.Plan, element_spec: Any, *, _plain: bool = True) -> None:
         self.element_spec = element_spec
         self._plan = plan
-        self._pack = _nest.packer(element_spec)
+        self._pack = _spec.packer(element_spec)
         self._dress = None if _plain else _values.WITH_NUMPY_METHOD
         self._flat = _core.Iterator(plan, self._dress)
         self._clocks = _explain.Clocks.now()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stoker import _arrays, _core, _nest, dtypes, errors, ops
+from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
 from stoker.data import _arguments
 from stoker.data._options import Options
 from stoker.ops import _trace
@@ -99,6 +99,8 @@ def mapped(source: Dataset, params: list[_trace.Tensor], returned: Any, **settin
     if captured:
         source = stage("capture", [source], None, columns=_columns(captured))
     function = _trace.build([*params, *captured], _nest.flatten(results))
+    if _trace.may_draw(_nest.flatten(results)):
+        settings["_entropy"] = _seeds.entropy()
     return stage("map", [source], specs_of(results), function, **settings)
 
 
@@ -132,16 +134,7 @@ def _common_leaf(first: Any, second: Any) -> Any:
         return first
     if type(first) is not type(second) or first.dtype != second.dtype:
         raise TypeError(f"the datasets' elements differ: {first} and {second}")
-    rank = first.shape.rank
-    if rank is None or rank != second.shape.rank:
-        return _reshaped(first, None)
-    return _reshaped(
-        first, [a if a == b else None for a, b in zip(first.shape, second.shape, strict=True)]
-    )
-
-
-def _reshaped(spec: Any, shape: Any) -> Any:
-    return type(spec)(shape, spec.dtype)
+    return first._replace(shape=first.shape.most_specific_compatible_shape(second.shape))
 
 
 def common_spec(datasets: Sequence[Dataset]) -> Any:

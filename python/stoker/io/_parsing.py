@@ -1,14 +1,18 @@
-"""Parsing Examples and raw bytes."""
+"""Parsing Examples and SequenceExamples."""
 
-import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stoker import _arrays, dtypes
+from stoker.ops import _boxes, _shapes
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._trace import apply, as_tensor
+from stoker.ops._tensor import Tensor
+from stoker.ops._trace import apply, operand, operation, required
+
+Features = Mapping[str, Any]
 
 
 class FixedLenFeature(NamedTuple):
@@ -19,54 +23,209 @@ class FixedLenFeature(NamedTuple):
     default_value: Any = None
 
 
-def _describe(feature: Any) -> tuple[TensorSpec, _arrays.Array | None]:
-    if not isinstance(feature, FixedLenFeature):
-        raise TypeError(f"expected a stoker.io.FixedLenFeature, found {feature!r}")
-    spec = TensorSpec(feature.shape, feature.dtype)
-    if spec.dtype not in (dtypes.float32, dtypes.int64, dtypes.string):
-        raise TypeError(f"an Example holds float32, int64 or string, not {spec.dtype}")
-    if not spec.shape.is_fully_defined():
-        raise ValueError(f"all dimensions must be fixed, unlike {spec.shape.as_list()}")
-    if feature.default_value is None:
-        return spec, None
-    return spec, _arrays.as_array(feature.default_value, spec.dtype)
+class FixedLenSequenceFeature(NamedTuple):
+    """Any number of steps of one shape. A batch is padded with `default_value` to its longest."""
+
+    shape: Any
+    dtype: Any
+    allow_missing: bool = False
+    default_value: Any = None
 
 
-def parse_example(serialized: Any, features: Mapping[str, Any]) -> dict[str, Any]:
-    """A tensor for each feature, whose shape is that of `serialized` and then the feature's own."""
+class VarLenFeature(NamedTuple):
+    """Any number of values, as a SparseTensor."""
+
+    dtype: Any
+
+
+class RaggedFeature(NamedTuple):
+    """Any number of values, as a RaggedTensor. `partitions` are not supported."""
+
+    dtype: Any
+    value_key: str | None = None
+    partitions: tuple[Any, ...] = ()
+    row_splits_dtype: Any = dtypes.int32
+    validate: bool = False
+
+
+class SparseFeature(NamedTuple):
+    """A SparseTensor of `size`, from a feature of indices for each axis and one of values."""
+
+    index_key: Any
+    value_key: str
+    dtype: Any
+    size: Any
+    already_sorted: bool = False
+
+
+class _Request(NamedTuple):
+    """One feature as parse_example.c reads it."""
+
+    key: str
+    dtype: dtypes.DType
+    boxed: int = 1
+    shape: TensorShape = TensorShape(())
+    default: Any = None
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"feature {name!r}: {error}") from None
+
+
+def _request(name: str, feature: Any, sequences: bool) -> _Request:
+    kinds = (FixedLenSequenceFeature, VarLenFeature, RaggedFeature)
+    if not isinstance(feature, kinds if sequences else (FixedLenFeature, *kinds)):
+        raise TypeError(f"expected a stoker.io.FixedLenFeature or the like, found {feature!r}")
+    dtype = dtypes.as_dtype(feature.dtype)
+    if dtype not in (dtypes.float32, dtypes.int64, dtypes.string):
+        raise TypeError(f"an Example holds float32, int64 or string, not {dtype}")
+    if isinstance(feature, RaggedFeature) and feature.partitions:
+        raise ValueError("partitions are not supported; parse those features on their own")
+    if isinstance(feature, VarLenFeature | RaggedFeature):
+        return _Request(getattr(feature, "value_key", None) or name, dtype)
+    shape = TensorShape(feature.shape)
+    if not shape.is_fully_defined():
+        raise ValueError(f"all dimensions must be fixed, unlike {shape}")
+    if isinstance(feature, FixedLenFeature):
+        default = feature.default_value
+        return _Request(
+            name, dtype, 0, shape, None if default is None else _arrays.as_array(default, dtype)
+        )
+    if not sequences and not feature.allow_missing:
+        raise ValueError("in an Example, a FixedLenSequenceFeature needs allow_missing=True")
+    return _Request(name, dtype, 1 if feature.allow_missing else 2)
+
+
+def _read(records: Tensor, requests: list[_Request], sequences: bool) -> list[Tensor]:
+    settings: dict[str, Any] = {
+        "keys": [request.key for request in requests],
+        "dtypes": [request.dtype._code for request in requests],
+        "boxed": [request.boxed for request in requests],
+        "sequences": sequences,
+    }
+    specs = []
+    for index, request in enumerate(requests):
+        settings[f"shape.{index}"] = np.array(request.shape.as_list(), np.int64)
+        settings[f"default.{index}"] = request.default
+        dtype = dtypes.string if request.boxed else request.dtype
+        specs.append(TensorSpec(records.shape + request.shape, dtype))
+    return apply("parse_example", [records], specs, settings)
+
+
+def _opened(feature: Any, request: _Request, column: Tensor, depth: int) -> Any:
+    if isinstance(feature, FixedLenSequenceFeature):
+        inner = TensorShape(feature.shape)
+        return _boxes.padded(
+            column, request.dtype, depth, feature.default_value, request.key, inner, depth == 2
+        )
+    if isinstance(feature, VarLenFeature):
+        return _boxes.SparseTensorSpec._of(column.shape, request.dtype, depth)._open(column)
+    if isinstance(feature, RaggedFeature):
+        spec = _boxes.RaggedTensorSpec._of(column.shape, request.dtype, depth)
+        return _boxes.ragged(
+            spec._replace(_splits=dtypes.as_dtype(feature.row_splits_dtype)), column
+        )
+    return column
+
+
+def _parse(
+    records: Tensor, features: Features, sequences: bool = False
+) -> dict[str, tuple[Any, Tensor]]:
+    """Each feature's value, and the column that it was made from."""
+    waiting = {}
+    for name in sorted(features):
+        with _about(name):
+            waiting[name] = _request(name, features[name], sequences)
+    parsed = {}
+    while waiting:  # a key that is asked for twice takes another pass
+        names = list({request.key: name for name, request in waiting.items()}.values())
+        requests = [waiting.pop(name) for name in names]
+        for name, request, column in zip(
+            names, requests, _read(records, requests, sequences), strict=True
+        ):
+            with _about(name):
+                parsed[name] = _opened(features[name], request, column, 1 + sequences), column
+    return parsed
+
+
+def _sparse(records: Tensor, feature: SparseFeature) -> Any:
+    keys = [feature.index_key] if isinstance(feature.index_key, str) else list(feature.index_key)
+    wanted = dict.fromkeys(keys, VarLenFeature(dtypes.int64))
+    parts = _parse(records, wanted | {feature.value_key: VarLenFeature(feature.dtype)})
+    values = parts[feature.value_key][0]
+    indices = [values.indices[:, :-1]]
+    for key in keys:
+        index = parts[key][0]
+        message = f"features {key!r} and {feature.value_key!r} differ in length"
+        indices.append(
+            required(index.values, index._parts[3] == values._parts[3], message)[:, None]
+        )
+    dims = _shapes.concat([_shapes.shape(records, dtypes.int64), np.ravel(feature.size)], 0)
+    return _boxes.SparseTensor(_shapes.concat(indices, 1), values.values, dims)
+
+
+@operation
+def parse_example(
+    serialized: Any, features: Features, example_names: None = None
+) -> dict[str, Any]:
+    """A tensor for each feature, whose shape is that of `serialized` and then the feature's own.
+    Errors name their file and record, so `example_names` has no use."""
     if not features:
         raise ValueError("features must name at least one feature")
-    records = as_tensor(serialized, dtypes.string)
-    keys = sorted(features)
-    settings: dict[str, Any] = {"keys": keys, "dtypes": []}
-    results = []
-    for index, key in enumerate(keys):
-        try:
-            spec, settings[f"default.{index}"] = _describe(features[key])
-        except (TypeError, ValueError) as error:
-            raise type(error)(f"feature {key!r}: {error}") from None
-        settings[f"shape.{index}"] = np.array(spec.shape.as_list(), np.int64)
-        settings["dtypes"].append(spec.dtype._code)
-        results.append(TensorSpec([*records.shape, *spec.shape], spec.dtype))
-    return dict(zip(keys, apply("parse_example", [records], results, settings), strict=True))
+    records = operand(serialized, dtypes.string)
+    plain = {name: x for name, x in features.items() if not isinstance(x, SparseFeature)}
+    parsed = _parse(records, plain)
+    return {
+        name: parsed[name][0] if name in plain else _sparse(records, features[name])
+        for name in sorted(features)
+    }
 
 
-def parse_single_example(serialized: Any, features: Mapping[str, Any]) -> dict[str, Any]:
+def _one_record(serialized: Any) -> Tensor:
+    record = operand(serialized, dtypes.string)
+    if record.shape.rank:
+        raise ValueError(f"expected one record, found {record}; the other parsers take a batch")
+    return _shapes.checked_shape(record, ())
+
+
+@operation
+def parse_single_example(serialized: Any, features: Features) -> Any:
     """A tensor for each feature of one record."""
-    record = as_tensor(serialized, dtypes.string)
-    if record.shape != TensorShape(()):
-        raise ValueError(f"expected one record, found {record}; parse_example takes a batch")
-    return parse_example(record, features)
+    return parse_example(_one_record(serialized), features)
 
 
-def decode_raw(
-    input_bytes: Any, out_type: Any, little_endian: bool = True, fixed_length: int | None = None
+@operation
+def parse_sequence_example(
+    serialized: Any,
+    context_features: Features | None = None,
+    sequence_features: Features | None = None,
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """The context, the feature lists, and the steps that each FixedLenSequenceFeature had."""
+    if not context_features and not sequence_features:
+        raise ValueError("context_features or sequence_features must name at least one feature")
+    records, features = operand(serialized, dtypes.string), sequence_features or {}
+    lists = _parse(records, features, sequences=True)
+    lengths = {}
+    for name, (_, boxes) in lists.items():
+        if isinstance(features[name], FixedLenSequenceFeature):
+            spec = _boxes.RaggedTensorSpec._of(
+                boxes.shape, dtypes.as_dtype(features[name].dtype), 2
+            )
+            splits = spec._open(boxes)._parts[3]
+            lengths[name] = _shapes.reshape(splits[1:] - splits[:-1], _shapes.shape(records))
+    context = parse_example(records, context_features) if context_features else {}
+    return context, {name: lists[name][0] for name in sorted(lists)}, lengths
+
+
+@operation
+def parse_single_sequence_example(
+    serialized: Any,
+    context_features: Features | None = None,
+    sequence_features: Features | None = None,
 ) -> Any:
-    """Each string's bytes as a vector. `fixed_length` cuts or zero-pads strings to that size."""
-    strings, dtype = as_tensor(input_bytes, dtypes.string), dtypes.as_dtype(out_type)
-    length = None if fixed_length is None else operator.index(fixed_length)
-    if length is not None and length < 1:
-        raise ValueError(f"fixed_length must be positive, not {length}")
-    spec = TensorSpec([*strings.shape, length and length // dtype.size], dtype)
-    settings = {"dtype": dtype._code, "little_endian": bool(little_endian), "fixed_length": length}
-    return apply("decode_raw", [strings], [spec], settings)[0]
+    """The context and the feature lists of one record."""
+    return parse_sequence_example(_one_record(serialized), context_features, sequence_features)[:2]

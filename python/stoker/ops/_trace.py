@@ -1,66 +1,124 @@
-"""Tracing: a function is called once on stand-ins, and what it does to them is built in C."""
+"""Tracing: a function is called on stand-ins, and what it does to them is recorded."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn
+import contextlib
+import contextvars
+import copy
+import functools
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from stoker import _arrays, _core, dtypes
-from stoker.ops._spec import TensorShape, TensorSpec
+import numpy as np
+
+from stoker import _arrays, _core, _nest, _seeds, dtypes
+from stoker.ops import _graph
+from stoker.ops._graph import Node, Output
+from stoker.ops._spec import TensorSpec
+from stoker.ops._tensor import Composite, Tensor, plain_value
+
+T = TypeVar("T")
+
+# Ops that are never computed ahead for a traced function, even on constants.
+_IMPURE = frozenset({"random", "call_host", "read_file"})
+_MOST_DECISIONS, _MOST_RUNS = 24, 2048
 
 
-@dataclass(eq=False)
-class Node:
-    """One use of an op of src/data/ops."""
+@dataclass
+class _Path:
+    """One run of a function, in which its conditions on tensors come out in a given way."""
 
-    op: str
-    operands: tuple[Tensor, ...]
-    settings: _core.Settings
-    result_count: int
+    decisions: Iterator[bool]
+    checks: list[tuple[Tensor, str]] = field(default_factory=list)
 
 
-class Tensor:
-    """Stands for a value of every element, while a map or interleave function is traced."""
+@dataclass
+class _Trace:
+    # Recording the same again gives the same node, so paths share all that precedes their fork.
+    nodes: dict[Hashable, Node] = field(default_factory=dict)
+    position: int = 0  # tells apart ops that look alike and are not, such as two random ones
+    runs: int = 0
 
-    __array_ufunc__ = None
 
-    def __init__(self, spec: TensorSpec, node: Node | None = None, index: int = 0) -> None:
-        self._spec = spec
-        self._node = node  # None for a parameter
-        self._index = index
-        # For an integer scalar or vector that may be used as a shape, the values that are fixed.
-        self._known: tuple[int | None, ...] | None = None
+class _Undecided(BaseException):
+    """Ends a run at a condition that its path does not settle."""
 
-    @property
-    def shape(self) -> TensorShape:
-        return self._spec.shape
 
-    @property
-    def dtype(self) -> dtypes.DType:
-        return self._spec.dtype
+_trace: contextvars.ContextVar[_Trace | None] = contextvars.ContextVar("trace", default=None)
+_path: contextvars.ContextVar[_Path | None] = contextvars.ContextVar("path", default=None)
+_in_operation = contextvars.ContextVar("in_operation", default=False)
 
-    def __getitem__(self, index: Any) -> Any:
-        from stoker.ops._shapes import take_row
 
-        return take_row(self, index)
+@contextlib.contextmanager
+def _setting(variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
-    def __iter__(self) -> Iterator[Any]:
-        if not self.shape.rank or self.shape[0] is None:
-            raise TypeError(f"cannot iterate over {self}: its length is not fixed")
-        return (self[i] for i in range(self.shape[0]))
 
-    def _has_no_value(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(
-            f"{self} has no value: the function is traced once and then runs in C, so it can pass "
-            "its arguments only to Stoker's own operations"
-        )
+def next_position() -> int:
+    trace = _trace.get() or _Trace()
+    trace.position += 1
+    return trace.position
 
-    __bool__ = __index__ = __float__ = __array__ = __eq__ = __ne__ = numpy = _has_no_value
-    __hash__ = object.__hash__
 
-    def __repr__(self) -> str:
-        return f"<traced {self.dtype}{self.shape.as_list()}>"
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        content = tuple(value.flat) if value.dtype == object else value.tobytes()
+        return value.dtype.str, value.shape, content
+    return tuple(value) if isinstance(value, list) else value  # type: ignore[no-any-return]
+
+
+def _record(node: Node, results: Sequence[TensorSpec], pure: bool = True) -> list[Tensor]:
+    trace = _trace.get()
+    node.closed = (pure or not trace) and all(x.node.closed for x in node.operands)
+    if trace:
+        settings = tuple((name, _hashable(value)) for name, value in node.settings.items())
+        position = next_position() if node.attachments else 0
+        key = node.op, node.operands, settings, node.term_dtype, position
+        node = trace.nodes.setdefault(key, node)
+    return [Tensor(spec, Output(node, index)) for index, spec in enumerate(results)]
+
+
+def apply(
+    op: str,
+    operands: Sequence[Tensor],
+    results: Sequence[TensorSpec],
+    settings: Mapping[str, Any] | None = None,
+    attachments: tuple[object, ...] = (),
+) -> list[Tensor]:
+    """Records an op of src/data/ops."""
+    outputs = tuple(operand._output for operand in operands)
+    node = Node(op, outputs, settings or {}, len(results), attachments)
+    return _record(node, results, op not in _IMPURE and not attachments)
+
+
+def apply_one(
+    op: str, operands: Sequence[Tensor], shape: Any, dtype: Any, /, **settings: Any
+) -> Tensor:
+    return apply(op, operands, [TensorSpec(shape, dtype)], settings)[0]
+
+
+def term(
+    name: str,
+    operands: Sequence[Tensor],
+    shape: Any,
+    dtype: dtypes.DType,
+    numbers: Sequence[int] = (),
+    value: Any = None,
+) -> Tensor:
+    """Records a term of src/data/ops/formula.c. Terms that feed each other become one program."""
+    if any(operand.dtype is dtypes.string for operand in operands) or dtype is dtypes.string:
+        raise TypeError(f"{name} does not apply to strings")
+    settings = {"numbers": np.array(numbers, np.int64)} if numbers else {}
+    if value is not None:
+        settings["value"] = np.array(value, dtype.dtype)
+    node = Node(name, tuple(operand._output for operand in operands), settings, term_dtype=dtype)
+    return _record(node, [TensorSpec(shape, dtype)])[0]
 
 
 def is_traced(value: Any) -> bool:
@@ -69,84 +127,290 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, Tensor)
 
 
-def _record(
-    op: str, operands: Sequence[Tensor], results: Sequence[TensorSpec], settings: Mapping[str, Any]
-) -> list[Tensor]:
-    node = Node(op, tuple(operands), _arrays.settings(settings), len(results))
-    return [Tensor(spec, node, index) for index, spec in enumerate(results)]
-
-
-def as_tensor(value: Any, dtype: dtypes.DType | None = None) -> Tensor:
+def operand(value: Any, dtype: dtypes.DType | None = None) -> Tensor:
     """A traced tensor as it is, a list with some in it stacked, and anything else as a constant."""
     if isinstance(value, Tensor):
         if dtype not in (None, value.dtype):
-            raise TypeError(f"expected a tensor of {dtype}, found {value}")
+            raise TypeError(f"expected a tensor of {dtype}, found {value}; convert it with cast")
         return value
+    if isinstance(value, Composite):
+        raise TypeError(f"expected a dense tensor, found {value}; see to_dense and to_tensor")
     if is_traced(value):
-        return _stack(value, dtype)
-    array = _arrays.as_array(value, dtype)
-    (tensor,) = _record("constant", (), [TensorSpec(array.shape, array.dtype)], {"value": array})
-    if tensor.dtype.is_integer and array.ndim <= 1:
+        return stacked(alike(value, dtype), 0)
+    array = np.array(_arrays.as_array(value, dtype))
+    tensor = apply_one("constant", (), array.shape, array.dtype, value=array)
+    if tensor.dtype.is_integer and array.ndim <= 1 and array.size <= 64:
         tensor._known = tuple(array.ravel().tolist())
     return tensor
 
 
-def _stack(values: Sequence[Any], dtype: dtypes.DType | None) -> Tensor:
-    first = as_tensor(next(value for value in values if is_traced(value)), dtype)
-    rows = [as_tensor(value, first.dtype) for value in values]
-    (tensor,) = _record("stack", rows, [TensorSpec([len(rows), *first.shape], first.dtype)], {})
-    if not first.shape.rank:
-        tensor._known = tuple(row._known[0] if row._known else None for row in rows)
+def alike(values: Sequence[Any], dtype: dtypes.DType | None = None) -> list[Tensor]:
+    """Tensors of one type: that of the first traced value, or failing that, of the first array."""
+    typed = itertools.chain(
+        filter(is_traced, values),
+        (value for value in values if isinstance(value, np.ndarray)),
+        (value for value in values if hasattr(value, "dtype")),
+        (value for value in values if isinstance(value, float)),
+        values,
+    )
+    dtype = dtype or operand(next(typed)).dtype
+    return [operand(value, dtype) for value in values]
+
+
+def stacked(rows: Sequence[Tensor], axis: int) -> Tensor:
+    shape = functools.reduce(lambda shape, row: shape.merge_with(row.shape), rows, rows[0].shape)
+    if shape:
+        at = resolve_axis(axis, len(shape) + 1)
+        shape = shape[:at] + [len(rows)] + shape[at:]
+    tensor = apply_one("concat", rows, shape, rows[0].dtype, axis=axis, stack=True)
+    if shape.rank == 1 and tensor.dtype.is_integer:
+        tensor._known = tuple(known_values(row)[0] for row in rows)
     return tensor
 
 
-def apply(
-    op: str,
-    operands: Sequence[Tensor],
-    results: Sequence[TensorSpec],
-    settings: Mapping[str, Any] | None = None,
-) -> list[Any]:
-    """Records an op; or, if all operands are constants, runs it and returns NumPy values."""
-    tensors = _record(op, operands, results, settings or {})
-    if not all(operand._node and operand._node.op == "constant" for operand in operands):
-        return tensors
-    once = _core.dataset("slices", (), _arrays.settings({"tensor.0": [0]}), None)
-    function = build([Tensor(TensorSpec((), dtypes.int64))], tensors)
-    return list(next(_core.Iterator(_core.dataset("map", (once,), _arrays.settings({}), function))))
+def resolve_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"there is no axis {axis} among {rank}")
+    return axis % rank
 
 
-def _nodes_in_order(results: Sequence[Tensor]) -> list[Node]:
-    ordered: dict[Node, None] = {}
-    stack = [tensor._node for tensor in reversed(results) if tensor._node]
-    while stack:
-        node = stack[-1]
-        needed = [x._node for x in node.operands if x._node and x._node not in ordered]
-        if needed:
-            stack += needed
-        else:
-            ordered[stack.pop()] = None
-    return list(ordered)
+def evaluate(tensors: Sequence[Tensor]) -> tuple[Any, ...]:
+    """The values of tensors that depend on no parameter."""
+    outputs = [tensor._output for tensor in tensors]
+    if all(output.node.op == "constant" for output in outputs):
+        return tuple(output.node.settings["value"].copy()[()] for output in outputs)
+    return _core.evaluate(_graph.build((), outputs), _seeds.entropy() if may_draw(tensors) else 0)
+
+
+def _nodes(tensors: Sequence[Tensor]) -> list[Node]:
+    return _graph.walk([tensor._output for tensor in tensors], lambda output: False)
+
+
+def may_draw(tensors: Sequence[Tensor]) -> bool:
+    """Whether computing them may take random numbers."""
+    return any(node.op in ("random", "cond", "map_rows") for node in _nodes(tensors))
+
+
+def parameters(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Those that the tensors depend on."""
+    return [node.settings["tensor"] for node in _nodes(tensors) if node.op == "parameter"]
+
+
+def fixed_value(tensor: Tensor) -> Any:
+    """The tensor's value if that is settled now, or else None."""
+    node = tensor._output.node
+    if not node.closed or any(x.op in _IMPURE or x.attachments for x in _nodes([tensor])):
+        return None
+    return evaluate([tensor])[0]
+
+
+def known_values(tensor: Tensor) -> tuple[int | None, ...]:
+    """Of a few integers whose number is fixed, those that are fixed too."""
+    if tensor._known is not None:
+        return tensor._known
+    value = fixed_value(tensor)
+    if value is not None:
+        return tuple(np.ravel(value).tolist())
+    return (None,) * (tensor.shape.num_elements() or 0)
+
+
+def map_values(function: Callable[[Any], Any], value: Any) -> Any:
+    """As _nest.map_leaves, but a list is a structure too."""
+    if isinstance(value, list):
+        return [map_values(function, item) for item in value]
+    return _nest.map_leaves(
+        lambda leaf: map_values(function, leaf) if isinstance(leaf, list) else function(leaf), value
+    )
+
+
+def computed(result: Any) -> Any:
+    """Puts NumPy values in the place of the tensors that have them."""
+    ready: list[Tensor] = []
+
+    def collect(leaf: Any) -> None:
+        if isinstance(leaf, Tensor) and leaf._output.node.closed:
+            ready.append(leaf)
+
+    map_values(collect, result)
+    values = dict(zip(map(id, ready), map(plain_value, evaluate(ready)), strict=True))
+    return map_values(
+        lambda leaf: (
+            leaf._computed() if isinstance(leaf, Composite) else values.get(id(leaf), leaf)
+        ),
+        result,
+    )
+
+
+def operation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a public operation. Within one, all values stay traced; for its caller, those that can
+    be are computed. TensorFlow's `name` is accepted: it labels a graph that is not shown here."""
+
+    @functools.wraps(function)
+    def run(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if _in_operation.get():
+            return function(*args, **kwargs)
+        with _setting(_in_operation, True):
+            return computed(function(*args, **kwargs))
+
+    return run
+
+
+def as_tensor(value: Any, dtype: dtypes.DType | None = None) -> Tensor:
+    """A function's result, as the column that a dataset holds."""
+    if isinstance(value, Tensor):
+        return operand(value, dtype)
+    return value._column() if isinstance(value, Composite) else operand(value, dtype)
+
+
+def required(tensor: Tensor, condition: Tensor, message: str) -> Tensor:
+    """The same tensor, but an element fails where `condition` is not all true."""
+    return apply("require", [tensor, condition], [tensor._spec], {"message": message})[0]
+
+
+def add_check(condition: Tensor, message: str) -> None:
+    """Makes the function fail where `condition` is not all true."""
+    path = _path.get()
+    if path:
+        path.checks.append((condition, message))
+    else:
+        evaluate([required(condition, condition, message)])
+
+
+def decide(condition: Tensor) -> bool:
+    """The outcome of `if condition` on the current path."""
+    if condition._output.node.closed:
+        return bool(evaluate([condition])[0])
+    path = _path.get()
+    if path is None:
+        condition._has_no_value()
+    decision = next(path.decisions, None)
+    if decision is None:
+        raise _Undecided(condition)
+    return decision
+
+
+def _run(function: Callable[[], Any], decisions: Sequence[bool]) -> Any:
+    path = _Path(iter(decisions))
+    with _setting(_path, path), _setting(_in_operation, False):
+        result = function()
+
+    def checked(leaf: Any) -> Any:
+        if not path.checks:
+            return leaf
+        tensor = as_tensor(leaf)
+        while path.checks:
+            tensor = required(tensor, *path.checks.pop(0))
+        return tensor._spec._open(tensor)
+
+    return map_values(checked, result) if path.checks else result
+
+
+def explore(function: Callable[[], Any], decisions: Sequence[bool] = ()) -> Any:
+    """The result of user code. Where that branches on a tensor, it runs again for each outcome."""
+    trace = _trace.get()
+    if trace is None:
+        with _setting(_trace, _Trace()):
+            return explore(function)
+    trace.runs += 1
+    if len(decisions) > _MOST_DECISIONS or trace.runs > _MOST_RUNS:
+        raise TypeError(
+            "the function loops or branches on traced tensors too often to follow every path; use "
+            "cond for conditions in a row, and map_fn or numpy_function for loops"
+        )
+    start = trace.position
+    try:
+        return _run(function, decisions)
+    except _Undecided as fork:
+        condition = fork.args[0]
+
+    def follow(decision: bool) -> Any:
+        trace.position = start
+        return explore(function, [*decisions, decision])
+
+    return branch(condition, lambda: follow(True), lambda: follow(False))
+
+
+@contextlib.contextmanager
+def body_scope() -> Iterator[int]:
+    """For what runs in a function of its own. Gives the serial that its nodes lie above."""
+    trace = _trace.get()
+    with _setting(_trace, trace or _Trace()):
+        count = len(trace.nodes) if trace else 0
+        try:
+            yield _graph.next_serial()
+        finally:
+            while trace and len(trace.nodes) > count:
+                trace.nodes.popitem()
+
+
+def captures(results: Sequence[Tensor], serial: int) -> list[Tensor]:
+    """What a body's results use of the values made before it."""
+
+    def is_outside(output: Output) -> bool:
+        return output.node.serial < serial and output.node.op != "constant"
+
+    outputs = [tensor._output for tensor in results]
+    outputs += [x for node in _graph.walk(outputs, is_outside) for x in node.operands]
+    return [Tensor(TensorSpec(None), x) for x in dict.fromkeys(filter(is_outside, outputs))]
+
+
+def leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_values(found.append, value)
+    return found
+
+
+def repack(structure: Any, columns: Sequence[Tensor]) -> Any:
+    values = iter(columns)
+    return map_values(lambda _: (column := next(values))._spec._open(column), structure)
+
+
+def _joined(a: Any, b: Any) -> tuple[Tensor, Tensor, TensorSpec]:
+    pair = isinstance(a, Composite) or isinstance(b, Composite)
+    x, y = (as_tensor(a), as_tensor(b)) if pair else alike([a, b])
+    if x._spec._replace(shape=y.shape) != y._spec:
+        raise TypeError(f"one branch gives {a} where the other gives {b}")
+    return x, y, x._spec._replace(shape=x.shape.most_specific_compatible_shape(y.shape))
+
+
+def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """Traces both functions; each element then runs through only one."""
+    if condition.dtype is not dtypes.bool:
+        condition = term("convert", [condition], condition.shape, dtypes.bool)
+    trace, serial = _trace.get() or _Trace(), _graph.next_serial()
+    with body_scope():
+        # Copies, since a later set_shape would change a tensor that both branches return.
+        first = map_values(copy.copy, if_true())
+    reached = trace.position
+    with body_scope():
+        second = if_false()
+    trace.position = max(trace.position, reached)
+    if map_values(lambda _: 0, first) != map_values(lambda _: 0, second):
+        raise TypeError(f"one branch gives {first} where the other gives {second}")
+    with body_scope():
+        pairs = [_joined(a, b) for a, b in zip(leaves(first), leaves(second), strict=True)]
+    if not pairs:
+        return first
+    shared = captures([pair[side] for side in (0, 1) for pair in pairs], serial)
+    bodies = tuple(build(shared, [pair[side] for pair in pairs]) for side in (0, 1))
+    specs = [spec for _, _, spec in pairs]
+    return repack(first, apply("cond", [condition, *shared], specs, attachments=bodies))
 
 
 def build(params: Sequence[Tensor], results: Sequence[Tensor]) -> _core.MapFn:
     """The function from `params` to `results`, without the ops that these do not need."""
-    numbers: dict[int, int] = {id(param): number for number, param in enumerate(params)}
-
-    def number(tensor: Tensor) -> int:
-        source = id(tensor._node or tensor)
-        if source not in numbers:
-            raise ValueError(f"{tensor} is an argument of another function than the one traced")
-        return numbers[source] + tensor._index
-
-    nodes = []
-    count = len(params)
-    for node in _nodes_in_order(results):
-        nodes.append((node.op, node.settings, tuple(map(number, node.operands)), node.result_count))
-        numbers[id(node)] = count
-        count += node.result_count
-    return _core.map_fn(len(params), tuple(nodes), tuple(map(number, results)))
+    return _graph.build([x._first_output for x in params], [x._output for x in results])
 
 
 def call(function: Callable[..., Any], element: Any) -> Any:
     """As tf.data calls a function: a plain tuple is spread over its parameters."""
-    return function(*element) if type(element) is tuple else function(element)
+    params = [(param, param._spec) for param in _nest.flatten(element)]
+
+    def run() -> Any:
+        for param, spec in params:  # undoes an earlier run's set_shape
+            param._spec, param._output = spec, param._first_output
+        args = _nest.map_leaves(lambda param: param._spec._open(param), element)
+        return function(*args) if type(args) is tuple else function(args)
+
+    with _setting(_trace, _Trace()):
+        return explore(run)

@@ -74,4 +74,4 @@ static stk_status run(const stk_map_call *call) {
   return STK_OK;
 }
 
-const stk_map_op stk_decode_raw_op = {"decode_raw", 1, 1, prepare, NULL, run};
+const stk_map_op stk_decode_raw_op = {"decode_raw", 1, 1, prepare, NULL, run, 0};

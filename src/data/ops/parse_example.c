@@ -1,5 +1,8 @@
 /* Parses a tensor of Examples, of any shape, straight into one result for each feature.
- * Settings: keys, dtypes, and for feature i shape.i and, if it may be absent, default.i. */
+ * Settings: keys, dtypes, and for feature i shape.i and, if it may be absent, default.i. A feature
+ * whose entry in `boxed` is 1 has any number of values, and becomes a box (lists.c). With
+ * `sequences`, the keys are those of a SequenceExample's feature lists, which are all boxed; an
+ * entry of 2 then means that the list must be there. */
 #include <inttypes.h>
 
 #include "base/util.h"
@@ -9,8 +12,11 @@
 /* Shuffled records lie anywhere, so the processor cannot guess which comes next. */
 enum { PREFETCH_RECORDS = 4, PREFETCH_BYTES = 1024 };
 
+enum { DENSE, BOXED, REQUIRED_BOX };
+
 typedef struct {
   stk_bytes key;
+  int64_t form;
   stk_list_kind kind;
   stk_shape shape;
   int64_t values, bytes; /* a record */
@@ -19,6 +25,7 @@ typedef struct {
 
 typedef struct {
   stk_feature_keys *keys;
+  bool sequences;
   int count;
   feature features[];
 } parser;
@@ -40,6 +47,7 @@ static stk_status describe(const stk_settings *settings, int index, stk_dtype dt
   out->kind = stk_list_kind_of(dtype);
   if (!out->kind || rank > STK_ELEMENT_RANK || !stk_shape_is_valid(out->shape))
     return stk_fail(STK_INVALID_ARGUMENT, "cannot be %s", stk_shape_format(out->shape).text);
+  if (out->form != DENSE) out->shape = (stk_shape){STK_STRING, 0, NULL};
   out->values = stk_shape_elements(out->shape);
   out->bytes = stk_shape_bytes(out->shape);
   const stk_column *fallback = stk_settings_find_nth(settings, "default", index);
@@ -59,14 +67,19 @@ static stk_status prepare(stk_map_node *node) {
       stk_setting_values(stk_settings_find(settings, "keys"), STK_STRING, &count);
   const int64_t *dtypes =
       stk_setting_values(stk_settings_find(settings, "dtypes"), STK_I64, &dtype_count);
-  if (count != node->result_count || dtype_count != count)
+  int64_t form_count = 0;
+  const int64_t *forms =
+      stk_setting_values(stk_settings_find(settings, "boxed"), STK_I64, &form_count);
+  if (count != node->result_count || dtype_count != count || (forms && form_count != count))
     return stk_fail(STK_INVALID_ARGUMENT, "needs a key and a type for each result");
   parser *self = node->state = stk_calloc(1, sizeof *self + (size_t)count * sizeof(feature));
   if (!self) return stk_out_of_memory();
   self->count = (int)count;
+  self->sequences = stk_settings_int(settings, "sequences", 0);
   for (int i = 0; i < count; i++) {
     feature *wanted = &self->features[i];
     wanted->key = keys[i];
+    wanted->form = forms ? forms[i] : DENSE;
     STK_TRY(about(wanted, describe(settings, i, (stk_dtype)dtypes[i], wanted)));
   }
   return stk_feature_keys_create(keys, self->count, &self->keys);
@@ -94,6 +107,36 @@ static inline stk_status decode(const feature *wanted, stk_bytes found, char *to
   return STK_OK;
 }
 
+static stk_status check_list(const feature *wanted, stk_bytes found) {
+  stk_list_kind kind = STK_LIST_NONE;
+  stk_bytes list = {0};
+  if (!stk_feature_open(found, &kind, &list)) return stk_fail(STK_INVALID_ARGUMENT, "is malformed");
+  if (kind == STK_LIST_NONE) return STK_OK;
+  if (kind != wanted->kind)
+    return stk_fail(STK_INVALID_ARGUMENT, "expected %s, found %s", stk_list_kind_name(wanted->kind),
+                    stk_list_kind_name(kind));
+  if (stk_list_decode(kind, list, NULL, 0) < 0)
+    return stk_fail(STK_INVALID_ARGUMENT, "is malformed");
+  return STK_OK;
+}
+
+/* A box is checked here, where a failure can still name its record. */
+static inline stk_status box(const parser *self, const feature *wanted, stk_bytes found, char *to) {
+  *(stk_bytes *)to = found;
+  stk_bytes floats;
+  if (!self->sequences)
+    return wanted->kind == STK_LIST_FLOAT && stk_feature_floats(found, &floats)
+               ? STK_OK
+               : check_list(wanted, found);
+  if (wanted->form == REQUIRED_BOX && !found.data)
+    return stk_fail(STK_INVALID_ARGUMENT, "is missing, and allow_missing is not set");
+  stk_wire steps = stk_wire_of(found);
+  stk_bytes step;
+  for (int64_t i = 0; stk_feature_list_next(&steps, &step); i++)
+    STK_TRY(stk_annotate(check_list(wanted, step), "step %" PRId64, i));
+  return steps.at == steps.end ? STK_OK : stk_fail(STK_INVALID_ARGUMENT, "is malformed");
+}
+
 static inline void prefetch(stk_bytes record) {
   size_t size = record.size < PREFETCH_BYTES ? record.size : PREFETCH_BYTES;
   for (size_t at = 0; at < size; at += STK_CACHE_LINE) __builtin_prefetch(record.data + at);
@@ -111,11 +154,13 @@ static stk_status parse_records(const parser *self, const stk_bytes *records, in
   for (int64_t row = 0; row < count; row++) {
     *done = row;
     if (row + PREFETCH_RECORDS < count) prefetch(records[row + PREFETCH_RECORDS]);
-    if (!stk_example_locate(self->keys, records[row], 1, at.found))
+    if (!stk_example_locate(self->keys, records[row], self->sequences ? 2 : 1, at.found))
       return stk_fail(STK_INVALID_ARGUMENT, "the record is not a well-formed Example");
     for (int i = 0; i < self->count; i++) {
       const feature *wanted = &self->features[i];
-      stk_status status = decode(wanted, at.found[i], at.to[i] + row * wanted->bytes);
+      char *to = at.to[i] + row * wanted->bytes;
+      stk_status status = wanted->form == DENSE ? decode(wanted, at.found[i], to)
+                                                : box(self, wanted, at.found[i], to);
       if (status) return about(wanted, status);
     }
   }
@@ -161,5 +206,5 @@ static stk_status run(const stk_map_call *call) {
   return status;
 }
 
-const stk_map_op stk_parse_example_op = {"parse_example", 1,           STK_ANY_COUNT,
-                                         prepare,         free_parser, run};
+const stk_map_op stk_parse_example_op = {
+    "parse_example", 1, STK_ANY_COUNT, prepare, free_parser, run, 0};

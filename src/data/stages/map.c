@@ -10,8 +10,9 @@ typedef struct map_job {
   stk_map_fn *function;
   stk_block *input;
   int64_t first, count; /* the elements that are left to do */
-  stk_block *output;    /* its outcome: results for some of them, */
-  stk_status failure;   /* and perhaps a failure for the one after those */
+  stk_map_place place;
+  stk_block *output;  /* its outcome: results for some of them, */
+  stk_status failure; /* or a failure for the first */
   stk_culprit culprit;
   struct map_job *next;
 } map_job;
@@ -23,19 +24,22 @@ typedef struct {
   int64_t element_ns, element_bytes, job_bytes; /* recent costs; 0 until known */
 } map_stage;
 
-/* After a failure, tries again with only the elements before the culprit. */
+/* After a failure, tries again with only the elements before the culprit. That is then tried at the
+ * head of the rest, since it may only differ in rank from those before it. */
 static void run_job(stk_job *base) {
   map_job *job = (map_job *)base;
   for (int64_t count = job->count; count > 0; count = job->culprit.element) {
     stk_culprit culprit;
-    stk_status status =
-        stk_map_fn_run(job->function, job->input, job->first, count, &job->output, &culprit);
+    stk_status status = stk_map_fn_run(job->function, job->input, job->first, count, job->place,
+                                       &job->output, &culprit);
     if (!status) break;
-    stk_status_free(job->failure);
-    job->failure = status;
+    if (culprit.element)
+      stk_status_free(status);
+    else
+      job->failure = status;
     job->culprit = culprit;
   }
-  if (job->failure) return;
+  if (job->failure || job->output->count < job->count) return;
   stk_release(job->input); /* here, so that the driver is spared the work */
   job->input = NULL;
 }
@@ -55,8 +59,9 @@ static stk_status plan(stk_dataset *dataset) {
 }
 
 static stk_status open_stage(stk_stage *stage) {
+  bool in_turn = stage->dataset->function->traits & STK_MAP_CALLS_HOST;
   ((map_stage *)stage)->most_jobs =
-      stk_stage_int(stage, "parallelism", 2 * (int64_t)stage->scope.pipeline->tiles);
+      stk_stage_int(stage, "parallelism", in_turn ? 1 : 2 * (int64_t)stage->scope.pipeline->tiles);
   return STK_OK;
 }
 
@@ -73,7 +78,8 @@ static void close_stage(stk_stage *stage) {
 
 /* An even share of what is available, so that no job is left with a sliver. */
 static int64_t job_size(const map_stage *self, int64_t available) {
-  if (!self->element_ns) return 1;
+  /* The host must not be called again for an element when a later one fails. */
+  if (!self->element_ns || self->stage.dataset->function->traits & STK_MAP_CALLS_HOST) return 1;
   int64_t most = stk_min(JOB_NS / self->element_ns, JOB_BYTES / stk_max(self->element_bytes, 1));
   return stk_ceil_div(available, stk_ceil_div(available, stk_max(most, 1)));
 }
@@ -85,14 +91,19 @@ static bool has_room(const map_stage *self) {
 
 static stk_status start_jobs(map_stage *self) {
   stk_stage *input = self->stage.input;
+  stk_map_fn *function = self->stage.dataset->function;
   while (has_room(self) && stk_stage_poll(input) == STK_READY) {
     map_job *job = stk_malloc(sizeof *job);
     if (!job) return stk_out_of_memory();
-    *job = (map_job){.job = {.run = run_job, .destroy = destroy_job},
-                     .function = stk_retain(self->stage.dataset->function),
-                     .input = stk_retain(input->block),
-                     .first = input->at,
-                     .count = job_size(self, stk_stage_available(input))};
+    *job = (map_job){
+        .job = {.run = run_job,
+                .destroy = destroy_job,
+                .may_block = function->traits & STK_MAP_BLOCKS},
+        .function = stk_retain(function),
+        .place = {self->stage.scope.epoch, input->consumed, stk_stage_entropy(&self->stage)},
+        .input = stk_retain(input->block),
+        .first = input->at,
+        .count = job_size(self, stk_stage_available(input))};
     stk_stage_advance(input, job->count);
     *(self->first ? &self->last->next : &self->first) = job;
     self->last = job;
@@ -109,6 +120,7 @@ static stk_block *take_output(map_stage *self, map_job *job) {
   stk_block *output = job->output;
   job->output = NULL;
   job->first += output->count;
+  job->place.number += output->count;
   job->count -= output->count;
   int64_t element_ns = job->job.elapsed_ns / output->count + 1;
   /* A slow job may only have lost its core for a while, so the estimate rises by steps. */
@@ -125,6 +137,7 @@ static stk_status take_failure(map_stage *self, map_job *job) {
       stk_file_names_blame(&self->stage.scope.pipeline->files, origin, job->failure);
   job->failure = STK_OK;
   job->first++;
+  job->place.number++;
   job->count--;
   return failure;
 }

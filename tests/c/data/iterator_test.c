@@ -61,7 +61,8 @@ static stk_map_fn *parse_ids(void) {
   stk_map_fn *function = NULL;
   assert_ok(stk_settings_create(items, 2, &settings));
   assert_ok(stk_map_fn_create(1, &function));
-  assert_ok(stk_map_fn_add(function, "parse_example", settings, (int[]){0}, 1, 1));
+  assert_ok(stk_map_fn_add(function, "parse_example", settings, (stk_map_attachments){0},
+                           (int[]){0}, 1, 1));
   assert_ok(stk_map_fn_finish(function, (int[]){1}, 1));
   stk_release(settings);
   return function;

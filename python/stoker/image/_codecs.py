@@ -1,0 +1,142 @@
+"""JPEG and PNG."""
+
+from typing import Any
+
+from stoker import dtypes
+from stoker.image._colour import convert_image_dtype
+from stoker.image._geometry import crop_to_bounding_box
+from stoker.ops import _shapes, strings
+from stoker.ops._control import cond
+from stoker.ops._elementwise import cast
+from stoker.ops._tensor import Tensor
+from stoker.ops._trace import apply_one, operand, operation
+
+
+def _decode(
+    contents: Any, channels: Any, dtype: dtypes.DType = dtypes.uint8, **settings: Any
+) -> Tensor:
+    file = _shapes.checked_shape(operand(contents, dtypes.string), ())
+    count = int(channels or 0)
+    if not 0 <= count <= 4:
+        raise ValueError(f"channels must be from 0 to 4, not {channels}")
+    if dtype not in (dtypes.uint8, dtypes.uint16):
+        raise TypeError(f"pixels are uint8 or uint16, not {dtype}")
+    shape = [None, None, count or None]
+    return apply_one(
+        "decode_image",
+        [file],
+        shape,
+        dtype,
+        channels=count,
+        wide=dtype is dtypes.uint16,
+        **settings,
+    )
+
+
+@operation
+def decode_jpeg(
+    contents: Any,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    acceptable_fraction: float = 1,
+    dct_method: str = "",
+) -> Any:
+    """uint8 pixels. As in TensorFlow, this decodes a PNG too."""
+    if ratio not in (1, 2, 4, 8):
+        raise ValueError(f"ratio must be 1, 2, 4 or 8, not {ratio}")
+    if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
+        raise ValueError(f"dct_method must be INTEGER_FAST or INTEGER_ACCURATE, not {dct_method!r}")
+    return _decode(
+        contents,
+        channels,
+        ratio=ratio,
+        blocky=not fancy_upscaling,
+        accurate=dct_method == "INTEGER_ACCURATE",
+        salvage_ppm=round(acceptable_fraction * 1e6) if try_recover_truncated else None,
+    )
+
+
+@operation
+def decode_and_crop_jpeg(contents: Any, crop_window: Any, channels: int = 0, **options: Any) -> Any:
+    """The window is top, left, height and width."""
+    window = _shapes.checked_shape(_shapes.integers(crop_window, "crop_window"), [4])
+    return crop_to_bounding_box(decode_jpeg(contents, channels, **options), *window)
+
+
+@operation
+def decode_png(contents: Any, channels: int = 0, dtype: Any = dtypes.uint8) -> Any:
+    """uint8 or uint16 pixels. As in TensorFlow, this decodes a JPEG too."""
+    return _decode(contents, channels, dtypes.as_dtype(dtype))
+
+
+@operation
+def decode_image(
+    contents: Any,
+    channels: int | None = None,
+    dtype: Any = dtypes.uint8,
+    expand_animations: bool = True,
+) -> Any:
+    """A JPEG or PNG, so the result always has three axes. Floats run from 0 to 1."""
+    kind = dtypes.as_dtype(dtype)
+    if kind is dtypes.uint8:
+        return _decode(contents, channels)
+    file = operand(contents, dtypes.string)
+    return cond(
+        is_jpeg(file),
+        lambda: convert_image_dtype(decode_jpeg(file, channels), kind),
+        lambda: convert_image_dtype(decode_png(file, channels, dtypes.uint16), kind),
+    )
+
+
+@operation
+def is_jpeg(contents: Any) -> Any:
+    return strings.substr(contents, 0, 3) == b"\xff\xd8\xff"
+
+
+@operation
+def extract_jpeg_shape(contents: Any, output_type: Any = dtypes.int32) -> Any:
+    """Height, width and channels, from the header alone."""
+    file = operand(contents, dtypes.string)
+    return cast(apply_one("decode_image", [file], [3], dtypes.int64, shape_only=True), output_type)
+
+
+@operation
+def encode_jpeg(
+    image: Any,
+    format: str = "",
+    quality: Any = 95,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+) -> Any:
+    x = operand(image, dtypes.uint8)
+    if format not in ("", "grayscale", "rgb"):
+        raise ValueError(f"format must be grayscale or rgb, not {format!r}")
+    x = _shapes.checked_shape(x, [None, None, {"grayscale": 1, "rgb": 3}.get(format)])
+    return apply_one(
+        "encode_image",
+        [x, _shapes.integers(quality, "quality")],
+        (),
+        dtypes.string,
+        progressive=bool(progressive),
+        optimize=bool(optimize_size),
+        full_colour=not chroma_downsampling,
+    )
+
+
+@operation
+def encode_png(image: Any, compression: int = -1) -> Any:
+    operands = [operand(image), _shapes.integers(compression, "compression")]
+    return apply_one("encode_image", operands, (), dtypes.string, png=True)
+
+
+@operation
+def adjust_jpeg_quality(image: Any, jpeg_quality: Any) -> Any:
+    """The image as it would be after a JPEG of that quality."""
+    x = operand(image)
+    file = encode_jpeg(convert_image_dtype(x, dtypes.uint8, saturate=True), quality=jpeg_quality)
+    return _shapes.checked_shape(
+        convert_image_dtype(decode_jpeg(file), x.dtype, saturate=True), x.shape
+    )

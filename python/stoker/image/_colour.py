@@ -1,0 +1,135 @@
+"""Changing the values of pixels. Channels are the last axis."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stoker import dtypes
+from stoker.ops import _shapes, _slicing, math
+from stoker.ops._elementwise import cast, saturate_cast, select
+from stoker.ops._tensor import Tensor
+from stoker.ops._trace import operand, operation
+
+
+@operation
+def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Any:
+    """Rescales: floats run from 0 to 1, and integers from 0 to their largest value. A float
+    outside that range always saturates."""
+    x, target = operand(image), dtypes.as_dtype(dtype)
+    convert = saturate_cast if saturate else cast
+    if x.dtype.is_floating:
+        return cast(x if target.is_floating else x * (target.max + 0.5), target)
+    if target.is_floating:
+        return cast(x, target) * (1 / x.dtype.max)
+    if x.dtype.max > target.max:
+        return convert(x // ((x.dtype.max + 1) // (target.max + 1)), target)
+    return x if x.dtype is target else convert(x, target) * ((target.max + 1) // (x.dtype.max + 1))
+
+
+def _in_floats(image: Any, change: Callable[[Tensor], Any]) -> Any:
+    x = operand(image)
+    floats = x if x.dtype.is_floating else convert_image_dtype(x, dtypes.float32)
+    return convert_image_dtype(change(floats), x.dtype, saturate=True)
+
+
+@operation
+def adjust_brightness(image: Any, delta: Any) -> Any:
+    return _in_floats(image, lambda x: x + cast(delta, x.dtype))
+
+
+@operation
+def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
+    """Scales each channel's distance from its mean over the image."""
+
+    def change(x: Tensor) -> Any:
+        mean = math.reduce_mean(x, [-3, -2], True)
+        return (x - mean) * cast(contrast_factor, x.dtype) + mean
+
+    return _in_floats(images, change)
+
+
+@operation
+def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
+    return _in_floats(image, lambda x: cast(gain, x.dtype) * x ** cast(gamma, x.dtype))
+
+
+def _to_hsv(x: Tensor) -> tuple[Any, Any, Any]:
+    red, green, blue = _slicing.unstack(x, 3, -1)
+    value = math.maximum(math.maximum(red, green), blue)
+    spread = value - math.minimum(math.minimum(red, green), blue)
+    offset = select(
+        red == value,
+        green - blue,
+        select(green == value, blue - red + 2 * spread, red - green + 4 * spread),
+    )
+    hue = select(spread > 0, offset / (6 * spread), 0)
+    return hue + cast(hue < 0, x.dtype), select(value > 0, spread / value, 0), value
+
+
+def _to_rgb(hue: Any, saturation: Any, value: Any) -> Any:
+    sixths = 6 * hue
+    levels = abs(sixths - 3) - 1, 2 - abs(sixths - 2), 2 - abs(sixths - 4)
+    return _shapes.stack(
+        [(1 - saturation + saturation * math.clip_by_value(x, 0, 1)) * value for x in levels], -1
+    )
+
+
+@operation
+def rgb_to_hsv(images: Any) -> Any:
+    return _shapes.stack(_to_hsv(operand(images)), -1)
+
+
+@operation
+def hsv_to_rgb(images: Any) -> Any:
+    return _to_rgb(*_slicing.unstack(images, 3, -1))
+
+
+@operation
+def adjust_saturation(image: Any, saturation_factor: Any) -> Any:
+    def change(x: Tensor) -> Any:
+        hue, saturation, value = _to_hsv(x)
+        return _to_rgb(
+            hue, math.clip_by_value(saturation * cast(saturation_factor, x.dtype), 0, 1), value
+        )
+
+    return _in_floats(image, change)
+
+
+@operation
+def adjust_hue(image: Any, delta: Any) -> Any:
+    """Turns the hue by `delta` of a full circle."""
+
+    def change(x: Tensor) -> Any:
+        # Lifted to a least channel of 0, so that negative values keep their range too.
+        red, green, blue = _slicing.unstack(x, 3, -1)
+        least = _shapes.expand_dims(math.minimum(math.minimum(red, green), blue), -1)
+        hue, saturation, value = _to_hsv(x - least)
+        return _to_rgb((hue + cast(delta, x.dtype)) % 1, saturation, value) + least
+
+    return _in_floats(image, change)
+
+
+@operation
+def rgb_to_grayscale(images: Any) -> Any:
+    def change(x: Tensor) -> Any:
+        red, green, blue = _slicing.unstack(x, 3, -1)
+        return _shapes.expand_dims(red * 0.2989 + green * 0.587 + blue * 0.114, -1)
+
+    return _in_floats(images, change)
+
+
+@operation
+def grayscale_to_rgb(images: Any) -> Any:
+    x = operand(images)
+    return _shapes.concat([_shapes.checked_shape(x, x.shape[:-1] + [1])] * 3, -1)
+
+
+@operation
+def per_image_standardization(image: Any) -> Any:
+    """float32 with mean 0 and variance 1 in each image."""
+    x, axes = cast(image, dtypes.float32), np.array([-3, -2, -1])
+    least = math.rsqrt(cast(math.reduce_prod(_shapes.shape(x)[-3:]), dtypes.float32))
+    return (x - math.reduce_mean(x, axes, True)) / math.maximum(
+        math.reduce_std(x, axes, True), least
+    )

@@ -1,0 +1,293 @@
+"""Sparse and ragged tensors. A dataset holds a box for each row: see src/data/ops/lists.c."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import itertools
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from stoker import dtypes
+from stoker.ops import _shapes, _slicing
+from stoker.ops._elementwise import cast
+from stoker.ops._spec import TensorShape, TensorSpec
+from stoker.ops._tensor import Composite, Tensor
+from stoker.ops._trace import apply, apply_one, computed, operand, operation
+
+
+class BoxSpec(TensorSpec):
+    _stored: dtypes.DType  # in the box; `dtype` differs after a cast
+    _depth: int = 1  # axes within a box
+    _splits: dtypes.DType = dtypes.int64
+    _value_class: ClassVar[type[Boxed]]
+
+    @classmethod
+    def _of(cls, outer: TensorShape, dtype: dtypes.DType, depth: int = 1) -> Self:
+        return cls(outer + [None] * depth, dtype)._replace(_stored=dtype, _depth=depth)
+
+    def _outer(self) -> TensorShape:
+        return self.shape[: -self._depth]
+
+    def _unbatched(self) -> Self:
+        if self._outer().rank == 0:
+            raise ValueError(f"cannot unbatch the values of one row: {self}")
+        return super()._unbatched()
+
+    def _open(self, column: Any) -> Any:
+        if isinstance(column, Tensor):
+            column = Tensor(TensorSpec(self._outer(), dtypes.string), column._output)
+        value = object.__new__(self._value_class)
+        value._spec, value._boxes = self, column
+        return value
+
+
+def padded(
+    boxes: Tensor,
+    dtype: dtypes.DType,
+    depth: int,
+    padding: Any,
+    key: str = "",
+    inner: Any = (),
+    exact: bool = False,
+) -> Tensor:
+    """The values in the boxes, each list filled up to the longest."""
+    dims = boxes.shape + [None] * (depth - exact) + inner
+    value = _shapes.zero(dtype) if padding is None else _shapes.reshape(operand(padding, dtype), ())
+    return apply_one(
+        "dense_lists",
+        [boxes, value],
+        dims,
+        dtype,
+        dtype=dtype._code,
+        sequences=depth == 2,
+        exact=exact,
+        shape=np.array(list(inner), np.int64),
+        key=key,
+    )
+
+
+class Boxed(Composite):
+    _spec: BoxSpec
+    _boxes: Any
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self._spec.dtype
+
+    @property
+    def shape(self) -> TensorShape:
+        if isinstance(self._boxes, Tensor):
+            return self._spec.shape
+        return TensorShape([*np.shape(self._boxes), *[None] * self._spec._depth])
+
+    def _column(self) -> Tensor:
+        return Tensor(self._spec, operand(self._boxes)._output)
+
+    def _computed(self) -> Self:
+        value = copy.copy(self)
+        value._boxes = computed(self._boxes)
+        return value
+
+    def _cast(self, dtype: dtypes.DType) -> Any:
+        if self.dtype not in (dtype, self._spec._stored) or (
+            dtypes.string in (dtype, self.dtype) and dtype is not self.dtype
+        ):
+            raise TypeError(f"cannot cast {self} to {dtype} before it is dense")
+        return self._spec._replace(dtype=dtype)._open(self._boxes)
+
+    @functools.cached_property
+    def _parts(self) -> Any:
+        """Values, indices, dense shape, row splits, and the splits of a sequence's steps."""
+        return _flat_parts(self._spec, self._boxes)
+
+    def _dense(self, default_value: Any) -> Any:
+        spec, boxes = self._spec, operand(self._boxes)
+        if spec.dtype is spec._stored or default_value is None:
+            return cast(padded(boxes, spec._stored, spec._depth, default_value), spec.dtype)
+        values, indices, dims = _flat_parts(spec, boxes)[:3]
+        filled = _shapes.fill(dims, operand(default_value, spec.dtype))
+        return _slicing.tensor_scatter_nd_update(filled, indices, values)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.dtype}{self.shape}>"
+
+
+@operation
+def _flat_parts(spec: BoxSpec, boxes: Any) -> list[Any]:
+    rank = spec.shape.rank
+    specs = [TensorSpec([None], spec._stored)]
+    specs += [TensorSpec(dims, dtypes.int64) for dims in ([None, rank], [rank], [None], [None])]
+    settings = {"dtype": spec._stored._code, "sequences": spec._depth == 2}
+    values, indices, dims, *splits = apply("flat_lists", [operand(boxes)], specs, settings)
+    return [cast(values, spec.dtype), indices, dims, *(cast(x, spec._splits) for x in splits)]
+
+
+class SparseTensor(Boxed):
+    """`values` at `indices` in a tensor of `dense_shape`. Only one that was parsed can be an
+    element of a dataset; one that was put together can be made dense."""
+
+    def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
+        self._boxes = None
+        self._parts = _sparse_parts(values, indices, dense_shape)
+        self._spec = SparseTensorSpec([None] * len(self.dense_shape), self.values.dtype)
+
+    @property
+    def values(self) -> Any:
+        return self._parts[0]
+
+    @property
+    def indices(self) -> Any:
+        return self._parts[1]
+
+    @property
+    def dense_shape(self) -> Any:
+        return self._parts[2]
+
+    @property
+    def shape(self) -> TensorShape:
+        is_traced = isinstance(self._boxes, Tensor) or isinstance(self.dense_shape, Tensor)
+        return self._spec.shape if is_traced else TensorShape(self.dense_shape.tolist())
+
+    def with_values(self, new_values: Any) -> SparseTensor:
+        return SparseTensor(self.indices, new_values, self.dense_shape)
+
+    def _column(self) -> Tensor:
+        if self._boxes is None:
+            raise TypeError(f"a dataset can hold {self} only as it was parsed; use sparse.to_dense")
+        return super()._column()
+
+    def _computed(self) -> Self:
+        value = super()._computed()
+        if self._boxes is None:
+            value._parts = computed(self._parts)
+        return value
+
+    def _cast(self, dtype: dtypes.DType) -> Any:
+        if self._boxes is not None and self.dtype is self._spec._stored:
+            return super()._cast(dtype)
+        return self.with_values(cast(self.values, dtype))
+
+    def _dense(self, default_value: Any) -> Any:
+        if self._boxes is not None:
+            return super()._dense(default_value)
+        value = (
+            _shapes.zero(self.dtype)
+            if default_value is None
+            else operand(default_value, self.dtype)
+        )
+        filled = _shapes.fill(self.dense_shape, value)
+        return _slicing.tensor_scatter_nd_update(filled, self.indices, self.values)
+
+
+@operation
+def _sparse_parts(values: Any, indices: Any, dense_shape: Any) -> list[Any]:
+    positions = (_shapes.integers(x, "indices and dense_shape") for x in (indices, dense_shape))
+    return [operand(values), *(cast(x, dtypes.int64) for x in positions)]
+
+
+class RaggedTensor(Boxed):
+    """Rows of differing lengths, from a RaggedFeature or from splitting strings."""
+
+    def __init__(self) -> None:
+        raise TypeError("a RaggedTensor comes from a RaggedFeature or from strings.split")
+
+    @property
+    def flat_values(self) -> Any:
+        return self._parts[0]
+
+    @property
+    def ragged_rank(self) -> int:
+        return len(self.shape) - 1
+
+    @property
+    def nested_row_splits(self) -> tuple[Any, ...]:
+        outer = len(self._spec._outer())
+        if outer > 1:
+            raise ValueError(f"{self} has more than one batch axis; use to_tensor or to_list")
+        return tuple(self._parts[4 - outer : 3 + self._spec._depth])
+
+    @property
+    def row_splits(self) -> Any:
+        return self.nested_row_splits[0]
+
+    @property
+    def values(self) -> Any:
+        if self.ragged_rank > 1:
+            raise ValueError(f"{self} is nested; use flat_values and nested_row_splits")
+        return self.flat_values
+
+    def row_lengths(self) -> Any:
+        return self.row_splits[1:] - self.row_splits[:-1]
+
+    def nrows(self) -> Any:
+        return self.bounding_shape()[0]
+
+    def bounding_shape(self) -> Any:
+        return self._parts[2]
+
+    @operation
+    def to_tensor(self, default_value: Any = None, shape: Any = None) -> Any:
+        """Pads the rows to the longest, or cuts and pads them to the sizes that `shape` fixes."""
+        dense = self._dense(default_value)
+        for axis, size in enumerate(() if shape is None else shape):
+            if size is None:
+                continue
+            missing = cast(size, dtypes.int32) - _shapes.shape(dense)[axis]
+            amounts = [
+                [0, _slicing.where(missing > 0, missing, 0) if a == axis else 0]
+                for a in range(len(dense.shape))
+            ]
+            dense = _shapes.pad(
+                dense, amounts, constant_values=0 if default_value is None else default_value
+            )
+            dense = _slicing.window(dense, axis, 0, size)
+        return dense
+
+    def to_sparse(self) -> Any:
+        spec = SparseTensorSpec._of(self._spec._outer(), self._spec._stored, self._spec._depth)
+        return spec._replace(dtype=self.dtype)._open(self._boxes)
+
+    def to_list(self) -> list[Any]:
+        rows = np.asarray(self.flat_values).tolist()
+        for splits in reversed(self._parts[3 : 3 + self._spec._depth]):
+            rows = [rows[start:end] for start, end in itertools.pairwise(splits)]
+        for size in reversed(np.shape(self._boxes)[1:]):
+            rows = [rows[start : start + size] for start in range(0, len(rows), size or 1)]
+        return rows if np.shape(self._boxes) else rows[0]  # type: ignore[no-any-return]
+
+    def numpy(self) -> Any:
+        """An array of arrays, unless all rows have one length."""
+        dense = self.to_tensor()
+        if dense.size == self.flat_values.size:
+            return dense.numpy()
+        rows = np.empty(len(dense), object)
+        for i, row in enumerate(self.to_list()):
+            rows[i] = np.array(row, self.dtype.dtype if self.ragged_rank == 1 else object)
+        return rows
+
+    @operation
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, tuple) or self._spec._outer().rank == 0:
+            raise TypeError(f"only the batch axis of {self} can be indexed; use to_tensor")
+        boxes = operand(self._boxes)[rows]
+        return ragged(self._spec._replace(shape=boxes.shape + [None] * self._spec._depth), boxes)
+
+
+class SparseTensorSpec(BoxSpec):
+    """The spec of a SparseTensor."""
+
+    _value_class = SparseTensor
+
+
+class RaggedTensorSpec(BoxSpec):
+    """The spec of a RaggedTensor."""
+
+    _value_class = RaggedTensor
+
+
+def ragged(spec: BoxSpec, boxes: Tensor) -> Any:
+    """As in TensorFlow, a single row is a plain vector."""
+    value = spec._open(boxes)
+    return value._dense(None) if spec.shape.rank == 1 else value

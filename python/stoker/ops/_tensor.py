@@ -1,0 +1,142 @@
+"""The stand-in that a traced function receives, and its operators."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from stoker import _values, dtypes
+from stoker.ops._graph import Node, Output
+from stoker.ops._spec import TensorShape, TensorSpec
+
+
+def _function(path: str) -> Any:
+    """Looked up late, since the operations' modules need this one."""
+    module, _, name = path.rpartition(".")
+    return getattr(importlib.import_module(f"stoker.ops.{module}"), name)
+
+
+def _method(path: str) -> Callable[..., Any]:
+    return lambda *args: _function(path)(*args)
+
+
+def _pair(path: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _method(path), lambda self, other: _function(path)(other, self)
+
+
+class Tensor:
+    """Stands for a value of every element, while a dataset's function is traced."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, spec: TensorSpec, output: Output | None = None) -> None:
+        self._spec = spec
+        self._output = self._first_output = output or Output(
+            Node("parameter", settings={"tensor": self}), 0
+        )
+        # For an integer scalar or vector that may be used as a shape, the values that are fixed.
+        self._known: tuple[int | None, ...] | None = None
+
+    @property
+    def shape(self) -> TensorShape:
+        return self._spec.shape
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self._spec.dtype
+
+    @property
+    def ndim(self) -> int | None:
+        return self.shape.rank
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """`ensure_shape`, in place."""
+        checked = _function("_shapes.checked_shape")(self, shape)
+        self._spec, self._output = checked._spec, checked._output
+
+    def __len__(self) -> int:
+        if not self.shape.rank or self.shape[0] is None:
+            raise TypeError(f"{self} has no fixed length; `shape(x)[0]` is its length when it runs")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(_function("_trace.decide")(self))
+
+    def _has_no_value(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"{self} has no value: the function is traced once and then runs in C, so it can pass "
+            "its arguments only to Stoker's own operations. Wrap other code in numpy_function"
+        )
+
+    __index__ = __float__ = __array__ = __fspath__ = __bytes__ = numpy = _has_no_value
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"a traced tensor has no attribute {name!r}; code that needs NumPy arrays or bytes "
+            "can run inside numpy_function"
+        )
+
+    __getitem__ = _method("_slicing.index")
+    __neg__, __abs__ = _method("math.negative"), _method("math.abs")
+    __invert__ = _method("bitwise.invert")
+    __add__, __radd__ = _pair("math.add")
+    __sub__, __rsub__ = _pair("math.subtract")
+    __mul__, __rmul__ = _pair("math.multiply")
+    __truediv__, __rtruediv__ = _pair("math.divide")
+    __floordiv__, __rfloordiv__ = _pair("math.floordiv")
+    __mod__, __rmod__ = _pair("math.floormod")
+    __pow__, __rpow__ = _pair("math.pow")
+    __matmul__, __rmatmul__ = _pair("_reductions.matmul")
+    __and__, __rand__ = _pair("bitwise.bitwise_and")
+    __or__, __ror__ = _pair("bitwise.bitwise_or")
+    __xor__, __rxor__ = _pair("bitwise.bitwise_xor")
+    __lshift__, __rlshift__ = _pair("bitwise.left_shift")
+    __rshift__, __rrshift__ = _pair("bitwise.right_shift")
+    __lt__, __gt__ = _pair("math.less")
+    __le__, __ge__ = _pair("math.less_equal")
+
+    def __eq__(self, other: object) -> Any:
+        return other is not None and _function("math.equal")(self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return other is None or _function("math.not_equal")(self, other)
+
+    __hash__ = object.__hash__
+
+    def __repr__(self) -> str:
+        dims = self.shape.as_list() if self.shape else "[...]"
+        return f"<traced {self.dtype}{dims}>"
+
+
+class Array(_values.Array):
+    """What an operation gives at once: a NumPy array that also takes a traced index."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if any(isinstance(x, Tensor) for x in (key if isinstance(key, tuple) else (key,))):
+            return _function("_slicing.index")(self, key)
+        return super().__getitem__(key)
+
+
+def plain_value(value: Any) -> Array | _values.Bytes:
+    return _values.Bytes(value) if isinstance(value, bytes) else np.asarray(value).view(Array)
+
+
+class Composite:
+    """A value that is made of tensors."""
+
+    def _column(self) -> Tensor:
+        """The one tensor that a dataset holds for it, under a spec that can open it again."""
+        raise NotImplementedError
+
+    def _computed(self) -> Self:
+        """With NumPy values for the tensors that have them."""
+        raise NotImplementedError

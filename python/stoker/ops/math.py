@@ -1,0 +1,349 @@
+"""Arithmetic, with the names of tf.math. Operands broadcast, and must have one type."""
+
+import builtins
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stoker import dtypes
+from stoker.ops._elementwise import (
+    FLOATS,
+    INEXACT,
+    NUMBERS,
+    REALS,
+    cast,
+    compare,
+    pointwise,
+    select,
+    strings_equal,
+    typed,
+)
+from stoker.ops._reductions import (
+    argmax,
+    argmin,
+    count_nonzero,
+    cumprod,
+    cumsum,
+    l2_normalize,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_std,
+    reduce_sum,
+    reduce_variance,
+    softmax,
+    top_k,
+)
+from stoker.ops._tensor import Tensor
+from stoker.ops._trace import alike, fixed_value, operand, operation, required
+from stoker.ops.strings import join as _join
+
+__all__ = [
+    "abs",
+    "acos",
+    "add",
+    "add_n",
+    "argmax",
+    "argmin",
+    "asin",
+    "atan",
+    "atan2",
+    "ceil",
+    "clip_by_value",
+    "cos",
+    "count_nonzero",
+    "cumprod",
+    "cumsum",
+    "divide",
+    "divide_no_nan",
+    "equal",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floordiv",
+    "floormod",
+    "greater",
+    "greater_equal",
+    "is_finite",
+    "is_inf",
+    "is_nan",
+    "l2_normalize",
+    "less",
+    "less_equal",
+    "log",
+    "log1p",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "negative",
+    "not_equal",
+    "pow",
+    "reciprocal",
+    "reduce_all",
+    "reduce_any",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
+    "reduce_prod",
+    "reduce_std",
+    "reduce_sum",
+    "reduce_variance",
+    "relu",
+    "rint",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "sin",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "square",
+    "squared_difference",
+    "subtract",
+    "tan",
+    "tanh",
+    "top_k",
+    "truediv",
+]
+
+
+def _unary(name: str, term: str, kinds: str, exact_on_integers: bool = False) -> Callable[..., Any]:
+    def run(x: Any) -> Tensor:
+        (tensor,) = typed(name, kinds, x)
+        return tensor if exact_on_integers and tensor.dtype.is_integer else pointwise(term, tensor)
+
+    run.__name__ = name
+    return operation(run)
+
+
+def _binary(name: str, term: str, kinds: str) -> Callable[..., Any]:
+    def run(x: Any, y: Any) -> Tensor:
+        return pointwise(term, *typed(name, kinds, x, y))
+
+    run.__name__ = name
+    return operation(run)
+
+
+def _ordering(name: str, direction: str) -> Callable[..., Any]:
+    def run(x: Any, y: Any) -> Tensor:
+        return compare(direction, *typed(name, REALS, x, y))
+
+    run.__name__ = name
+    return operation(run)
+
+
+negative = _unary("negative", "negate", NUMBERS)
+sign = _unary("sign", "sign", NUMBERS)
+floor = _unary("floor", "floor", FLOATS)
+ceil = _unary("ceil", "ceil", FLOATS)
+round = rint = _unary("round", "round_nearest_even", REALS, exact_on_integers=True)
+sqrt = _unary("sqrt", "sqrt", INEXACT)
+rsqrt = _unary("rsqrt", "rsqrt", INEXACT)
+exp = _unary("exp", "exponential", INEXACT)
+expm1 = _unary("expm1", "exponential_minus_one", INEXACT)
+log = _unary("log", "log", INEXACT)
+log1p = _unary("log1p", "log_plus_one", INEXACT)
+sin = _unary("sin", "sine", INEXACT)
+cos = _unary("cos", "cosine", INEXACT)
+tan = _unary("tan", "tan", INEXACT)
+tanh = _unary("tanh", "tanh", INEXACT)
+sigmoid = _unary("sigmoid", "logistic", INEXACT)
+erf = _unary("erf", "erf", FLOATS)
+logical_not = _unary("logical_not", "not", "b")
+subtract = _binary("subtract", "subtract", NUMBERS)
+multiply = _binary("multiply", "multiply", NUMBERS)
+maximum = _binary("maximum", "maximum", REALS)
+minimum = _binary("minimum", "minimum", REALS)
+logical_and = _binary("logical_and", "and", "b")
+logical_or = _binary("logical_or", "or", "b")
+logical_xor = _binary("logical_xor", "xor", "b")
+less = _ordering("less", "<")
+less_equal = _ordering("less_equal", "<=")
+greater = _ordering("greater", ">")
+greater_equal = _ordering("greater_equal", ">=")
+
+
+@operation
+def add(x: Any, y: Any) -> Any:
+    """Also joins strings."""
+    x, y = typed("add", NUMBERS + "O", x, y)
+    return _join([x, y]) if x.dtype is dtypes.string else pointwise("add", x, y)
+
+
+@operation
+def add_n(inputs: Sequence[Any]) -> Any:
+    return functools.reduce(add, alike(inputs))
+
+
+@operation
+def equal(x: Any, y: Any) -> Any:
+    x, y = alike([x, y])
+    return strings_equal(x, y) if x.dtype is dtypes.string else compare("==", x, y)
+
+
+@operation
+def not_equal(x: Any, y: Any) -> Any:
+    return logical_not(equal(x, y))
+
+
+@operation
+def abs(x: Any) -> Any:
+    (x,) = typed("abs", NUMBERS, x)
+    return x if x.dtype.is_unsigned else pointwise("abs", x, dtype=np.zeros(0, x.dtype).real.dtype)
+
+
+@operation
+def square(x: Any) -> Any:
+    x = operand(x)
+    return x * x
+
+
+@operation
+def squared_difference(x: Any, y: Any) -> Any:
+    return square(subtract(x, y))
+
+
+@operation
+def reciprocal(x: Any) -> Any:
+    return 1 / typed("reciprocal", INEXACT, x)[0]
+
+
+@operation
+def pow(x: Any, y: Any) -> Any:
+    x, y = typed("pow", NUMBERS, x, y)
+    if y.shape.rank == 0 and fixed_value(y) == 2:
+        return x * x
+    if x.dtype.dtype.kind == "i":
+        y = _checked(y, y >= 0, "integers to negative powers are not allowed")
+    return pointwise("power", x, y)
+
+
+@operation
+def divide(x: Any, y: Any) -> Any:
+    """Integers give float32 if they have up to 16 bits, and else float64."""
+    x, y = typed("divide", NUMBERS, x, y)
+    if x.dtype.is_integer:
+        x, y = (cast(z, dtypes.float32 if z.dtype.size <= 2 else dtypes.float64) for z in (x, y))
+    return pointwise("divide", x, y)
+
+
+truediv = divide
+
+
+@operation
+def divide_no_nan(x: Any, y: Any) -> Any:
+    x, y = alike([x, y])
+    return select(y == 0, 0, x / y)
+
+
+def _checked(value: Tensor, condition: Tensor, message: str) -> Tensor:
+    holds = fixed_value(condition)
+    return value if holds is not None and np.all(holds) else required(value, condition, message)
+
+
+def _truncated_remainder(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """And where that has the wrong sign for a division that rounds down."""
+    if x.dtype.is_integer:
+        y = _checked(y, y != 0, "integer division by zero")
+    rest = pointwise("remainder", x, y)
+    return rest, (rest != 0) & ((rest < 0) != (y < 0))
+
+
+def _power_of_two(y: Tensor) -> int | None:
+    """The exponent of a constant 1, 2, 4 and so on, by which division is exact and quick."""
+    value = fixed_value(y) if y.shape.rank == 0 else None
+    if value is None or not 1 <= float(value) < 2**53:
+        return None
+    mantissa, exponent = np.frexp(float(value))
+    return builtins.int(exponent) - 1 if mantissa == 0.5 else None
+
+
+@operation
+def floordiv(x: Any, y: Any) -> Any:
+    x, y = typed("floordiv", REALS, x, y)
+    if x.dtype.is_floating:
+        return floor(x / y)
+    if (bits := _power_of_two(y)) is not None:
+        return x >> bits
+    _, wrong = _truncated_remainder(x, y)
+    return pointwise("divide", x, y) - cast(wrong, x.dtype)
+
+
+@operation
+def floormod(x: Any, y: Any) -> Any:
+    """The remainder that has the sign of `y`."""
+    x, y = typed("floormod", REALS, x, y)
+    bits = _power_of_two(y)
+    if bits is not None and x.dtype is not dtypes.float16:
+        return x & (2**bits - 1) if x.dtype.is_integer else x - floor(x * 0.5**bits) * y
+    rest, wrong = _truncated_remainder(x, y)
+    return select(wrong, rest + y, rest)
+
+
+mod = floormod
+
+
+@operation
+def atan2(y: Any, x: Any) -> Any:
+    return pointwise("atan2", *typed("atan2", FLOATS, y, x))
+
+
+@operation
+def atan(x: Any) -> Any:
+    return atan2(operand(x), 1)
+
+
+@operation
+def asin(x: Any) -> Any:
+    x = operand(x)
+    return atan2(x, sqrt((1 - x) * (1 + x)))
+
+
+@operation
+def acos(x: Any) -> Any:
+    x = operand(x)
+    return atan2(sqrt((1 - x) * (1 + x)), x)
+
+
+@operation
+def relu(features: Any) -> Any:
+    return maximum(operand(features), 0)
+
+
+@operation
+def softplus(features: Any) -> Any:
+    x = operand(features)
+    return maximum(x, 0) + log1p(exp(-abs(x)))
+
+
+@operation
+def is_finite(x: Any) -> Any:
+    return pointwise("is_finite", *typed("is_finite", FLOATS, x), dtype=dtypes.bool)
+
+
+@operation
+def is_nan(x: Any) -> Any:
+    (x,) = typed("is_nan", FLOATS, x)
+    return x != x
+
+
+@operation
+def is_inf(x: Any) -> Any:
+    return abs(*typed("is_inf", FLOATS, x)) == np.inf
+
+
+@operation
+def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
+    return maximum(minimum(operand(t), clip_value_max), clip_value_min)

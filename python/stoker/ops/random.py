@@ -1,0 +1,134 @@
+"""Random numbers, with the names of tf.random.
+
+In a dataset's function they follow from the seeds, the iteration and the element's number, so they
+are the same at any thread count. Operations that have the same `seed` draw the same numbers. The
+numbers are not TensorFlow's.
+"""
+
+from typing import Any
+
+from stoker import _seeds, dtypes
+from stoker._seeds import set_seed
+from stoker.ops import _shapes, _slicing, _trace, math
+from stoker.ops._elementwise import cast
+from stoker.ops._tensor import Tensor
+from stoker.ops._trace import apply_one, fixed_value, operand, operation, required
+
+__all__ = [
+    "categorical",
+    "normal",
+    "set_seed",
+    "shuffle",
+    "split",
+    "stateless_normal",
+    "stateless_truncated_normal",
+    "stateless_uniform",
+    "truncated_normal",
+    "uniform",
+]
+
+_UNIFORM, _NORMAL, _TRUNCATED_NORMAL, _NATURAL, _PERMUTATION = range(5)  # as in random.c
+
+
+def _draw(distribution: int, shape: Any, dtype: dtypes.DType, seed: Any) -> Tensor:
+    """A seed is None, an integer, or for a stateless draw a tensor of two."""
+    dims = _shapes.integers(shape, "a shape")
+    if distribution < _NATURAL and not dtype.is_floating:
+        raise TypeError(f"this distribution gives floats, not {dtype}")
+    drawn = dtypes.float32 if dtype is dtypes.float16 else dtype
+    result = _shapes.described(dims), drawn
+    settings = {"distribution": distribution, "dtype": drawn._code}
+    if isinstance(seed, Tensor):
+        return apply_one("stateless_random", [dims, seed], *result, **settings)
+    key = _trace.next_position() if seed is None else _seeds.mixed(seed)
+    return apply_one("random", [dims], *result, **settings, key=key, seeded=seed is not None)
+
+
+def _pair(seed: Any) -> Tensor:
+    return _shapes.checked_shape(_shapes.integers(seed, "a seed"), [2])
+
+
+@operation
+def uniform(
+    shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32, seed: Any = None
+) -> Any:
+    """From `minval` up to but without `maxval`, which for floats is 1 by default."""
+    kind = dtypes.as_dtype(dtype)
+    if kind.is_integer and maxval is None:
+        raise ValueError("random integers need a maxval")
+    low, high = operand(minval, kind), operand(1 if maxval is None else maxval, kind)
+    if not kind.is_integer:
+        unit = _draw(_UNIFORM, shape, kind, seed)
+        if kind is dtypes.float16:  # rounding must not reach 1
+            unit = cast(unit - unit % 2.0**-10, kind)
+        return unit * (high - low) + low
+    span = cast(cast(high, dtypes.int64) - cast(low, dtypes.int64), dtypes.uint64)
+    fixed = fixed_value(low < high)
+    if fixed is None or not fixed.all():
+        span = required(span, low < high, "uniform: minval must be below maxval")
+    return low + cast(cast(_draw(_NATURAL, shape, dtypes.int64, seed), dtypes.uint64) % span, kind)
+
+
+def _scaled(distribution: int, shape: Any, mean: Any, stddev: Any, dtype: Any, seed: Any) -> Any:
+    kind = dtypes.as_dtype(dtype)
+    return cast(_draw(distribution, shape, kind, seed), kind) * stddev + mean
+
+
+@operation
+def normal(
+    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, seed: Any = None
+) -> Any:
+    return _scaled(_NORMAL, shape, mean, stddev, dtype, seed)
+
+
+@operation
+def truncated_normal(
+    shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, seed: Any = None
+) -> Any:
+    """Within two standard deviations of the mean."""
+    return _scaled(_TRUNCATED_NORMAL, shape, mean, stddev, dtype, seed)
+
+
+@operation
+def shuffle(value: Any, seed: Any = None) -> Any:
+    """Along the first axis."""
+    x = operand(value)
+    return _slicing.gather(x, _draw(_PERMUTATION, _shapes.shape(x)[:1], dtypes.int64, seed))
+
+
+@operation
+def categorical(logits: Any, num_samples: Any, dtype: Any = dtypes.int64, seed: Any = None) -> Any:
+    """For each row of unnormalised log-probabilities, `num_samples` classes."""
+    x = _shapes.checked_shape(cast(logits, dtypes.float64), [None, None])
+    rows, classes = _shapes.shape(x)
+    noise = math.log(-math.log(uniform([rows, num_samples, classes], 1e-300, 1, x.dtype, seed)))
+    return math.argmax(x[:, None] - noise, -1, dtype)
+
+
+@operation
+def stateless_uniform(
+    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32
+) -> Any:
+    """The stateless forms depend only on `seed`, which is two integers."""
+    return uniform(shape, minval, maxval, dtype, _pair(seed))
+
+
+@operation
+def stateless_normal(
+    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32
+) -> Any:
+    return normal(shape, mean, stddev, dtype, _pair(seed))
+
+
+@operation
+def stateless_truncated_normal(
+    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32
+) -> Any:
+    return truncated_normal(shape, mean, stddev, dtype, _pair(seed))
+
+
+@operation
+def split(seed: Any, num: int = 2) -> Any:
+    """`num` new seeds."""
+    pair = _pair(seed)
+    return cast(_draw(_NATURAL, [num, 2], dtypes.int64, pair), operand(seed).dtype)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
+from stoker._identity import identity
 from stoker.data import _arguments, _explain, _generator, _options, _padding, _stages, _values
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options
@@ -101,7 +102,7 @@ class Dataset:
                 f"generator must be a function that returns an iterable, not {generator!r}"
             )
         spec = _generator.signature(output_signature, output_types, output_shapes)
-        settings: dict[str, Any] = {"function": _generator.identity(generator)}
+        settings: dict[str, Any] = {"function": identity(generator)}
         given = () if args is None else args
         for index, value in enumerate(given):
             if _trace.is_traced(value):

@@ -1,7 +1,6 @@
 """Python's generators as sources of elements."""
 
 import atexit
-import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -46,16 +45,6 @@ def signature(output_signature: Any, output_types: Any, output_shapes: Any) -> A
     )
     specs = [TensorSpec(shape, dtype) for shape, dtype in zip(shapes, types, strict=True)]
     return _nest.packer(output_types)(specs)
-
-
-def identity(generator: Callable[..., Any]) -> str:
-    """Stands for the function in fingerprints: its name, and its source if there is one."""
-    function = getattr(generator, "func", generator)
-    name = getattr(function, "__qualname__", type(function).__qualname__)
-    try:
-        return f"{name}\n{inspect.getsource(function)}"
-    except (OSError, TypeError):
-        return str(name)
 
 
 def _export(value: Any, spec: TensorSpec) -> Any:

@@ -96,6 +96,8 @@ def trace(source: Dataset, function: Callable[..., Any]) -> tuple[list[_trace.Te
 def mapped(source: Dataset, params: list[_trace.Tensor], returned: Any, **settings: Any) -> Dataset:
     results = _nest.map_leaves(_trace.as_tensor, returned)
     captured = _arguments.captured(params, _nest.flatten(results))
+    if all(param.shape.rank and param.shape[0] is None for param in params):
+        settings["_loose_rows"] = 1
     if captured:
         source = stage("capture", [source], None, columns=_columns(captured))
     function = _trace.build([*params, *captured], _nest.flatten(results))

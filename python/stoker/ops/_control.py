@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _arrays, _core, dtypes, errors
+from stoker._identity import identity
 from stoker.ops import _trace
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Tensor, plain_value
@@ -127,7 +128,11 @@ def _call_python(func: Callable[..., Any], inp: Any, Tout: Any, wrap: Callable[[
         raise ValueError("Tout must name a result: a call whose result is not used does not run")
     unshaped = [spec._replace(shape=TensorShape(None)) for spec in specs]
     results = _trace.apply(
-        "call_host", args or [operand(0)], unshaped, None, (_core.map_callback(run),)
+        "call_host",
+        args or [operand(0)],
+        unshaped,
+        {"function": identity(func)},
+        (_core.map_callback(run),),
     )
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)

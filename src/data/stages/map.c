@@ -1,9 +1,11 @@
 /* Applies a function, in jobs that run side by side and are collected in order. A job takes as many
- * elements as make it worth handing over. Settings: parallelism, the most jobs at once. */
+ * elements as make it worth handing over. Settings: parallelism, the most jobs at once; and
+ * _loose_rows, if under ignore_errors an element may lose a bad row instead of failing. */
 #include "base/util.h"
+#include "data/salvage.h"
 #include "data/stage.h"
 
-enum { JOB_NS = 250000, JOB_BYTES = 4 << 20, WINDOW_BYTES = 256 << 20 };
+enum { JOB_NS = 250000, JOB_BYTES = 4 << 20 };
 
 typedef struct map_job {
   stk_job job;
@@ -86,24 +88,32 @@ static int64_t job_size(const map_stage *self, int64_t available) {
 
 static bool has_room(const map_stage *self) {
   return self->jobs < self->most_jobs &&
-         (self->jobs < 2 || self->jobs * self->job_bytes < WINDOW_BYTES);
+         (self->jobs < 2 || self->jobs * self->job_bytes < self->stage.scope.pipeline->spare_bytes);
+}
+
+/* NULL if memory ran out. */
+static map_job *new_job(const stk_stage *stage, stk_block *input, int64_t first, int64_t count,
+                        int64_t number) {
+  stk_map_fn *function = stage->dataset->function;
+  map_job *job = stk_malloc(sizeof *job);
+  if (!job) return NULL;
+  *job = (map_job){.job = {.run = run_job,
+                           .destroy = destroy_job,
+                           .may_block = function->traits & STK_MAP_BLOCKS},
+                   .function = stk_retain(function),
+                   .place = {stage->scope.epoch, number, stk_stage_entropy(stage)},
+                   .input = stk_retain(input),
+                   .first = first,
+                   .count = count};
+  return job;
 }
 
 static stk_status start_jobs(map_stage *self) {
   stk_stage *input = self->stage.input;
-  stk_map_fn *function = self->stage.dataset->function;
   while (has_room(self) && stk_stage_poll(input) == STK_READY) {
-    map_job *job = stk_malloc(sizeof *job);
+    map_job *job = new_job(&self->stage, input->block, input->at,
+                           job_size(self, stk_stage_available(input)), input->consumed);
     if (!job) return stk_out_of_memory();
-    *job = (map_job){
-        .job = {.run = run_job,
-                .destroy = destroy_job,
-                .may_block = function->traits & STK_MAP_BLOCKS},
-        .function = stk_retain(function),
-        .place = {self->stage.scope.epoch, input->consumed, stk_stage_entropy(&self->stage)},
-        .input = stk_retain(input->block),
-        .first = input->at,
-        .count = job_size(self, stk_stage_available(input))};
     stk_stage_advance(input, job->count);
     *(self->first ? &self->last->next : &self->first) = job;
     self->last = job;
@@ -142,6 +152,16 @@ static stk_status take_failure(map_stage *self, map_job *job) {
   return failure;
 }
 
+/* A job for the element that failed, less its bad row; or NULL. */
+static map_job *new_retry(const stk_stage *stage, const map_job *job) {
+  if (!stage->scope.ignorer || !stk_stage_int(stage, "_loose_rows", 0)) return NULL;
+  stk_block *rest = NULL;
+  stk_status_free(stk_block_without_row(job->input, job->first, job->culprit, &rest));
+  map_job *retry = rest ? new_job(stage, rest, 0, 1, job->place.number) : NULL;
+  stk_release(rest);
+  return retry;
+}
+
 static stk_status produce(stk_stage *stage, stk_block **out) {
   map_stage *self = (map_stage *)stage;
   if (!self->first) STK_TRY(start_jobs(self));
@@ -154,6 +174,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   if (!job->output && !job->failure)
     return stk_job_start(stage->scope.pipeline->scheduler, &job->job);
   stk_status failure = STK_OK;
+  map_job *retry = job->output ? NULL : new_retry(stage, job);
   if (job->output)
     *out = take_output(self, job);
   else
@@ -161,7 +182,12 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   stage->counters->job_ns += job->job.elapsed_ns;
   job->job.elapsed_ns = 0;
   if (!job->count) drop_first(self);
-  return failure;
+  if (!retry) return failure;
+  stk_stage_ignore(stage, failure);
+  retry->next = self->first;
+  self->first = retry;
+  if (!self->jobs++) self->last = retry;
+  return stk_job_start(stage->scope.pipeline->scheduler, &retry->job);
 }
 
 const stk_stage_kind stk_map_stage = {.name = "map",

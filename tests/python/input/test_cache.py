@@ -110,3 +110,12 @@ def test_a_killed_writer_leaves_no_cache(tmp_path):
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
     assert not list(tmp_path.glob("c-*"))
     assert sum(map(len, Dataset.range(10**6).cache(tmp_path / "c").batch(10**5))) == 10**6
+
+
+def test_python_functions_are_told_apart(tmp_path):
+    def cached(function):
+        dataset = Dataset.range(3).map(lambda x: tf.numpy_function(function, [x], tf.int64))
+        return list(dataset.cache(tmp_path / "c"))
+
+    assert cached(lambda x: x + 1) == [1, 2, 3]
+    assert cached(lambda x: x * 2) == [0, 2, 4]

@@ -69,6 +69,7 @@ typedef struct {
   stk_stage_counters *counters;
   int64_t deadline_ns; /* of this drive: after it every stage seems to be waiting */
   bool overran;
+  bool reads_remotely; /* so opening a file takes a round trip */
   int64_t inputs_ns;
   int64_t spare_bytes; /* what is left of the memory budget, for stages that choose their depth */
 } stk_pipeline;

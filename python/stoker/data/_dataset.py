@@ -6,18 +6,21 @@ import builtins
 import operator
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
 from stoker._identity import identity
 from stoker.data import _arguments, _explain, _generator, _options, _padding, _stages, _values
+from stoker.data._devices import OnDevice
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options
 from stoker.data._stages import integers, label, stage
 from stoker.ops import _trace
 from stoker.ops._spec import TensorSpec
+
+_Applied = TypeVar("_Applied")
 
 AUTOTUNE = _stages.AUTOTUNE
 INFINITE_CARDINALITY = -1
@@ -257,9 +260,9 @@ class Dataset:
     def __repr__(self) -> str:
         return f"<Dataset element_spec={self._spec}>"
 
-    def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+    def apply(self, transformation_func: Callable[[Dataset], _Applied]) -> _Applied:
         dataset = transformation_func(self)
-        if not isinstance(dataset, Dataset):
+        if not isinstance(dataset, Dataset | OnDevice):
             raise TypeError(f"the function must return a Dataset, not {dataset!r}")
         return dataset
 

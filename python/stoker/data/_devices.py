@@ -78,7 +78,7 @@ class _Prefetcher:
         return element
 
 
-class _OnDevice:
+class OnDevice:
     def __init__(self, source: Iterable[Any], send: Callable[[Any], Any], depth: int) -> None:
         self._source, self._send, self._depth = source, send, depth
 
@@ -96,4 +96,4 @@ def prefetch_to_device(
     if depth < 0:
         raise errors.InvalidArgumentError(f"buffer_size must not be negative, unlike {depth}")
     send = _sender(device)
-    return lambda source: _OnDevice(source, send, depth)
+    return lambda source: OnDevice(source, send, depth)

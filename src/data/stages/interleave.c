@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   stk_stage stage;
   int64_t cycle_length, block_length, open_ahead;
+  bool may_widen; /* the user has left open_ahead to us */
   place *cycle;
   int64_t occupied, turn, taken_in_turn;
   place *upcoming; /* a ring of opened datasets, in the input's order */
@@ -45,6 +46,7 @@ static stk_status open_stage(stk_stage *stage) {
   interleave_stage *self = (interleave_stage *)stage;
   self->cycle_length = stk_stage_int(stage, "cycle_length", CYCLE_LENGTH);
   self->block_length = stk_stage_int(stage, "block_length", 1);
+  self->may_widen = stk_stage_int(stage, "open_ahead", -1) < 0;
   self->open_ahead = stk_min(stk_stage_int(stage, "open_ahead", OPEN_AHEAD), self->cycle_length);
   self->cycle = stk_calloc((size_t)self->cycle_length, sizeof *self->cycle);
   self->upcoming = stk_calloc(2 * (size_t)self->cycle_length, sizeof *self->upcoming);
@@ -85,8 +87,11 @@ static stk_status open_body(stk_stage *stage, stk_position position, place *out)
 }
 
 static void open_upcoming(interleave_stage *self) {
-  while (self->occupied + self->upcoming_count < self->cycle_length + self->open_ahead &&
-         !self->resuming && !self->open_failure && stk_stage_poll(self->stage.input) == STK_READY) {
+  /* Files of one size end together, and remote successors must all be under way by then. */
+  int64_t ahead = self->may_widen && self->stage.scope.pipeline->reads_remotely ? self->cycle_length
+                                                                                : self->open_ahead;
+  while (self->occupied + self->upcoming_count < self->cycle_length + ahead && !self->resuming &&
+         !self->open_failure && stk_stage_poll(self->stage.input) == STK_READY) {
     self->open_failure =
         open_body(&self->stage, (stk_position){0}, upcoming(self, self->upcoming_count));
     if (!self->open_failure) self->upcoming_count++;

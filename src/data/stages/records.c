@@ -125,6 +125,7 @@ static stk_status make_job(stk_stage *stage, int64_t ahead, stk_record_place sta
       .job = {.run = run_job, .destroy = destroy_job, .may_block = stk_file_may_block(path)},
       .file = file,
       .is_remote = stk_file_is_remote(path)};
+  stage->scope.pipeline->reads_remotely |= job->is_remote;
   stk_record_options options = options_of(stage->dataset->settings);
   options.start = start;
   stk_status status = stk_record_reader_create(path, &options, &job->reader);

@@ -13,7 +13,7 @@ enum {
   SMALLEST_RANGE = 256 << 10,
   FIRST_RANGE = 2 << 20,
   LARGEST_RANGE = 8 << 20,
-  GLANCE_BYTES = 256 << 10, /* who reads no more than this causes no reading ahead */
+  GLANCE_BYTES = 640 << 10, /* a file that awaits its turn reads less, and takes no share */
 };
 
 typedef struct {

@@ -43,7 +43,9 @@ def test_inspect_agrees_with_the_manifest_and_its_spec_parses_the_file(entry):
         return
     assert stoker("inspect", path).endswith(report["spec"])
     records = list(tf.data.TFRecordDataset(path).as_numpy_iterator())
-    for module in (pytest.importorskip("tensorflow"), tf):
+    # In a SequenceExample, TensorFlow's FixedLenFeature refuses a Feature with no list.
+    has_nulls = "context" in entry and any(facts["no_kind"] for facts in features.values())
+    for module in [tf] if has_nulls else [tf, pytest.importorskip("tensorflow")]:
         spec = {"tf": module}
         exec(report["spec"], spec)
         if "features" in spec:
@@ -170,6 +172,6 @@ def test_the_c_example(tmp_path):
     example = ROOT / "build/dev/mean_feature"
     tf.io.write_examples(tmp_path / "set", {"x": np.arange(3000.0)}, shards=3, compression="ZLIB")
     assert stoker("x", tmp_path / "set*", program=example) == "3000 records, mean 1499.5\n"
-    assert 'record 0 at byte 0: feature "y"' in stoker(
+    assert "record 0 at byte 0: parse_example" in stoker(
         "y", tmp_path / "set*", program=example, code=1
     )

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from stoker._queues import InfeedQueue as InfeedQueue
     from stoker._queues import OutfeedMode as OutfeedMode
     from stoker._queues import OutfeedQueue as OutfeedQueue
+    from stoker._saved_step import load_state as load_state
+    from stoker._saved_step import save_step as save_step
     from stoker._strategy import Strategy as Strategy
     from stoker.config import Config as Config
     from stoker.config import configure as configure
@@ -42,6 +44,8 @@ _NAMES = {
     "infeed_benchmark": "_benchmarks",
     "configure": "config",
     "devices": "config",
+    "load_state": "_saved_step",
+    "save_step": "_saved_step",
     "seed_rounding": "config",
 }
 

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any, NewType, Self
 
 version: str
+stablehlo_version: str
 
 Settings = NewType("Settings", object)
 MapFn = NewType("MapFn", object)
@@ -62,6 +63,8 @@ class Iterator:
 Queue = NewType("Queue", object)
 _Tensor = tuple[int, tuple[int, ...], object]
 
+def encode_plan(plan: Plan, /) -> bytes: ...
+def read_state(path: bytes, /) -> tuple[bytes, bytes]: ...
 def queue_number(queue: Queue, /) -> int: ...
 def infeed(width: int, /) -> Queue: ...
 def infeed_start(

@@ -16,9 +16,11 @@ import jax
 import numpy as np
 from jax._src import core, dispatch, effects
 from jax._src.interpreters import ad, batching, mlir
+from jaxlib import _jax as jaxlib_core
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from stoker import _core
 from stoker._jax import PLATFORM
 
 if TYPE_CHECKING:
@@ -123,3 +125,14 @@ def enqueue(queue: int, tensors: Sequence[Any]) -> None:
 
 def is_tracing() -> bool:
     return not core.trace_state_clean()
+
+
+def standalone_bytecode(traced: Any) -> bytes:
+    """A traced function as the device would receive it, for a process that has no Python."""
+    lowered = traced.lower(lowering_platforms=(PLATFORM,))
+    if traced.jaxpr.effects or "stoker.callback" in lowered.as_text():
+        raise ValueError("a function that uses queues or callbacks cannot run without Python")
+    module = lowered.compiler_ir("stablehlo")
+    return bytes(
+        jaxlib_core.mlir.serialize_portable_artifact(module, _core.stablehlo_version, True)
+    )

@@ -17,6 +17,7 @@
   X(verify) \
   X(bench) \
   X(devices) \
+  X(run) \
   X(version)
 // clang-format on
 

@@ -20,6 +20,8 @@ from stoker import _core, _feed, _jax_queues, _nest
 # (state, batch) -> (outputs, state)
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
+_MOST_OUTPUTS = 256  # that one loop holds
+
 
 class Batches:
     """One pass over a dataset: through an infeed, or for other takers as Keras's own iterator."""
@@ -64,7 +66,7 @@ class Loop:
     """Up to `steps` steps a call. It gives the last step's outputs, or with `keeps_all` all."""
 
     def __init__(self, step: Step, steps: int, keeps_all: bool) -> None:
-        self.steps = steps
+        self._longest = min(steps, _MOST_OUTPUTS if keeps_all else np.iinfo(np.int32).max)
         self._step = jax.jit(step)
         self._keeps_all = keeps_all
         self._program = functools.lru_cache(None)(self._make_program)
@@ -74,19 +76,21 @@ class Loop:
     ) -> tuple[Any, Any, int]:
         """`layout` is the next batch's. Returns the outputs, the state and how many steps ran."""
         program = self._program(batches.structure, layout)
-        if self.steps == 1:
-            outputs, state, _ = program(state, batches.queue)
-            return outputs, state, 1
-        outputs, state, done = program(state, batches.queue, most)
-        count = int(done)
-        if self._keeps_all:
+        handle = batches.feed.handle
+        before, _ = _core.infeed_counters(handle)
+        outputs, state, _ = program(state, batches.queue, min(most, self._longest))
+        count = _core.infeed_counters(handle)[0] - before
+        if not count:  # a device that only pre-compiles takes nothing
+            count = 1
+            _core.infeed_discard(handle, count, False)
+        if self._keeps_all and self._longest > 1:
             outputs = jax.tree.map(lambda rows: np.concatenate(np.asarray(rows)[:count]), outputs)
         return outputs, state, count
 
     def _make_program(self, structure: Any, layout: _feed.Layout) -> Any:
         tree, order = structure
 
-        def one_step(state: Any, queue: Any) -> tuple[Any, Any, Any]:
+        def one_step(state: Any, queue: Any, most: Any = 1) -> tuple[Any, Any, Any]:
             queue, tensors = _jax_queues.dequeue_threaded(queue, layout)
             return *self._step(state, tree.unflatten([tensors[i] for i in order])), queue
 
@@ -98,7 +102,7 @@ class Loop:
                     outputs = jax.tree.map(lambda rows, x: rows.at[done].set(x), kept, outputs)
                 return outputs, state, done + 1, _jax_queues.continues(same_queue, done + 1 < most)
 
-            rows = (self.steps,) if self._keeps_all else ()
+            rows = (self._longest,) if self._keeps_all else ()
             outputs = jax.eval_shape(one_step, state, queue)[0]
             blank = jax.tree.map(lambda x: jnp.zeros(rows + x.shape, x.dtype), outputs)
             outputs, state, done, _ = lax.while_loop(
@@ -106,4 +110,4 @@ class Loop:
             )
             return outputs, state, done
 
-        return jax.jit(one_step if self.steps == 1 else some_steps, donate_argnums=0)
+        return jax.jit(one_step if self._longest == 1 else some_steps, donate_argnums=0)

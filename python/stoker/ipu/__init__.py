@@ -8,7 +8,16 @@ from typing import Any
 
 from stoker.ipu import _flags
 
-_SUBMODULES = ("config", "utils")
+_SUBMODULES = (
+    "config",
+    "dataset_benchmark",
+    "ipu_infeed_queue",
+    "ipu_outfeed_queue",
+    "ipu_session_run_hooks",
+    "ipu_strategy",
+    "loops",
+    "utils",
+)
 
 _flags.read_environment()
 

@@ -102,3 +102,30 @@ def test_a_file_of_unknown_length_and_then_a_damaged_one(tmp_path):
                     method(data, verbose=0)
             assert model.optimizer.iterations == iterations
             assert np.isfinite(model.get_weights()[0]).all()
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+def test_pre_compiling_goes_through_the_dataset(steps, tmp_path):
+    options = {
+        "device_connection.type": "pre_compile",
+        "flags.executable_cache_path": str(tmp_path),
+    }
+    with stoker.config.applied(options), stoker.Strategy().scope():
+        data = Dataset.from_tensor_slices((X, Y)).batch(8)
+        assert make_model(steps).predict(data, verbose=0).tolist() == [[0, 0, 0]] * 53
+
+
+def test_synthetic_data_needs_an_end():
+    data = Dataset.from_tensor_slices((X, Y)).batch(8)
+    with stoker.config.applied({"flags.null_data_feed": True}), stoker.Strategy().scope():
+        model = make_model(2)
+        np.testing.assert_allclose(model.predict(data, verbose=0), np.full((56, 3), 1 / 3), 1e-6)
+        with pytest.raises(ValueError, match="number of steps"):
+            model.predict(data.repeat(), verbose=0)
+
+
+def test_another_backend_is_refused_in_a_scope(monkeypatch):
+    model = make_model()
+    monkeypatch.setattr(keras.config, "backend", lambda: "tensorflow")
+    with stoker.Strategy().scope(), pytest.raises(RuntimeError, match="KERAS_BACKEND=jax"):
+        model.predict(X, verbose=0)

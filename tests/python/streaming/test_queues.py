@@ -207,7 +207,7 @@ def test_a_damaged_record_reaches_the_caller_and_the_next_run_goes_on(strategy, 
 
 def test_state_resumes_after_the_last_element_taken(strategy):
     def make():
-        return stoker.InfeedQueue(numbers(500).shuffle(100, seed=1).batch(7, True))
+        return stoker.InfeedQueue(numbers(500).shuffle(100).batch(7, True))
 
     def take(infeed):
         return jnp.stack([next(infeed) for _ in range(5)])
@@ -343,3 +343,15 @@ def test_benchmarks_count_elements_and_bytes(capsys):
         stoker.dataset_benchmark(dataset, 3, 10, False)
     with pytest.raises(ValueError, match="at least 1"):
         stoker.dataset_benchmark(dataset, 0, 10)
+
+
+def test_a_generator_feeds_a_loop_and_its_error_arrives(strategy):
+    def generate():
+        yield from range(4)
+        raise KeyError("no more luck")
+
+    spec = stoker.ops.TensorSpec((), np.int32)
+    program = sum_of(stoker.InfeedQueue(Dataset.from_generator(generate, output_signature=spec)))
+    assert strategy.run(program, [4]) == 6
+    with pytest.raises(errors.OpError, match="no more luck"):
+        strategy.run(program, [1])

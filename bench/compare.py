@@ -49,6 +49,22 @@ RATE = Metric("records_per_s", "thousand records a second", 1e-3, "higher")
 STEP = Metric("step_s", "ms a step", 1e3, "lower")
 COMPILE = Metric("compile_s", "ms to compile", 1e3, "lower")
 MODELS = ["tabular", "cnn", "separable", "transformer", "lstm"]
+PLANNED = Metric("planned_bytes", "MB of workspace", 1e-6, "lower")
+RESIDENT = Metric("resident_bytes", "MB more resident", 1e-6, "lower")
+# The models' own products, then square ones. See gemm.py for the notation.
+PRODUCTS = [
+    *("2048x640x256", "2048x256x128", "640tx2048x256", "2048x128x256t"),
+    *("128x3136x128", "128x128x3136t", "32768x32x64", "8192x128x128", "128tx8192x128"),
+    *("2048x128x384", "2048x512x128", "2048x128x2048", "128tx2048x2048"),
+    *("32x128x512", "32x512x128t", "128tx32x512"),
+    *(f"{n}x{n}x{n}" for n in (64, 128, 256, 512, 1024, 2048)),
+]
+
+
+def with_flags(flags: str) -> dict[str, str]:
+    return ON_STOKER | {"STOKER_FLAGS": flags}
+
+
 # Stoker runs each pipeline as it was first written, and tf.data its fastest form of the same job.
 TUNED = dict.fromkeys(["first", "second", "final"], "final_tuned")
 TUNED |= {"gzip": "gzip_tuned", "clicks": "clicks_tuned", "jpeg": "jpeg"}
@@ -112,9 +128,37 @@ SECTIONS = {
         ["trivial"],
     ),
     "infeed": Section(feeds("records", "synthetic"), [STEP], ["tabular"]),
+    "gemm": Section(
+        [
+            Contender(name, ["gemm.py", name], ON_STOKER)
+            for name in ("Stoker", "OpenBLAS", "oneDNN")
+        ],
+        [Metric("gflops", "GFLOP/s", better="higher")],
+        PRODUCTS,
+    ),
+    "tiles": Section(
+        [
+            Contender("two tiles", ["models_jax.py"], with_flags("--compiler.tiles=2")),
+            Contender("one tile", ["models_jax.py"], with_flags("--compiler.tiles=1")),
+        ],
+        [STEP],
+        ["cnn", "transformer"],
+    ),
+    "memory": Section(against_xla("footprint_jax.py"), [PLANNED, RESIDENT], MODELS),
+    "depth": Section(
+        against_xla("footprint_jax.py"), [COMPILE], ["transformer-2", "transformer-20"]
+    ),
+    "recompute": Section(
+        [
+            Contender("recomputing", ["footprint_jax.py"], with_flags("--allow_recompute")),
+            Contender("keeping", ["footprint_jax.py"], ON_STOKER),
+        ],
+        [PLANNED, STEP],
+        ["transformer-12"],
+    ),
     "torch": Section(
         [
-            Contender("Stoker", ["models_jax.py"], ON_STOKER),
+            *against_xla("models_jax.py"),
             Contender("PyTorch", ["models_torch.py"]),
             Contender("torch.compile", ["models_torch.py", "--compile"]),
         ],
@@ -174,18 +218,30 @@ def verdict(metric: Metric, ours: float, theirs: float) -> str:
 
 
 def table(metric: Metric, rows: Sequence[str], results: dict[str, list[list[Result]]]) -> str:
-    us, *peers = results
+    medians = {
+        name: [
+            statistics.median(turn[index][metric.key] for turn in turns) * metric.scale
+            for index in range(len(rows))
+        ]
+        for name, turns in results.items()
+    }
+    us, *peers = medians
+    if metric.better and len(peers) > 1:
+        best = max if metric.better == "higher" else min
+        medians["best peer"] = [best(row) for row in zip(*map(medians.get, peers), strict=True)]
+        peers.append("best peer")
+    if metric.better and len(rows) > 1 and all(min(column) > 0 for column in medians.values()):
+        rows = [*rows, "geometric mean"]
+        medians = {name: [*each, statistics.geometric_mean(each)] for name, each in medians.items()}
     relation = "speed-up" if metric.better else "difference"
     lines = [[metric.title, us, *(cell for peer in peers for cell in (peer, relation))]]
     for index, row in enumerate(rows):
-        median = {
-            name: statistics.median(turn[index][metric.key] for turn in turns) * metric.scale
-            for name, turns in results.items()
-        }
-        lines.append([f"  {row}", f"{median[us]:.5g}"])
+        ours = medians[us][index]
+        lines.append([f"  {row}", f"{ours:.5g}"])
         for peer in peers:
-            lines[-1] += [f"{median[peer]:.5g}", verdict(metric, median[us], median[peer])]
-    return "\n".join(f"{name:<28}" + "".join(f"{c:>15}" for c in cells) for name, *cells in lines)
+            theirs = medians[peer][index]
+            lines[-1] += [f"{theirs:.5g}", verdict(metric, ours, theirs)]
+    return "\n".join(f"{name:<28}" + "".join(f"{c:>14}" for c in cells) for name, *cells in lines)
 
 
 def selection(text: str) -> tuple[str, Sequence[str]]:

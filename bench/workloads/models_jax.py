@@ -95,12 +95,12 @@ def separable():
     return params, logits, images, rng.integers(0, 10, 32, np.int32)
 
 
-def transformer():
+def transformer(depth=2):
     """Two pre-norm layers, width 128, 4 heads, 128 tokens, vocabulary 2048."""
     d = 128
     layers = [
         (weight(d, 3 * d), weight(d, d), weight(d, 4 * d), weight(4 * d, d), *(zeros(d),) * 4)
-        for _ in range(2)
+        for _ in range(depth)
     ]
     params = weight(2048, d), layers, weight(d, 2048)
 
@@ -143,10 +143,11 @@ def lstm():
 MODELS = {model.__name__: model for model in (tabular, cnn, separable, transformer, lstm)}
 
 
-def measure(name, seconds=2.0):
+def lower(name, **arguments):
+    """A model's training step before compilation, with its state and its batch."""
     global rng
     rng = np.random.default_rng(0)
-    params, logits, inputs, labels = MODELS[name]()
+    params, logits, inputs, labels = MODELS[name](**arguments)
     adam = optax.adam(1e-3)
 
     def loss(params, inputs, labels):
@@ -161,7 +162,11 @@ def measure(name, seconds=2.0):
 
     state = jax.tree.map(jnp.array, (params, adam.init(params)))
     batch = jax.device_put((inputs, labels))
-    lowered = jax.jit(step, donate_argnums=0).lower(state, batch)
+    return jax.jit(step, donate_argnums=0).lower(state, batch), state, batch
+
+
+def measure(name, seconds=2.0):
+    lowered, state, batch = lower(name)
     start = time.perf_counter()
     compiled = lowered.compile()
     compile_s = time.perf_counter() - start

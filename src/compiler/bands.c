@@ -16,6 +16,7 @@ enum {
 /* What decides how finely a set of steps should, and may, be cut. */
 typedef struct {
   int64_t units, most_chunks, largest_bytes, cycles;
+  bool lone; /* one step, which passes nothing on in the cache */
 } grain;
 
 typedef struct {
@@ -47,7 +48,7 @@ typedef struct {
 } former;
 
 static grain grain_of(const stk_step *step) {
-  grain g = {step->units, step->most_chunks, 0, step->cycles};
+  grain g = {step->units, step->most_chunks, 0, step->cycles, true};
   for (int u = 0; u < step->uses.count; u++)
     if (step->uses.items[u].reach == STK_SLICED)
       g.largest_bytes = stk_max(g.largest_bytes, stk_buffer_bytes(step->uses.items[u].buffer));
@@ -57,7 +58,7 @@ static grain grain_of(const stk_step *step) {
 static grain combined(grain a, grain b) {
   return (grain){stk_gcd(a.units, b.units), stk_min(a.most_chunks, b.most_chunks),
                  stk_max(a.largest_bytes, b.largest_bytes),
-                 stk_min(a.cycles + b.cycles, INT64_MAX / 4)};
+                 stk_min(a.cycles + b.cycles, INT64_MAX / 4), false};
 }
 
 static int64_t wanted_parts(grain g, int tiles) {
@@ -77,7 +78,7 @@ static double busiest_share(int64_t units, int64_t parts) {
 static bool tolerates(grain alone, grain together, int tiles) {
   int64_t parts = wanted_parts(alone, tiles);
   return busiest_share(together.units, parts) <= 1.15 * busiest_share(alone.units, parts) &&
-         2 * stk_min(together.units, together.most_chunks) >= chunk_count(alone);
+         (alone.lone || 2 * stk_min(together.units, together.most_chunks) >= chunk_count(alone));
 }
 
 static group *group_of(const vertex *v) {
@@ -163,7 +164,7 @@ static void start_group(former *f, vertex *v, int phase) {
 }
 
 static void place_early(former *f, vertex *v) {
-  int phase = 0;
+  int phase = v->step->repeated && v > f->vertices ? group_of(v - 1)->phase : 0;
   for (int i = 0; i < v->before.count; i++)
     phase = (int)stk_max(phase, group_of(v->before.items[i].other)->phase);
   start_group(f, v, phase);

@@ -29,10 +29,15 @@ stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature) {
                      .plan = STK_NEW(compiler->arena, stk_plan, 1)};
   stk_lower(&draft);
   stk_drop_dead_steps(&draft, &draft.steps, no_buffer_read(&draft));
+  if (stk_compiler_option(compiler, STK_OPTION_RECOMPUTE)) {
+    stk_recompute(&draft);
+    stk_drop_dead_steps(&draft, &draft.steps, no_buffer_read(&draft));
+  }
   stk_elide_copies(&draft);
   if (signature.repeats) stk_hoist_invariants(&draft);
   stk_form_bands(&draft);
   merge_loops(&draft);
+  stk_schedule(&draft);
   stk_place_results(&draft);
   for_each_loop(&draft, stk_block_loop);
   stk_plan_memory(&draft);
@@ -52,7 +57,7 @@ static stk_status compile(void *context) {
   *job->program = (stk_program){.graph = graph, .kernels = job->compiler.kernels};
   if (job->compiler.options.reference) return STK_OK;
   stk_region *simplified = NULL;
-  STK_TRY(stk_simplify(graph, graph->main, &simplified));
+  STK_TRY(stk_simplify(&job->compiler, graph->main, &simplified));
   stk_signature signature = {.region = simplified, .donors = graph->result_donors};
   job->program->plan = stk_make_plan(&job->compiler, signature);
   if (stk_compiler_option(&job->compiler, STK_OPTION_MACHINE_CODE))

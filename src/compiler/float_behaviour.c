@@ -394,7 +394,8 @@ static stk_region *rewrite_region(rewriter r, const stk_region *region) {
 static stk_status rewrite(void *context) {
   const rewriter *r = context;
   stk_region *needed = NULL;
-  STK_TRY(stk_simplify(r->graph, r->graph->main, &needed));
+  const stk_compiler plain = {.graph = r->graph, .arena = &r->graph->arena};
+  STK_TRY(stk_simplify(&plain, r->graph->main, &needed));
   r->graph->main = rewrite_region(*r, needed);
   fault_origins *origins = r->origins;
   STK_PUSH(&r->graph->arena, origins->text, 0);

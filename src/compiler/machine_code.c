@@ -7,7 +7,8 @@
 typedef struct {
   stk_step *step;
   enum { BLOCK_CODE, STEP_CODE, WHILE_CODE } kind;
-  int position;
+  int position, bytes;
+  int first_constant_use, constant_uses;
   stk_loop_step blocked; /* BLOCK_CODE: the loop as the code wants it */
 } entry;
 
@@ -17,22 +18,48 @@ typedef struct {
   STK_LIST(entry) entries;
 } generator;
 
-static bool generate(generator *g, const stk_band *band, entry *e) {
+static bool same_code(const x86_assembler *a, const entry *x, const entry *y) {
+  if (x->bytes != y->bytes || x->constant_uses != y->constant_uses ||
+      memcmp(a->code.items + x->position, a->code.items + y->position, (size_t)x->bytes) != 0)
+    return false;
+  const x86_constant_use *uses = a->constant_uses.items;
+  for (int i = 0; i < x->constant_uses; i++)
+    if (uses[x->first_constant_use + i].constant != uses[y->first_constant_use + i].constant)
+      return false;
+  return true;
+}
+
+/* The layers of a model repeat their loops. */
+static const entry *find_twin(const generator *g, const entry *e) {
+  enum { REACH = 256 };
+  if (!stk_compiler_option(g->compiler, STK_OPTION_OUTLINING)) return NULL;
+  for (int i = g->entries.count - 1; i >= 0 && i >= g->entries.count - REACH; i--)
+    if (same_code(&g->assembler, e, &g->entries.items[i])) return &g->entries.items[i];
+  return NULL;
+}
+
+static bool generate(generator *g, const stk_band *band, entry e) {
   x86_assembler *a = &g->assembler;
   x86_align(a, 16);
-  e->position = a->code.count;
-  int constant_uses = a->constant_uses.count;
-  if (e->kind == BLOCK_CODE) e->blocked = *e->step->loop;
-  bool done = e->kind == WHILE_CODE ? x86_tiny_while(a, e->step->call)
-              : e->kind == STEP_CODE
-                  ? x86_tiny_step(a, band, e->step)
-                  : x86_vector_loop(a, g->compiler, &e->blocked, stk_band_runs_whole(band));
-  if (done) {
-    STK_PUSH(a->arena, g->entries, *e);
-  } else {
-    a->code.count = e->position;
-    a->constant_uses.count = constant_uses;
+  e.position = a->code.count;
+  e.first_constant_use = a->constant_uses.count;
+  if (e.kind == BLOCK_CODE) e.blocked = *e.step->loop;
+  bool done = e.kind == WHILE_CODE ? x86_tiny_while(a, e.step->call)
+              : e.kind == STEP_CODE
+                  ? x86_tiny_step(a, band, e.step)
+                  : x86_vector_loop(a, g->compiler, &e.blocked, stk_band_runs_whole(band));
+  e.bytes = a->code.count - e.position;
+  e.constant_uses = a->constant_uses.count - e.first_constant_use;
+  const entry *twin = done ? find_twin(g, &e) : NULL;
+  if (!done || twin) {
+    a->code.count = e.position;
+    a->constant_uses.count = e.first_constant_use;
   }
+  if (twin) {
+    e.position = twin->position;
+    e.first_constant_use = twin->first_constant_use;
+  }
+  if (done) STK_PUSH(a->arena, g->entries, e);
   return done;
 }
 
@@ -43,7 +70,7 @@ static void visit_step(generator *g, const stk_band *band, stk_step *step, bool 
   entry e = {.step = step};
   if (step->kind == STK_STEP_WHILE) {
     e.kind = WHILE_CODE;
-    if (generate(g, band, &e)) { /* the code starts after the first test */
+    if (generate(g, band, e)) { /* the code starts after the first test */
       visit_bands(g, step->call->plans[0], repeats);
       return;
     }
@@ -51,10 +78,10 @@ static void visit_step(generator *g, const stk_band *band, stk_step *step, bool 
   for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
     visit_bands(g, step->call->plans[r], repeats || step->kind == STK_STEP_WHILE);
   e.kind = STEP_CODE;
-  if (repeats && stk_band_runs_whole(band) && x86_is_tiny(step) && generate(g, band, &e)) return;
+  if (repeats && stk_band_runs_whole(band) && x86_is_tiny(step) && generate(g, band, e)) return;
   e.kind = BLOCK_CODE;
   if (step->kind == STK_STEP_LOOP && (repeats || step->cycles >= WORTHWHILE_CYCLES))
-    generate(g, band, &e);
+    generate(g, band, e);
 }
 
 static void visit_bands(generator *g, const stk_plan *plan, bool repeats) {

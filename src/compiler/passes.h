@@ -39,12 +39,18 @@ typedef struct {
 } stk_draft;
 
 /* A copy of the region with calls inlined, and without repeated or unused work. */
-stk_status stk_simplify(stk_graph *graph, const stk_region *region, stk_region **out);
+stk_status stk_simplify(const stk_compiler *compiler, const stk_region *region, stk_region **out);
+
+/* Merges independent matrix products, or gathers, that have an operand in common. */
+void stk_combine_siblings(stk_graph *graph, stk_region *region, stk_opcode op);
 
 stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature);
 
 /* Turns the region's nodes into steps, fusing elementwise work into whatever uses it. */
 void stk_lower(stk_draft *draft);
+
+/* Repeats steps late instead of keeping their results across the peak of memory. */
+void stk_recompute(stk_draft *draft);
 
 /* Updates a buffer where it lies instead of copying it first, if nothing needs it afterwards. */
 void stk_elide_copies(stk_draft *draft);
@@ -60,6 +66,9 @@ void stk_form_bands(stk_draft *draft);
 
 /* Makes one loop of several in a band that walk the same data. */
 void stk_merge_loops(stk_draft *draft, stk_band *band);
+
+/* Reorders the bands to keep less memory alive. */
+void stk_schedule(stk_draft *draft);
 
 /* Lets each result be computed where the caller wants it, or else copies it there at the end. */
 void stk_place_results(stk_draft *draft);
@@ -82,6 +91,8 @@ const char *stk_step_kind_name(stk_step_kind kind);
 const char *stk_home_name(stk_home home);
 
 /* ---- Shared by the passes ---- */
+
+bool stk_same_attrs(const stk_node *a, const stk_node *b);
 
 stk_buffer *stk_new_buffer(stk_draft *draft, stk_dtype dtype, int64_t elements);
 

@@ -129,7 +129,7 @@ typedef enum {
   STK_RHS_BY_LANE, /* the columns run through both operands, as in a depthwise convolution */
 } stk_rhs_form;
 
-enum { STK_MOST_BLOCK_DEPTH = 512, STK_MOST_BLOCK_ROWS = 192 };
+enum { STK_MOST_BLOCK_DEPTH = 512, STK_MOST_BLOCK_ROWS = 192, STK_PACKED_ROWS = 48 };
 
 /* out[batch, row, col] = the sum over depth of lhs[batch, row, depth] * rhs[batch, depth, col].
  * The columns are adjacent in `out`. */
@@ -140,6 +140,7 @@ typedef struct {
   stk_axes axes[4]; /* by role */
   stk_axis_role split;
   stk_rhs_form form;
+  bool packs_lhs; /* its rows are adjacent and its depth far apart, which the cache takes badly */
   int64_t block_depth, block_cols;
 } stk_product_step;
 
@@ -150,6 +151,7 @@ typedef struct {
 typedef struct {
   stk_buffer *table, *offsets, *boxes;
   int64_t count;
+  int split_axis;      /* of the box, if there is only one and that is cut instead; else -1 */
   int64_t table_units; /* if not 1: the table and the boxes both fall into this many equal shares */
   int rank;            /* at least 2 */
   int64_t dims[STK_LOOP_RANK], strides[STK_LOOP_RANK];
@@ -160,7 +162,8 @@ typedef struct {
 
 typedef struct stk_plan stk_plan;
 
-/* Runs the body and then the condition, at most `trips` times. Returns the last condition. */
+/* Runs the body and then the condition, at most `trips` times. Returns the last condition,
+ * which is true if there is none. */
 typedef bool (*stk_while_code)(const void *const *state, void *unused, void *scratch,
                                int64_t trips);
 
@@ -173,6 +176,7 @@ typedef struct {
   int64_t *plan_offsets; /* of their workspaces in the step's scratch memory */
   bool borrows;          /* an infeed: its results are loans, with adjacent addresses */
   stk_buffer *effects;   /* written by every step with effects, which keeps them in order */
+  int64_t trips;         /* of a while loop that needs no condition; else negative */
   stk_while_code code;   /* may be NULL */
 } stk_call_step;
 
@@ -219,6 +223,7 @@ typedef struct {
   int64_t most_chunks; /* finer cutting than this makes the step slow */
   int64_t cycles;      /* a rough cost on one tile */
   int64_t scratch_bytes;
+  bool repeated;      /* recomputes something, so it must not run much earlier than it stands */
   bool hoisted;       /* the same in every iteration of the loop around it */
   stk_step_code code; /* if not NULL, it runs the whole step */
 } stk_step;

@@ -58,6 +58,8 @@ static void print_plan(FILE *out, const stk_plan *plan, int indent) {
       fprintf(out, "%*s%s", indent + 2, "", stk_step_kind_name(step->kind));
       if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
       if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
+      if (step->kind == STK_STEP_WHILE && step->call->trips >= 0)
+        fprintf(out, " of %" PRId64 " trips", step->call->trips);
       if (step->kind == STK_STEP_EVALUATE) fprintf(out, " %s", stk_ops[step->node->op].name);
       if (step->code || (step->kind == STK_STEP_LOOP && step->loop->code) ||
           (step->kind == STK_STEP_WHILE && step->call->code))
@@ -72,7 +74,8 @@ static void print_plan(FILE *out, const stk_plan *plan, int indent) {
 }
 
 void stk_print_program(const stk_program *program, FILE *out) {
-  fprintf(out, "%s: %s kernels, %" PRId64 " bytes of workspace\n", program->graph->name,
-          program->kernels->name, program->plan->workspace_bytes);
+  fprintf(out, "%s: %s kernels, %" PRId64 " bytes of workspace, %zu of code\n",
+          program->graph->name, program->kernels->name, program->plan->workspace_bytes,
+          program->code_bytes);
   print_plan(out, program->plan, 0);
 }

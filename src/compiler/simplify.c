@@ -5,6 +5,7 @@
 enum { MOST_NODES = 1 << 21 };
 
 typedef struct {
+  const stk_compiler *compiler;
   stk_graph *graph;
   stk_region *out;
   stk_node **seen; /* an open-addressed set of the pure nodes in `out` */
@@ -40,20 +41,25 @@ static bool same_attr(const stk_attr *a, const stk_attr *b) {
          same_memory(a->bytes.data, b->bytes.data, a->bytes.size);
 }
 
+bool stk_same_attrs(const stk_node *a, const stk_node *b) {
+  bool same = a->attrs.count == b->attrs.count;
+  for (int i = 0; same && i < a->attrs.count; i++)
+    same = same_attr(&a->attrs.items[i], &b->attrs.items[i]);
+  return same;
+}
+
 static bool same_region(const stk_region *a, const stk_region *b);
 
 /* Values are compared by number, which also serves for nodes at one place in two regions. */
 static bool same_node(const stk_node *a, const stk_node *b) {
   if (a->op != b->op || a->operand_count != b->operand_count ||
-      a->result_count != b->result_count || a->attrs.count != b->attrs.count ||
+      a->result_count != b->result_count || !stk_same_attrs(a, b) ||
       a->regions.count != b->regions.count)
     return false;
   for (int i = 0; i < a->operand_count; i++)
     if (a->operands[i]->id != b->operands[i]->id) return false;
   for (int i = 0; i < a->result_count; i++)
     if (!stk_shape_equal(a->results[i].shape, b->results[i].shape)) return false;
-  for (int i = 0; i < a->attrs.count; i++)
-    if (!same_attr(&a->attrs.items[i], &b->attrs.items[i])) return false;
   for (int i = 0; i < a->regions.count; i++)
     if (!same_region(a->regions.items[i], b->regions.items[i])) return false;
   return true;
@@ -123,7 +129,7 @@ static void drop_unused_nodes(stk_arena *arena, stk_region *region) {
   region->nodes.capacity -= first_kept;
 }
 
-static stk_status simplify(stk_graph *graph, const stk_region *region, int *budget,
+static stk_status simplify(const stk_compiler *compiler, const stk_region *region, int *budget,
                            stk_region **out);
 
 /* Appends a region's nodes, applied to `args`, and stores what it returns in `results`. */
@@ -148,7 +154,7 @@ static stk_status expand(simplifier *s, const stk_region *region, stk_value *con
     if (node.regions.count)
       node.regions.items = STK_NEW(arena, stk_region *, node.regions.capacity);
     for (int i = 0; i < node.regions.count; i++)
-      STK_TRY(simplify(s->graph, source->regions.items[i], s->budget, &node.regions.items[i]));
+      STK_TRY(simplify(s->compiler, source->regions.items[i], s->budget, &node.regions.items[i]));
     stk_node *emitted = emit(s, &node);
     for (int i = 0; i < node.result_count; i++)
       values[source->results[i].id] = &emitted->results[i];
@@ -157,20 +163,26 @@ static stk_status expand(simplifier *s, const stk_region *region, stk_value *con
   return STK_OK;
 }
 
-static stk_status simplify(stk_graph *graph, const stk_region *region, int *budget,
+static stk_status simplify(const stk_compiler *compiler, const stk_region *region, int *budget,
                            stk_region **out) {
-  simplifier s = {.graph = graph, .out = stk_region_new(graph), .budget = budget};
+  stk_graph *graph = compiler->graph;
+  simplifier s = {
+      .compiler = compiler, .graph = graph, .out = stk_region_new(graph), .budget = budget};
   for (int i = 0; i < region->params.count; i++)
     stk_region_add_param(graph, s.out, region->params.items[i]->shape);
   stk_value **results = STK_NEW(&graph->arena, stk_value *, region->results.count);
   STK_TRY(expand(&s, region, s.out->params.items, results));
   for (int i = 0; i < region->results.count; i++) stk_region_add_result(graph, s.out, results[i]);
   drop_unused_nodes(&graph->arena, s.out);
+  if (stk_compiler_option(compiler, STK_OPTION_COMBINE_MATMULS))
+    stk_combine_siblings(graph, s.out, STK_OP_DOT_GENERAL);
+  if (stk_compiler_option(compiler, STK_OPTION_COMBINE_LOOKUPS))
+    stk_combine_siblings(graph, s.out, STK_OP_GATHER);
   *out = s.out;
   return STK_OK;
 }
 
-stk_status stk_simplify(stk_graph *graph, const stk_region *region, stk_region **out) {
+stk_status stk_simplify(const stk_compiler *compiler, const stk_region *region, stk_region **out) {
   int budget = MOST_NODES;
-  return simplify(graph, region, &budget, out);
+  return simplify(compiler, region, &budget, out);
 }

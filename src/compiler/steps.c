@@ -161,8 +161,9 @@ static void describe_product(const stk_draft *draft, stk_step *step) {
             : sliced_if(!by_panels && !packed && stk_product_is_sliced(p, operand, p->split));
     add_use(draft, step, &p->buffers[operand], (stk_use){NULL, reach, !out, out, STK_OP_ADD});
   }
-  if (p->form == STK_RHS_PACKED_IN_STEP)
-    step->scratch_bytes = p->block_depth * p->block_cols * (int64_t)stk_dtype_size(p->dtype);
+  int64_t packed = (p->packs_lhs ? STK_PACKED_ROWS : 0) +
+                   (p->form == STK_RHS_PACKED_IN_STEP ? p->block_cols : 0);
+  step->scratch_bytes = packed * p->block_depth * (int64_t)stk_dtype_size(p->dtype);
 }
 
 static void describe_pack(const stk_draft *draft, stk_step *step) {
@@ -183,8 +184,10 @@ static void describe_indexed(const stk_draft *draft, stk_step *step) {
   /* Scattered boxes may collide, unless they go to different shares of the table. */
   step->extent = scatters ? indexed->table_units : indexed->count;
   step->units = shares ? indexed->table_units : step->extent;
+  bool one_box = indexed->split_axis >= 0;
+  if (one_box) step->extent = step->units = indexed->dims[indexed->split_axis];
   step->cycles = indexed->count * BOX_CYCLES + indexed->boxes->elements / 4;
-  add_use(draft, step, &indexed->offsets, (stk_use){.reach = STK_SLICED, .reads = true});
+  add_use(draft, step, &indexed->offsets, (stk_use){.reach = sliced_if(!one_box), .reads = true});
   add_use(draft, step, &indexed->boxes,
           (stk_use){.reach = STK_SLICED, .reads = scatters, .writes = !scatters});
   add_use(draft, step, &indexed->table,

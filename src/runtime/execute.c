@@ -114,19 +114,23 @@ static stk_status run_plan(const stk_kernels *kernels, const stk_plan *plan, con
 static stk_status run_while(const stk_call_step *call, const stk_frame *frame, stk_run inner) {
   enum { TRIPS_BETWEEN_POLLS = 1024 };
   const stk_plan *body = call->plans[1];
-  unsigned char continues = 0;
+  unsigned char continues = 1;
   stk_run condition = inner;
   condition.results = (void *[]){&continues};
   condition.workspace = frame->scratch + call->plan_offsets[0];
   inner.workspace = frame->scratch + call->plan_offsets[1];
-  STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
+  bool counted = call->trips >= 0;
+  int64_t left = counted ? call->trips : INT64_MAX;
+  if (!counted) STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
   if (continues) STK_TRY(run_bands(frame->kernels, body, 0, body->hoisted_bands, &inner));
-  while (continues) {
+  while (continues && left > 0) {
+    int64_t trips = call->code ? stk_min(left, TRIPS_BETWEEN_POLLS) : 1;
+    left -= trips;
     if (call->code) {
-      continues = call->code(inner.args, NULL, frame->scratch, TRIPS_BETWEEN_POLLS);
+      continues = call->code(inner.args, NULL, frame->scratch, trips);
     } else {
       STK_TRY(run_bands(frame->kernels, body, body->hoisted_bands, body->bands.count, &inner));
-      STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
+      if (!counted) STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
     }
     if (inner.host && inner.host->poll) STK_TRY(inner.host->poll(inner.host));
   }

@@ -110,6 +110,19 @@ stk_expr stk_apply(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_e
                 operands);
 }
 
+/* One over a divisor that is a constant or a broadcast, which takes fewer divisions; else NULL. */
+static stk_expr reciprocal_of_repeated(stk_lowering *l, const stk_value *divisor) {
+  stk_expr e = l->values[divisor->id].expr;
+  if (stk_expr_value(e)->kind == STK_CONSTANT)
+    return stk_apply(l, STK_OP_DIVIDE, stk_number(l, e, 1), e, NULL);
+  const stk_node *node = divisor->node;
+  if (!node || node->op != STK_OP_BROADCAST_IN_DIM) return NULL;
+  stk_term few = {l->values[node->operands[0]->id].expr, node->operands[0]->shape};
+  few.expr = stk_apply(l, STK_OP_DIVIDE, stk_number(l, few.expr, 1), few.expr, NULL);
+  return stk_broadcast(l, few, stk_node_ints(node, STK_ATTR_BROADCAST_DIMENSIONS).items,
+                       divisor->shape);
+}
+
 stk_expr stk_lower_elementwise(stk_lowering *l) {
   const stk_node *node = l->node;
   stk_expr x[3] = {NULL, NULL, NULL};
@@ -123,6 +136,13 @@ stk_expr stk_lower_elementwise(stk_lowering *l) {
     case STK_OP_CLAMP:
       return stk_apply(l, STK_OP_MINIMUM, stk_apply(l, STK_OP_MAXIMUM, x[1], x[0], NULL), x[2],
                        NULL);
+    case STK_OP_DIVIDE: {
+      bool allowed = stk_compiler_option(l->draft->compiler, STK_OPTION_FAST_MATH) &&
+                     stk_dtype_kind_of(node->results[0].shape.dtype) == STK_KIND_FLOAT;
+      stk_expr reciprocal = allowed ? reciprocal_of_repeated(l, node->operands[1]) : NULL;
+      if (reciprocal) return stk_apply(l, STK_OP_MULTIPLY, x[0], reciprocal, NULL);
+      break;
+    }
     case STK_OP_POWER:
       if (node->results[0].shape.dtype == STK_F32 && stk_is_constant(x[1], stk_f32_bits(2)))
         return stk_apply(l, STK_OP_MULTIPLY, x[0], x[0], NULL);

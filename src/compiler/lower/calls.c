@@ -85,6 +85,8 @@ void stk_lower_while(stk_lowering *l) {
   const stk_region *condition = l->node->regions.items[0];
   const stk_region *body = l->node->regions.items[1];
   stk_call_step *call = new_call(l);
+  stk_loop_counter counter = stk_find_counter(l);
+  call->trips = counter.trips;
   stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
   int *donors = STK_NEW(l->arena, int, call->operand_count);
   for (int i = 0; i < call->operand_count; i++) {
@@ -94,7 +96,10 @@ void stk_lower_while(stk_lowering *l) {
       known[i] = constant_or_null(state);
       call->operands[i] = known[i] ? stk_new_buffer(l->draft, STK_TOKEN, 1) : stk_dense(l, state);
     } else {
-      call->operands[i] = call->results[i] = stk_copy(l, state);
+      call->operands[i] = call->results[i] =
+          stk_loop_overwrites(l, &counter, i)
+              ? stk_new_buffer(l->draft, stk_expr_dtype(state), stk_loop_elements(state))
+              : stk_copy(l, state);
       state = stk_expr_buffer(l->arena, call->results[i]);
     }
     l->values[l->node->results[i].id].expr = state;

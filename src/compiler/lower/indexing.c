@@ -34,16 +34,22 @@ static stk_expr advance(stk_lowering *l, stk_expr offsets, stk_expr index, int64
   return stk_apply(l, STK_OP_ADD, offsets, distance, NULL);
 }
 
-static stk_indexed_step *new_indexed(stk_lowering *l, stk_shape table, const int64_t *sizes,
-                                     stk_expr offsets) {
+/* A step without its buffers; NULL if the boxes have no such form. */
+typedef struct {
+  stk_indexed_step *step;
+  stk_expr offsets;
+} boxes;
+
+static boxes new_indexed(stk_lowering *l, stk_shape table, const int64_t *sizes, stk_expr offsets) {
+  enum { SMALL_BOX = 256 };
   int64_t strides[STK_MAX_RANK];
   stk_dense_strides(table.dims, table.rank, strides);
   stk_buffer any = {.dtype = table.dtype};
   stk_expr box = stk_expr_strided(l->arena, &any, 0, table.rank, sizes, strides);
-  if (!box || !offsets) return NULL;
+  if (!box || !offsets) return (boxes){NULL, NULL};
   stk_indexed_step *step = STK_NEW(l->arena, stk_indexed_step, 1);
-  *step = (stk_indexed_step){.offsets = stk_dense(l, offsets),
-                             .count = stk_loop_elements(offsets),
+  *step = (stk_indexed_step){.count = stk_loop_elements(offsets),
+                             .split_axis = -1,
                              .table_units = 1,
                              .rank = (int)stk_max(box->rank, 2),
                              .dims = {1, 1},
@@ -52,11 +58,25 @@ static stk_indexed_step *new_indexed(stk_lowering *l, stk_shape table, const int
     step->dims[step->rank - box->rank + d] = box->dims[d];
     step->strides[step->rank - box->rank + d] = stk_expr_value(box)->access.strides[d];
   }
-  return step;
+  if (step->count == 1 && stk_product(step->dims, step->rank) > SMALL_BOX)
+    step->split_axis = step->dims[0] == 1;
+  return (boxes){step, offsets};
 }
 
-static stk_expr emit_gather(stk_lowering *l, stk_indexed_step *step, stk_expr table) {
+static bool simplifies(const stk_lowering *l) {
+  return stk_compiler_option(l->draft->compiler, STK_OPTION_GATHER_SIMPLIFIER);
+}
+
+static stk_expr emit_gather(stk_lowering *l, boxes where, stk_expr table) {
+  stk_indexed_step *step = where.step;
+  stk_expr offsets = where.offsets;
   if (!step) return NULL;
+  if (simplifies(l) && step->count == 1 && stk_expr_value(offsets)->kind == STK_CONSTANT) {
+    if (stk_product(step->dims, step->rank) == stk_loop_elements(table)) return table;
+    return stk_expr_strided(l->arena, stk_dense(l, table), (int64_t)stk_expr_value(offsets)->bits,
+                            step->rank, step->dims, step->strides);
+  }
+  step->offsets = stk_dense(l, offsets);
   step->table = stk_dense(l, table);
   step->boxes =
       stk_new_buffer(l->draft, step->table->dtype, stk_shape_elements(l->node->results[0].shape));
@@ -64,17 +84,28 @@ static stk_expr emit_gather(stk_lowering *l, stk_indexed_step *step, stk_expr ta
   return stk_expr_buffer(l->arena, step->boxes);
 }
 
-static stk_expr emit_scatter(stk_lowering *l, stk_indexed_step *step, stk_expr table,
-                             stk_expr boxes) {
-  if (!step || !boxes) return NULL;
-  step->boxes = stk_dense(l, boxes);
+/* An op of STK_OP_COUNT replaces. */
+static stk_expr emit_scatter(stk_lowering *l, boxes where, stk_opcode op, stk_expr table,
+                             stk_expr updates) {
+  stk_indexed_step *step = where.step;
+  if (!step || !updates) return NULL;
+  int64_t elements = stk_loop_elements(table);
+  if (simplifies(l) && step->count == 1 && stk_loop_elements(updates) == elements) {
+    stk_expr inside = stk_compare(l, STK_EQ, where.offsets, integer(l, 0, 1));
+    stk_expr updated = op == STK_OP_COUNT ? updates : stk_apply(l, op, table, updates, NULL);
+    stk_expr result = stk_apply(l, STK_OP_SELECT, stk_filled(l, inside, elements), updated, table);
+    if (result) return result;
+  }
+  step->combine = op == STK_OP_COUNT ? NULL : l->kernels->map[op][stk_expr_dtype(table)];
+  step->offsets = stk_dense(l, where.offsets);
+  step->boxes = stk_dense(l, updates);
   step->table = stk_copy(l, table);
   stk_emit(l, (stk_step){.kind = STK_STEP_SCATTER, .indexed = step});
   return stk_expr_buffer(l->arena, step->table);
 }
 
 /* One box, whose start is given by the operands from `first` on. */
-static stk_indexed_step *dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
+static boxes dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
   stk_shape table = l->node->operands[0]->shape;
   int64_t strides[STK_MAX_RANK];
   stk_dense_strides(table.dims, table.rank, strides);
@@ -92,7 +123,8 @@ stk_expr stk_lower_dynamic_slice(stk_lowering *l) {
 
 stk_expr stk_lower_dynamic_update(stk_lowering *l) {
   stk_term update = stk_operand(l, 1);
-  return emit_scatter(l, dynamic_box(l, update.shape.dims, 2), stk_operand(l, 0).expr, update.expr);
+  return emit_scatter(l, dynamic_box(l, update.shape.dims, 2), STK_OP_COUNT, stk_operand(l, 0).expr,
+                      update.expr);
 }
 
 /* One component of every index. */
@@ -108,7 +140,7 @@ static stk_expr component(stk_lowering *l, stk_term indices, int64_t index_axis,
 }
 
 /* A gather moves a box that sticks out back into the table; a scatter skips it. */
-static stk_indexed_step *indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outside) {
+static boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outside) {
   stk_shape table = l->node->operands[0]->shape;
   stk_term indices = stk_operand(l, 1);
   stk_shape batch = {STK_I64, indices.shape.rank, indices.shape.dims};
@@ -136,9 +168,9 @@ static stk_indexed_step *indexed_boxes(stk_lowering *l, const indexing *how, boo
       inside = stk_apply(l, STK_OP_AND, inside, stk_compare(l, STK_EQ, start, wanted), NULL);
   }
   offsets = stk_apply(l, STK_OP_SELECT, inside, offsets, integer(l, -1, count));
-  stk_indexed_step *step = new_indexed(l, table, how->sizes, offsets);
-  if (step) step->table_units = units;
-  return step;
+  boxes where = new_indexed(l, table, how->sizes, offsets);
+  if (where.step) where.step->table_units = units;
+  return where;
 }
 
 /* The axes of the gathered or scattered tensor, with those inside a box last. */
@@ -175,11 +207,10 @@ stk_expr stk_lower_scatter(stk_lowering *l) {
   const stk_region *body = node->regions.items[0];
   stk_term table = stk_operand(l, 0), updates = stk_operand(l, 2);
   if (table.shape.dtype != node->results[0].shape.dtype) return NULL;
-  stk_map_kernel combine = NULL;
+  stk_opcode op = STK_OP_COUNT;
   if (body->results.items[0] != body->params.items[1]) {
-    stk_opcode op = stk_combiner_of(body);
-    combine = op == STK_OP_COUNT ? NULL : l->kernels->map[op][table.shape.dtype];
-    if (!combine) return NULL;
+    op = stk_combiner_of(body);
+    if (op == STK_OP_COUNT || !l->kernels->map[op][table.shape.dtype]) return NULL;
   }
   indexing how = {stk_node_ints(node, STK_ATTR_UPDATE_WINDOW_DIMS),
                   stk_node_ints(node, STK_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS),
@@ -192,9 +223,8 @@ stk_expr stk_lower_scatter(stk_lowering *l) {
                   stk_ints_contain(how.table_batch, a);
     how.sizes[a] = single ? 1 : updates.shape.dims[how.box_axes.items[next++]];
   }
-  stk_indexed_step *step = indexed_boxes(l, &how, true);
-  if (step) step->combine = combine;
+  boxes where = indexed_boxes(l, &how, true);
   int64_t order[STK_MAX_RANK];
   boxes_last(&how, updates.shape.rank, order);
-  return emit_scatter(l, step, table.expr, stk_transposed(l, updates, order).expr);
+  return emit_scatter(l, where, op, table.expr, stk_transposed(l, updates, order).expr);
 }

@@ -114,6 +114,18 @@ stk_buffer *stk_dense(stk_lowering *l, stk_expr e);
 /* The value without arithmetic left to do, laid out in whichever order is cheapest. */
 stk_expr stk_computed(stk_lowering *l, stk_expr e);
 
+/* ---- trip_count.c, about the current while node ---- */
+
+typedef struct {
+  int state;     /* the number of the state that counts */
+  int64_t trips; /* negative if not known */
+} stk_loop_counter;
+
+stk_loop_counter stk_find_counter(const stk_lowering *l);
+
+/* Whether the loop writes all of a state and reads none, as a scan does with its outputs. */
+bool stk_loop_overwrites(const stk_lowering *l, const stk_loop_counter *counter, int state);
+
 /* ---- reductions.c ---- */
 
 /* Combines totals that began at the op's identity with the scalar that they should begin at. */

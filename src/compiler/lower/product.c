@@ -163,9 +163,14 @@ static bool rhs_is_usable_in_place(const stk_product_step *p, const stk_product_
 }
 
 static stk_rhs_form choose_form(const stk_lowering *l, const stk_product_step *p) {
-  enum { NEAR_BYTES = 512, FEW_ROWS = 24 };
+  enum { NEAR_BYTES = 512, FEW_ROWS = 24, ONE_CHUNK = 128 };
   const stk_product_kernels *kernels = l->kernels->product[p->dtype];
-  bool shared = p->split == STK_ROWS && p->axes[STK_BATCH].size == 1;
+  /* A tile with one chunk of rows packs for itself: that takes no longer, and needs no barrier.
+   * Under recomputation it always does, so that no packed copy of the weights waits in memory. */
+  int64_t tile_rows = p->axes[STK_ROWS].size / l->draft->compiler->options.tiles;
+  bool shared = p->split == STK_ROWS && p->axes[STK_BATCH].size == 1 &&
+                (tile_rows <= FEW_ROWS || tile_rows > ONE_CHUNK) &&
+                !stk_compiler_option(l->draft->compiler, STK_OPTION_RECOMPUTE);
   bool invariant = l->draft->signature.repeats && p->buffers[STK_RHS]->read_only &&
                    p->buffers[STK_RHS]->place.home != STK_IN_LOAN && p->axes[STK_BATCH].size == 1;
   int64_t step_bytes =
@@ -174,6 +179,13 @@ static stk_rhs_form choose_form(const stk_lowering *l, const stk_product_step *p
   if (rhs_is_usable_in_place(p, kernels) && (step_bytes <= NEAR_BYTES || (few_rows && !invariant)))
     return STK_RHS_IN_PLACE;
   return shared || invariant ? STK_RHS_PACKED_BEFORE : STK_RHS_PACKED_IN_STEP;
+}
+
+static bool lhs_is_transposed(const stk_product_step *p) {
+  enum { FAR_STRIDE = 128 };
+  const stk_axes *rows = &p->axes[STK_ROWS], *depth = &p->axes[STK_DEPTH];
+  return rows->strides[STK_LHS][rows->rank - 1] == 1 && rows->dims[rows->rank - 1] % 16 == 0 &&
+         llabs(depth->strides[STK_LHS][depth->rank - 1]) >= FAR_STRIDE;
 }
 
 static void choose_blocks(const stk_product_kernels *kernels, stk_product_step *p) {
@@ -216,6 +228,7 @@ bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   memcpy(p->offsets, sum.offsets, sizeof p->offsets);
   p->split = choose_split(l, p);
   p->form = by_lane ? STK_RHS_BY_LANE : choose_form(l, p);
+  p->packs_lhs = !by_lane && lhs_is_transposed(p);
   choose_blocks(kernels, p);
   if (p->form == STK_RHS_PACKED_BEFORE) pack_before(l, p);
   stk_emit(l, (stk_step){.kind = STK_STEP_PRODUCT, .product = p});

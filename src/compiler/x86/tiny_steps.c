@@ -431,8 +431,11 @@ static bool emit_plan(x86_assembler *a, const stk_call_step *call, int which) {
 bool x86_tiny_while(x86_assembler *a, const stk_call_step *call) {
   enter(a);
   int top = a->code.count;
-  if (!emit_plan(a, call, 1) || !emit_plan(a, call, 0)) return false;
-  x86_integer(a, 4, MOVZX8, RAX, slot(CONDITION_SLOT));
+  if (!emit_plan(a, call, 1) || (call->trips < 0 && !emit_plan(a, call, 0))) return false;
+  if (call->trips < 0)
+    x86_integer(a, 4, MOVZX8, RAX, slot(CONDITION_SLOT));
+  else
+    x86_set(a, RAX, true);
   x86_integer(a, 4, X86_TEST, RAX, x86_register(RAX));
   int done = x86_jump_ahead(a, X86_EQUAL);
   x86_immediate(a, X86_SUB, x86_register(TRIPS), 1);

@@ -3,6 +3,7 @@
 #ifndef STK_KERNELS_ISA_PRODUCT_H
 #define STK_KERNELS_ISA_PRODUCT_H
 
+#include "base/memory.h"
 #include "base/util.h"
 #include "kernels/isa/vector.h"
 
@@ -41,7 +42,11 @@ INLINE void panel_tile(const stk_block_product *p, int64_t first, const int rows
   reals totals[MOST_ROWS][PANEL_VECTORS];
   UNROLL for (int r = 0; r < rows; r++) {
     a[r] = (const real *)p->a + p->a_rows[stk_min(first + r, p->rows - 1)];
-    UNROLL for (int v = 0; v < vectors; v++) totals[r][v] = (reals){0};
+    const real *c = (const real *)p->c + p->c_rows[stk_min(first + r, p->rows - 1)];
+    UNROLL for (int64_t v = 0; v < vectors; v++) {
+      totals[r][v] = (reals){0};
+      if (v * VECTOR_BYTES % STK_CACHE_LINE == 0) __builtin_prefetch(c + v * LANES, 1);
+    }
   }
   const real *b = p->b;
   const int64_t b_step = p->b_step;
@@ -139,14 +144,22 @@ static bool is_run(const int64_t *offsets, int64_t count) {
   return gaps == 0;
 }
 
+/* Whether each vector of columns lies side by side in b. */
+static bool has_runs(const int64_t *b_cols, int64_t cols) {
+  bool all = true;
+  for (int64_t j = 0; j < cols; j += LANES) all &= is_run(b_cols + j, stk_min(LANES, cols - j));
+  return all;
+}
+
 static void pack_rows(int64_t depth, int64_t cols, const real *b, const int64_t *b_depth,
-                      real *panel) {
+                      const int64_t *b_cols, real *panel) {
   for (int64_t k = 0; k < depth; k++) {
     const real *row = b + b_depth[k];
     int64_t j = 0;
-    for (; j + LANES <= cols; j += LANES, panel += LANES) store_words(panel, load_words(row + j));
+    for (; j + LANES <= cols; j += LANES, panel += LANES)
+      store_words(panel, load_words(row + b_cols[j]));
     if (j == cols) continue;
-    store_words(panel, (words)load_first(row + j, cols - j));
+    store_words(panel, (words)load_first(row + b_cols[j], cols - j));
     panel += LANES;
   }
 }
@@ -167,8 +180,8 @@ static void pack(int64_t depth, int64_t cols, const void *source, const int64_t 
                  const int64_t *b_cols, void *target) {
   const real *b = source;
   real *panel = target;
-  if (is_run(b_cols, cols)) {
-    pack_rows(depth, cols, b + b_cols[0], b_depth, panel);
+  if (has_runs(b_cols, cols)) {
+    pack_rows(depth, cols, b, b_depth, b_cols, panel);
     return;
   }
   int64_t width = stk_round_up(cols, LANES);

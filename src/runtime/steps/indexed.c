@@ -34,19 +34,24 @@ static void combine_plane(const plane *p, char *table, char *box) {
 static inline __attribute__((always_inline)) void move_boxes(
     const stk_indexed_step *step, const stk_frame *frame, int64_t begin, int64_t end,
     void (*move)(const plane *p, char *table, char *box)) {
-  int outer = step->rank - 2;
-  const plane p = {step,
-                   frame->kernels->copy,
-                   stk_dtype_size(step->table->dtype),
-                   step->dims[outer],
-                   step->dims[outer + 1],
-                   {step->strides[outer], step->strides[outer + 1]}};
-  int64_t size = (int64_t)p.size;
+  int64_t size = (int64_t)stk_dtype_size(step->table->dtype);
   int64_t box_bytes = stk_product(step->dims, step->rank) * size;
   char *table = stk_address(frame, step->table);
   char *boxes = stk_address(frame, step->boxes);
   const int64_t *offsets = (const int64_t *)stk_address(frame, step->offsets);
-  int64_t index[STK_LOOP_RANK] = {0};
+  int64_t dims[STK_LOOP_RANK], index[STK_LOOP_RANK] = {0};
+  memcpy(dims, step->dims, sizeof dims);
+  if (step->split_axis >= 0) { /* the range is a part of the one box */
+    table += begin * step->strides[step->split_axis] * size;
+    boxes += begin * (box_bytes / dims[step->split_axis]);
+    dims[step->split_axis] = end - begin;
+    begin = 0;
+    end = 1;
+  }
+  int outer = step->rank - 2;
+  const plane p = {
+      step,        frame->kernels->copy, (size_t)size,
+      dims[outer], dims[outer + 1],      {step->strides[outer], step->strides[outer + 1]}};
   for (int64_t i = begin; i < end; i++) {
     if (offsets[i] < 0) continue;
     char *box = boxes + i * box_bytes;
@@ -54,7 +59,7 @@ static inline __attribute__((always_inline)) void move_boxes(
       move(&p, table + (offsets[i] + stk_strided_position(index, step->strides, outer)) * size,
            box);
       box += p.rows * p.cols * size;
-    } while (stk_next_index(index, step->dims, outer));
+    } while (stk_next_index(index, dims, outer));
   }
 }
 
@@ -63,7 +68,7 @@ void stk_run_gather(const stk_step *step, const stk_frame *frame, int64_t begin,
 }
 
 void stk_run_scatter(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
-  int64_t share = step->indexed->count / step->extent;
+  int64_t share = step->indexed->split_axis < 0 ? step->indexed->count / step->extent : 1;
   if (step->indexed->combine)
     move_boxes(step->indexed, frame, begin * share, end * share, combine_plane);
   else

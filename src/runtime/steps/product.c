@@ -13,7 +13,7 @@ typedef struct {
   const stk_product_kernels *kernels;
   int64_t size;
   char *operands[3]; /* at the current batch */
-  char *packed;
+  char *packed, *packed_lhs;
   range ranges[4];
   bool adds_to_result;
 } job;
@@ -69,6 +69,17 @@ static void multiply_panels(const job *j, stk_block_product *block, range cols,
   }
 }
 
+/* Points the block at a copy of its left operand, and rewrites the tables to match. */
+static void pack_lhs(const job *j, stk_block_product *block, int64_t *rows, const int64_t *depth,
+                     int64_t *packed_depth) {
+  j->kernels->pack(block->depth, block->rows, j->operands[STK_LHS], depth, rows, j->packed_lhs);
+  int64_t width = stk_round_up(block->rows, j->kernels->lanes);
+  for (int64_t r = 0; r < block->rows; r++) rows[r] = r;
+  for (int64_t k = 0; k < block->depth; k++) packed_depth[k] = k * width;
+  block->a = j->packed_lhs;
+  block->a_depth = packed_depth;
+}
+
 static void multiply_block(const job *j, range cols, range depth) {
   const stk_product_step *p = j->p;
   int64_t a_depth[STK_MOST_BLOCK_DEPTH], b_depth[STK_MOST_BLOCK_DEPTH];
@@ -95,10 +106,13 @@ static void multiply_block(const job *j, range cols, range depth) {
     block.c = j->operands[STK_OUT] + cols.begin * j->size;
   }
   range rows = j->ranges[STK_ROWS];
+  int64_t most_rows = p->packs_lhs ? STK_PACKED_ROWS : STK_MOST_BLOCK_ROWS;
+  int64_t packed_depth[STK_MOST_BLOCK_DEPTH];
   for (int64_t row = rows.begin; row < rows.end; row += block.rows) {
-    block.rows = stk_min(STK_MOST_BLOCK_ROWS, rows.end - row);
+    block.rows = stk_min(most_rows, rows.end - row);
     list_positions(&p->axes[STK_ROWS], STK_LHS, row, block.rows, a_rows);
     list_positions(&p->axes[STK_ROWS], STK_OUT, row, block.rows, c_rows);
+    if (p->packs_lhs) pack_lhs(j, &block, a_rows, a_depth, packed_depth);
     if (p->form == STK_RHS_BY_LANE)
       j->kernels->by_lane(&block);
     else
@@ -125,7 +139,8 @@ static job start_job(const stk_step *step, const stk_frame *frame) {
   job j = {.p = p,
            .kernels = frame->kernels->product[p->dtype],
            .size = (int64_t)stk_dtype_size(p->dtype),
-           .packed = frame->scratch};
+           .packed_lhs = frame->scratch};
+  j.packed = frame->scratch + (p->packs_lhs ? STK_PACKED_ROWS * p->block_depth * j.size : 0);
   for (stk_axis_role role = STK_BATCH; role <= STK_DEPTH; role++)
     j.ranges[role].end = p->axes[role].size;
   return j;

@@ -1,0 +1,191 @@
+"""What the optimiser does, seen in the printed plan, and that no option changes a result."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from parity import assert_trees_close, run_on_cpu, stoker_device
+from random_programs import make_program
+
+rng = np.random.default_rng(0)
+
+
+def numbers(*shape):
+    return rng.standard_normal(shape).astype("f") / np.sqrt(shape[0], dtype="f")
+
+
+@pytest.fixture
+def plan(capfd):
+    """Runs a function with options, checks it against XLA:CPU, and returns its plan."""
+
+    def run(function, *args, options=(), tolerance=1e-4):
+        options = {"print_plan": True, "tiles": 2, **dict(options)}
+        compiled = jax.jit(
+            function, compiler_options={f"stoker_{k}": v for k, v in options.items()}
+        )
+        with jax.default_device(stoker_device()):
+            got = compiled(*jax.device_put(args, stoker_device()))
+        text = capfd.readouterr().err
+        assert_trees_close(got, run_on_cpu(function, *args), tolerance, tolerance)
+        return text
+
+    return run
+
+
+def workspace(text):
+    return int(re.search(r"(\d+) bytes of workspace", text)[1])
+
+
+def mlp_loss(weights, x):
+    for w in weights:
+        x = jnp.tanh(x @ w) * 1.5
+    return (x**2).sum()
+
+
+def test_a_perceptron_passes_its_activations_in_the_cache(plan):
+    x = numbers(8192, 96)
+    text = plan(jax.grad(mlp_loss), [numbers(96, 96) for _ in range(3)], x)
+    assert "evaluate" not in text
+    assert workspace(text) < 2 * x.nbytes
+
+
+def test_transposes_around_a_product_cost_no_step(plan):
+    text = plan(lambda a, b: (a.T @ b.T).T, numbers(70, 50), numbers(90, 70))
+    assert "loop" not in text
+
+
+def test_a_loop_packs_its_weights_once(plan):
+    def recur(w, h):
+        return lax.fori_loop(0, 9, lambda _, h: jnp.tanh(h @ w.T), h)
+
+    assert re.search(r", once\n +pack", plan(recur, numbers(200, 200), numbers(8, 200)))
+
+
+def test_a_scan_does_not_clear_outputs_that_it_overwrites(plan):
+    def running_sum(x, reverse):
+        return lax.scan(lambda total, row: (total + row,) * 2, x[0], x, reverse=reverse)[1]
+
+    for reverse in (False, True):
+        text = plan(lambda x, reverse=reverse: running_sum(x, reverse), numbers(50, 300))
+        assert "while of 50 trips" in text
+        assert "15000" not in text
+
+
+def test_a_loop_that_skips_rows_keeps_their_values(plan):
+    def every_other(x):
+        def write(i, out):
+            return lax.dynamic_update_slice(out, x[:1], (i // 2, 0))
+
+        return lax.fori_loop(0, len(x), write, x * 2)
+
+    plan(every_other, numbers(50, 300))
+
+
+@pytest.mark.parametrize(("limit", "found"), [(128, True), (9, False)])
+def test_trip_counts_are_simulated_up_to_the_limit(plan, limit, found):
+    def double(x):
+        return lax.while_loop(lambda s: s[0] < 1000, lambda s: (s[0] * 2, s[1] + 1), (1, x))
+
+    text = plan(double, numbers(5), options={"while_loop_brute_force_max_trip_count": limit})
+    assert ("while of 10 trips" in text) == found
+
+
+def test_recomputation_lowers_the_peak(plan):
+    rotations = [np.linalg.qr(numbers(32, 32))[0] * 0.6 for _ in range(36)]
+    arguments = jax.grad(mlp_loss), rotations, numbers(4096, 32) * 8
+    recomputing = plan(*arguments, options={"allow_recompute": True})
+    assert workspace(recomputing) < 0.6 * workspace(plan(*arguments))
+
+
+def sorted_early_used_late(x):
+    """In the program's own order, all the sorted tensors are alive at once."""
+    sorted_copies = [jnp.sort(x[i:]) for i in range(8)]
+    return [jnp.sort(copy[::-1].sum(0)).sum() for copy in sorted_copies]
+
+
+def test_schedulers_differ_in_their_peak(plan):
+    x = numbers(4096, 16)
+
+    def peak(**options):
+        named = {f"scheduling.{name}": value for name, value in options.items()}
+        return workspace(plan(sorted_early_used_late, x, options=named, tolerance=1e-2))
+
+    plain = peak(algorithm="post_order")
+    for algorithm in ("clustering", "look_ahead", "shortest_path", "choose_best"):
+        assert peak(algorithm=algorithm) < 0.6 * plain
+    fallback = plan(sorted_early_used_late, x, options={"fallback_scheduler": True}, tolerance=1e-2)
+    assert workspace(fallback) == plain
+
+
+def test_look_ahead_sees_only_within_its_bounds(plan):
+    def program(x):
+        lasting = jnp.sort(x[:3000])
+        return jnp.sort(jnp.sort(x)[:2]).sum() + jnp.sort(lasting * jnp.sort(x[:9]).sum()).sum(1)
+
+    def order(**bounds):
+        options = {f"scheduling.maximum_scheduler_{name}": value for name, value in bounds.items()}
+        options["scheduling.algorithm"] = "look_ahead"
+        return re.findall(r"-> (.*)", plan(program, x, options=options, tolerance=1e-2))
+
+    x = numbers(4096, 16)
+    assert order(lookahead_depth=1) != order() != order(search_space_size=1)
+
+
+@pytest.mark.parametrize("shared", ["input", "weight"])
+def test_matmuls_combine(plan, shared):
+    def three(x, *others):
+        products = [x @ y if shared == "input" else y.T @ x for y in others]
+        return products, x @ products[0].T if shared == "weight" else x @ products[0]
+
+    arguments = three, numbers(40, 40), numbers(40, 40), numbers(40, 33), numbers(40, 17)
+    assert plan(*arguments).count("product") == 4
+    assert plan(*arguments, options={"optimizations.combine_matmuls": True}).count("product") == 2
+
+
+def test_lookups_combine(plan):
+    def two(table, a, b):
+        return table[a] * 2, table[b]
+
+    arguments = two, numbers(50, 8), rng.integers(-50, 50, (7, 3)), rng.integers(0, 50, (9, 3))
+    assert plan(*arguments).count("gather") == 2
+    options = {"optimizations.combine_embedding_lookups": True}
+    assert plan(*arguments, options=options).count("gather") == 1
+
+
+def test_a_constant_gather_becomes_a_slice(plan):
+    arguments = lambda x: jnp.take(x, 3, axis=1) + 1, numbers(50, 8)
+    assert "gather" not in plan(*arguments)
+    assert "gather" in plan(*arguments, options={"optimizations.enable_gather_simplifier": False})
+
+
+def test_identical_loops_share_their_code(plan):
+    def code_bytes(outlining):
+        options = {"optimizations.enable_graph_outlining": outlining}
+        text = plan(mlp_loss, [numbers(64, 64)] * 9, numbers(512, 64), options=options)
+        return int(re.search(r"(\d+) of code", text)[1])
+
+    assert code_bytes(True) < code_bytes(False) or code_bytes(False) == 0
+
+
+def test_fast_math_multiplies_by_reciprocals(plan):
+    arguments = lambda x: x / 3 + x / (x.sum(0) + 9), numbers(100, 100)
+    assert not re.search(
+        "100x100.*divide", plan(*arguments, options={"optimizations.math.fast": True})
+    )
+    assert re.search("100x100.*divide", plan(*arguments))
+
+
+@pytest.mark.parametrize("seed", range(1000, 1012))
+def test_options_keep_the_results_of_random_programs(plan, seed):
+    program, inputs = make_program(seed)
+    options = {
+        "allow_recompute": True,
+        "optimizations.combine_matmuls": True,
+        "optimizations.combine_embedding_lookups": True,
+        "scheduling.algorithm": ("clustering", "look_ahead", "shortest_path")[seed % 3],
+        "machine_code": seed % 2 == 0,
+    }
+    plan(program, *inputs, options=options, tolerance=0)

@@ -72,7 +72,8 @@ class Builder:
         if self.shuffles:
             return self.Dataset.sample_from_datasets([data, other], [0.7, 0.3])
         choices = self.Dataset.from_tensor_slices(np.array([0, 1, 1, 0, 0])).repeat(900)
-        return self.Dataset.choose_from_datasets([data, other], choices, self.pick([True, False]))
+        chosen = self.Dataset.choose_from_datasets([data, other], choices, self.pick([True, False]))
+        return chosen.map(self.tidy)  # TensorFlow's loses the rows' shape
 
     def cached(self, data):
         if self.cache_folder and self.pick([True, False]):

@@ -29,10 +29,7 @@ def assert_same(ours, theirs):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_pipelines_of_all_stages_match_tensorflow(tensorflow, paths, seed):
-    ours, theirs = (Builder(m, paths, seed).pipeline().batch(333) for m in (tf, tensorflow))
-    plain = tensorflow.data.Options()  # its rewrites fail on some of these
-    plain.experimental_optimization.apply_default_optimizations = False
-    assert_same(ours, theirs.with_options(plain))
+    assert_same(*(Builder(m, paths, seed).pipeline().batch(333) for m in (tf, tensorflow)))
 
 
 Pair = namedtuple("Pair", "left right")

@@ -53,14 +53,29 @@ def walk(results: Iterable[Output], stop: Callable[[Output], bool]) -> list[Node
     return list(ordered)
 
 
-def _groups(nodes: Sequence[Node]) -> list[list[Node]]:
-    """Joins terms that feed each other, unless another op also lies on a path between them. Each
-    group comes after all that it needs."""
+def _levels(nodes: Sequence[Node]) -> dict[Node, int]:
+    """An op lies above its operands. A term lies as high as its users allow, and may share their
+    level if they are terms too."""
     levels: dict[Node, int] = {}
+    for node in nodes:
+        below = max((levels.get(x.node, 0) for x in node.operands), default=0)
+        levels[node] = below + (node.term_dtype is None)
+    limits: dict[Node, int] = {}
+    for node in reversed(nodes):
+        if node.term_dtype:
+            levels[node] = limits.get(node, levels[node])
+        limit = levels[node] - (node.term_dtype is None)
+        for x in node.operands:
+            limits[x.node] = min(limits.get(x.node, limit), limit)
+    return levels
+
+
+def _groups(nodes: Sequence[Node]) -> list[list[Node]]:
+    """Joins terms of one level that feed each other. Each group comes after all that it needs."""
+    levels = _levels(nodes)
     groups: dict[Node, list[Node]] = {}
     for node in nodes:
         sources = [x.node for x in node.operands if x.node in levels]
-        levels[node] = max((levels[x] for x in sources), default=0) + (node.term_dtype is None)
         group = groups[node] = [node]
         for source in sources if node.term_dtype else ():
             if source.term_dtype and levels[source] == levels[node] and groups[source] is not group:

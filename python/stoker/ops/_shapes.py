@@ -9,7 +9,7 @@ import numpy as np
 
 from stoker import _arrays, dtypes
 from stoker.ops._elementwise import REALS, cast, pointwise, select, typed
-from stoker.ops._spec import TensorShape
+from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Composite, Tensor
 from stoker.ops._trace import (
     alike,
@@ -252,6 +252,17 @@ def linspace(start: Any, stop: Any, num: Any) -> Any:
     return select(index == 0, first, values)
 
 
+def _within_program(x: Tensor) -> Tensor:
+    """Arithmetic that was reshaped, as a term, so that it can be computed straight into place."""
+    node = x._output.node
+    if node.op != "reshape" or node.term_dtype or not node.operands[0].node.term_dtype:
+        return x
+    source = Tensor(TensorSpec(None, x.dtype), node.operands[0])
+    dims = pointwise("convert", Tensor(TensorSpec([x.shape.rank]), node.operands[1]), dtype="int64")
+    carrier = zeros(concat([reshape(dims + 1, [-1]), [0]], 0), dtypes.bool)  # see formula.c
+    return term("reshape", [source, carrier], x.shape, x.dtype)
+
+
 @operation
 def concat(values: Any, axis: Any) -> Any:
     parts = alike(values if isinstance(values, list | tuple) else [values])
@@ -266,6 +277,10 @@ def concat(values: Any, axis: Any) -> Any:
         for part in parts:
             dims = dims.merge_with(part.shape[:at] + [None] + part.shape[at + 1 :])
         dims = dims[:at] + [None if None in lengths else sum(lengths)] + dims[at + 1 :]
+    if dims and at > 0:  # along the first axis, lengths mostly vary, and each would take a program
+        fused = [_within_program(part) for part in parts]
+        if any(part._output.node.term_dtype for part in fused):
+            return term("concat", fused, dims, parts[0].dtype, [at])
     result = apply_one("concat", parts, dims, parts[0].dtype, axis=at)
     if dims.rank == 1 and (dims[0] or 65) <= 64 and result.dtype.is_integer:
         result._known = tuple(x for part in parts for x in known_values(part))

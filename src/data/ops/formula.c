@@ -12,12 +12,12 @@ typedef struct {
   int64_t count;
   stk_graph *graph;
   const term *term;
-  stk_value *operands[3];
+  stk_value **operands; /* the term's, and room for one more */
 } builder;
 
 typedef struct {
   const char *name;
-  int operands, least_numbers;
+  int operands, least_numbers; /* the first may be STK_ANY_COUNT in the table */
   stk_status (*build)(builder *self, stk_value **out);
 } term_kind;
 
@@ -246,6 +246,42 @@ static stk_status build_expand(builder *self, stk_value **out) {
   return STK_OK;
 }
 
+/* The second operand is empty: its dimensions, but for the last, are the new ones plus 1. That way
+ * a program's shapes say all that it depends on. */
+static stk_status build_reshape(builder *self, stk_value **out) {
+  stk_shape from = self->operands[0]->shape, carrier = self->operands[1]->shape;
+  stk_sizes dims = {1, {from.dims[0]}};
+  for (int axis = 1; axis < carrier.rank - 1; axis++)
+    dims.items[dims.count++] = carrier.dims[axis] - 1;
+  STK_TRY(stk_resolve_reshape((stk_shape){from.dtype, from.rank - 1, from.dims + 1}, dims.items + 1,
+                              dims.count - 1));
+  *out = reshaped(self, self->operands[0], &dims);
+  return STK_OK;
+}
+
+/* Numbers: the axis. */
+static stk_status build_concat(builder *self, stk_value **out) {
+  stk_value *first = self->operands[0];
+  int count = self->term->kind.operands;
+  int64_t axis = 0, length = 0;
+  STK_TRY(axis_of(self, 0, &axis));
+  stk_sizes dims = {1, {self->count}};
+  stk_sizes_add(&dims, first->shape.dims + 1, first->shape.rank - 1);
+  for (int i = 0; i < count; i++) {
+    stk_shape shape = self->operands[i]->shape;
+    bool fits = shape.rank == dims.count;
+    for (int a = 1; fits && a < shape.rank; a++) fits = a == axis || shape.dims[a] == dims.items[a];
+    if (!fits) return mismatch(self, first, self->operands[i]);
+    length += dims.items[axis] = shape.dims[axis];
+    self->operands[i] = stretched(self, self->operands[i], &dims);
+  }
+  dims.items[axis] = length;
+  *out = add(self, STK_OP_CONCATENATE, self->operands, count,
+             stk_sizes_shape(self->term->dtype, &dims));
+  with(self, *out, STK_ATTR_DIMENSION, &axis, 1);
+  return STK_OK;
+}
+
 static stk_status build_matmul(builder *self, stk_value **out) {
   stk_shape a = self->operands[0]->shape, b = self->operands[1]->shape;
   if (a.rank < 3 || b.rank < 3 || a.dims[a.rank - 1] != b.dims[b.rank - 2])
@@ -272,9 +308,14 @@ static stk_status build_matmul(builder *self, stk_value **out) {
 }
 
 static const term_kind kinds[] = {
-    {"argsort", 1, 2, build_argsort}, {"expand", 1, 1, build_expand},
-    {"matmul", 2, 0, build_matmul},   {"positions", 1, 1, build_positions},
-    {"reduce", 1, 3, build_reduce},   {"scalar", 0, 0, build_scalar},
+    {"argsort", 1, 2, build_argsort},
+    {"expand", 1, 1, build_expand},
+    {"matmul", 2, 0, build_matmul},
+    {"positions", 1, 1, build_positions},
+    {"reduce", 1, 3, build_reduce},
+    {"scalar", 0, 0, build_scalar},
+    {"concat", STK_ANY_COUNT, 1, build_concat},
+    {"reshape", 2, 0, build_reshape},
     {"scan", 1, 2, build_scan},
 };
 
@@ -310,6 +351,7 @@ static bool read_term(const stk_map_node *node, int index, term *out) {
   out->value =
       stk_setting_values(stk_settings_find_nth(settings, "value", index), out->dtype, &values);
   if (values != 1) out->value = NULL;
+  if (out->kind.operands == STK_ANY_COUNT && operands) out->kind.operands = (int)operands;
   return out->kind.build && operands == out->kind.operands && numbers >= out->kind.least_numbers &&
          are_below(out->operands, operands, node->operand_count + index);
 }
@@ -354,6 +396,7 @@ static stk_status build(void *context) {
     values[i] = stk_region_add_param(graph, graph->main, self->params[i]);
   for (int i = 0; i < formula->term_count; i++) {
     const term *at = self->term = &formula->terms[i];
+    self->operands = STK_NEW(&graph->arena, stk_value *, at->kind.operands + 1);
     for (int j = 0; j < at->kind.operands; j++) self->operands[j] = values[at->operands[j]];
     STK_TRY(at->kind.build(self, &values[formula->param_count + i]));
   }

@@ -39,17 +39,8 @@ static stk_status reshape(stk_map_run run) {
   stk_shape from = stk_run_shape(run, 0);
   stk_sizes sizes;
   STK_TRY(stk_run_sizes(run, 1, &sizes));
-  stk_shape shape = {from.dtype, sizes.count, sizes.items};
-  int open_axis = -1;
-  for (int axis = 0; axis < shape.rank; axis++)
-    if (sizes.items[axis] == -1) open_axis = axis;
-  if (open_axis >= 0) sizes.items[open_axis] = 1;
-  int64_t known = stk_shape_is_valid(shape) ? stk_shape_elements(shape) : -1;
-  int64_t total = stk_shape_elements(from);
-  bool fits = open_axis >= 0 && known > 0 ? total % known == 0 : total == known;
-  if (open_axis >= 0) sizes.items[open_axis] = fits ? total / stk_max(known, 1) : -1;
-  if (!fits) return STK_INVALID("%s cannot become %s", STK_TEXT(from), STK_TEXT(shape));
-  return stk_run_pass(run, shape);
+  STK_TRY(stk_resolve_reshape(from, sizes.items, sizes.count));
+  return stk_run_pass(run, stk_sizes_shape(from.dtype, &sizes));
 }
 
 /* Operands: the tensor, and its new shape. */

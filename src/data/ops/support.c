@@ -72,6 +72,19 @@ stk_status stk_resolve_axis(int64_t axis, int rank, int *out) {
   return STK_OK;
 }
 
+stk_status stk_resolve_reshape(stk_shape from, int64_t *dims, int rank) {
+  stk_shape shape = {from.dtype, rank, dims};
+  int open_axis = -1;
+  for (int axis = 0; axis < rank; axis++)
+    if (dims[axis] == -1) open_axis = axis;
+  if (open_axis >= 0) dims[open_axis] = 1;
+  int64_t known = stk_shape_is_valid(shape) ? stk_shape_elements(shape) : -1;
+  int64_t total = stk_shape_elements(from);
+  bool fits = open_axis >= 0 && known > 0 ? total % known == 0 : total == known;
+  if (open_axis >= 0) dims[open_axis] = fits ? total / stk_max(known, 1) : -1;
+  return fits ? STK_OK : STK_INVALID("%s cannot become %s", STK_TEXT(from), STK_TEXT(shape));
+}
+
 stk_status stk_run_pass(stk_map_run run, stk_shape shape) {
   const stk_column *from = run.call->operands[0];
   if (run.count == run.call->count) {

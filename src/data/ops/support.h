@@ -88,6 +88,9 @@ static inline stk_shape stk_sizes_shape(stk_dtype dtype, const stk_sizes *sizes)
 /* Counts a negative axis from the end. */
 stk_status stk_resolve_axis(int64_t axis, int rank, int *out);
 
+/* Checks that `from` can take these dimensions, and works out one that is -1. */
+stk_status stk_resolve_reshape(stk_shape from, int64_t *dims, int rank);
+
 /* Makes the values of operand 0 those of result 0, in `shape`; if possible without a copy. */
 stk_status stk_run_pass(stk_map_run run, stk_shape shape);
 

@@ -143,6 +143,10 @@ CASES = {
     "joining": lambda tf, x, v, n: (
         tf.concat([x[n:], [v], tf.ones([1, 5])], 0),
         tf.concat([x, x], -1),
+        tf.concat(
+            [x[:, n:], tf.reshape(x[..., None] * [1, 2], [tf.shape(x[: n + 9])[0], -1]), TABLE[1:]],
+            1,
+        ),
         tf.stack([x, -x], 1),
         tf.stack([n, 2]),
         *tf.split(x, [1, -1, 2], 1),

@@ -11,11 +11,13 @@ import numpy as np
 
 from stoker import _arrays, _core, _nest, _synthetic, dtypes
 from stoker.data import Dataset
+from stoker.ops import TensorSpec
 
 # The dtype and the shape of each tensor of an element.
 Layout = tuple[tuple[np.dtype[Any], tuple[int, ...]], ...]
 
 DEFAULT_DEPTH = 3
+NO_STAGING = 0  # runs the dataset as it is, so that its state is an iterator's
 _DEEPEST = 255
 
 
@@ -34,7 +36,7 @@ def check_dataset(dataset: Any) -> None:
 
 def is_numeric(spec: Any) -> bool:
     """Whether the device can hold a tensor of this spec: dense, and not of strings."""
-    return type(spec).__name__ == "TensorSpec" and spec.dtype is not dtypes.string
+    return type(spec) is TensorSpec and spec.dtype is not dtypes.string
 
 
 def _is_static(spec: Any) -> bool:

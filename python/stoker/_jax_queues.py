@@ -103,9 +103,9 @@ ad.primitive_jvps[_outfeed] = lambda primals, tangents: (_outfeed.bind(*primals)
 batching.primitive_batchers[_outfeed] = _refuse_vmap
 
 
-def dequeue(queue: int, layout: Layout) -> list[Any]:
+def dequeue(queue: Any, layout: Layout) -> list[Any]:
     """The tensors of the infeed's next element."""
-    return list(_infeed.bind(np.int32(queue), layout=layout, declare=True)[1:])
+    return list(_infeed.bind(queue, layout=layout, declare=True)[1:])
 
 
 def dequeue_threaded(queue: Any, layout: Layout) -> tuple[Any, list[Any]]:

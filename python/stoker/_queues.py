@@ -64,7 +64,7 @@ class InfeedQueue(_Static):
     def dequeue(self) -> Any:
         """The next element, for a traced function. Past the end, the run is an OutOfRangeError."""
         with _running.on_device():
-            return self._pack(_jax_queues.dequeue(self._feed.number, self._layout))
+            return self._pack(_jax_queues.dequeue(np.int32(self._feed.number), self._layout))
 
     def __next__(self) -> Any:
         return self.dequeue()

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from stoker import _feed, _running, _synthetic
+from stoker import _feed, _running, _streams, _synthetic, data
 
 _FUNCTIONS_KEPT = 32
 
@@ -60,7 +60,8 @@ class Strategy:
     ) -> Any:
         """Compiles `fn` into one executable, as `jax.jit` does, runs it and returns its results.
 
-        A function that is already jitted keeps its own static and donated arguments.
+        A function that is already jitted keeps its own static and donated arguments. A dataset's
+        iterator among the arguments becomes an infeed, which `next` reads.
         """
         if not isinstance(args, tuple | list):
             raise TypeError(f"args must be a tuple or a list, not {type(args).__name__}")
@@ -74,6 +75,8 @@ class Strategy:
 
     def _place(self, value: Any) -> Any:
         """An array that is committed to another device would take the whole run there."""
+        if isinstance(value, data.Iterator):
+            return _streams.lend(value, self._scope.ordinal)
         is_array = isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer)
         if is_array and value.committed and value.devices() != {self.device}:
             return jax.device_put(value, self.device)

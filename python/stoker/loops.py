@@ -14,9 +14,11 @@ from jax import lax
 
 from stoker import _running
 from stoker._queues import InfeedQueue
+from stoker._streams import Stream
 
 __all__ = ["repeat", "while_loop"]
 
+_Infeed = InfeedQueue | Stream | None
 _Carried = tuple[Any, ...]
 
 
@@ -24,7 +26,7 @@ def repeat(
     n: Any,
     body: Callable[..., Any],
     inputs: Any = None,
-    infeed_queue: InfeedQueue | None = None,
+    infeed_queue: _Infeed = None,
 ) -> Any:
     """Runs `body` n times. Returns the list of carried values, or the value if there is one."""
     _check_count("n", n)
@@ -37,7 +39,7 @@ def while_loop(
     condition: Callable[..., Any],
     body: Callable[..., Any],
     inputs: Any = None,
-    infeed_queue: InfeedQueue | None = None,
+    infeed_queue: _Infeed = None,
     maximum_iterations: Any = None,
 ) -> Any:
     """Runs `body` as long as `condition(*carried)`, which is tested first. Returns as `repeat`."""
@@ -78,8 +80,8 @@ def _unwrap(carried: _Carried) -> Any:
     return carried[0] if len(carried) == 1 else list(carried)
 
 
-def _step(body: Callable[..., Any], infeed: InfeedQueue | None) -> Callable[[_Carried], _Carried]:
-    if not isinstance(infeed, InfeedQueue | None):
+def _step(body: Callable[..., Any], infeed: _Infeed) -> Callable[[_Carried], _Carried]:
+    if not isinstance(infeed, _Infeed):
         raise TypeError(f"infeed_queue must be an InfeedQueue, not {type(infeed).__name__}")
 
     def step(carried: _Carried) -> _Carried:

@@ -24,6 +24,8 @@ bool stk_feed_fits_budget(const stk_feed_request *request) {
 /* The dataset with the feed's depth and its cap on threads. */
 static stk_status stage(const stk_config *config, const stk_feed_request *request,
                         stk_dataset **out) {
+  *out = request->depth ? NULL : stk_retain(request->dataset);
+  if (*out) return STK_OK;
   stk_settings *settings = NULL;
   stk_setting depth = STK_INT_SETTING("buffer_size", depth_of(config, request));
   STK_TRY(stk_settings_create(&depth, 1, &settings));

@@ -11,7 +11,7 @@ enum { STK_DEFAULT_FEED_DEPTH = 3 };
 typedef struct {
   stk_dataset *dataset;
   stk_device device;
-  int depth;             /* elements to keep ready */
+  int depth;             /* elements to keep ready; 0 adds no stage to the dataset */
   int64_t element_bytes; /* 0 if unknown */
   stk_bytes state;       /* where to go on; with no data, a new epoch starts */
 } stk_feed_request;

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from stoker import _core, _feed, _jax_queues, _nest
+from stoker import _core, _feed, _jax_queues, _streams
 
 # (state, batch) -> (outputs, state)
 Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -51,11 +51,8 @@ class Batches:
         return jax.device_put(np.int32(self.feed.number))
 
     @functools.cached_property
-    def structure(self) -> Any:
-        """The pytree of a batch, and for each of its leaves which tensor of an element that is."""
-        spec = self._feed.dataset.element_spec
-        order, tree = jax.tree.flatten(_nest.packer(spec)(range(len(_nest.flatten(spec)))))
-        return tree, tuple(order)
+    def structure(self) -> _streams.Structure:
+        return _streams.structure_of(self._feed.dataset.element_spec)
 
     def pause(self, paused: bool) -> None:
         """Makes a running loop end after its current step."""
@@ -87,12 +84,10 @@ class Loop:
             outputs = jax.tree.map(lambda rows: np.concatenate(np.asarray(rows)[:count]), outputs)
         return outputs, state, count
 
-    def _make_program(self, structure: Any, layout: _feed.Layout) -> Any:
-        tree, order = structure
-
+    def _make_program(self, structure: _streams.Structure, layout: _feed.Layout) -> Any:
         def one_step(state: Any, queue: Any, most: Any = 1) -> tuple[Any, Any, Any]:
             queue, tensors = _jax_queues.dequeue_threaded(queue, layout)
-            return *self._step(state, tree.unflatten([tensors[i] for i in order])), queue
+            return *self._step(state, _streams.pack(structure, tensors)), queue
 
         def some_steps(state: Any, queue: Any, most: Any) -> tuple[Any, Any, Any]:
             def iterate(carried: Any) -> Any:

@@ -355,3 +355,27 @@ def test_a_generator_feeds_a_loop_and_its_error_arrives(strategy):
     assert strategy.run(program, [4]) == 6
     with pytest.raises(errors.OpError, match="no more luck"):
         strategy.run(program, [1])
+
+
+def test_an_iterator_among_the_arguments_becomes_an_infeed(strategy):
+    dataset = Dataset.from_tensor_slices({"b": np.arange(60), "a": np.zeros(60, "f")}).shuffle(20)
+    traces = []
+
+    def take_three(iterator):
+        traces.append(iterator)
+        two = loops.repeat(2, lambda seen, a, b: 100 * seen + b, 0, iterator)
+        return 100 * two + next(iterator)["b"]
+
+    for _ in range(2):
+        iterator, twin = iter(dataset), iter(dataset)
+        twin.set_state(iterator.get_state())
+        for _ in range(2):
+            assert next(iterator) == next(twin)
+            for _ in range(2):
+                expected = sum(scale * next(twin)["b"] for scale in (10_000, 100, 1))
+                assert strategy.run(take_three, [iterator]) == expected
+        assert list(iterator) == list(twin)
+        with pytest.raises(errors.OutOfRangeError):
+            strategy.run(take_three, [iterator])
+        assert iterator.ignored_errors == 0
+    assert len(traces) == 1

@@ -13,7 +13,9 @@ enum {
   SMALLEST_RANGE = 256 << 10,
   FIRST_RANGE = 2 << 20,
   LARGEST_RANGE = 8 << 20,
-  GLANCE_BYTES = 640 << 10, /* a file that awaits its turn reads less, and takes no share */
+  GLANCE_BYTES = 128 << 10, /* who reads less causes no reading ahead */
+  AWAITING_BYTES = 1 << 20, /* a file that has given less is taken to await its turn */
+  AWAITING_SHARES = 4,
 };
 
 typedef struct {
@@ -33,11 +35,11 @@ typedef struct {
   int64_t position, requested, held_bytes, given_bytes;
   int64_t size; /* INT64_MAX until it is known */
   stk_object_version version;
-  bool pinned, ignores_ranges, reads_ahead;
+  bool pinned, ignores_ranges, in_use;
 } remote_source;
 
-/* All sources share one budget. */
-static _Atomic int64_t held_bytes, readers_ahead;
+/* All sources share one budget: half for those that await their turn, half for those in use. */
+static _Atomic int64_t held_bytes[2], sources_in_use;
 
 static range *range_at(remote_source *self, int index) {
   return &self->ranges[(self->first + index) % MOST_RANGES];
@@ -47,7 +49,7 @@ static void release_range(remote_source *self, range *part) {
   stk_exchange_close(&part->call.exchange);
   stk_status_free(part->failure);
   self->held_bytes -= part->capacity;
-  held_bytes -= part->capacity;
+  held_bytes[self->in_use] -= part->capacity;
   self->count--;
 }
 
@@ -63,21 +65,29 @@ static void add_range(remote_source *self, int64_t size) {
   part->call.at = self->requested;
   part->call.end = self->requested += part->capacity;
   self->held_bytes += part->capacity;
-  held_bytes += part->capacity;
+  held_bytes[self->in_use] += part->capacity;
 }
 
 static void widen_window(remote_source *self) {
   if (!self->count && self->requested < self->size) add_range(self, FIRST_RANGE);
-  if (self->given_bytes < GLANCE_BYTES || self->requested >= self->size) return;
-  if (!self->reads_ahead) readers_ahead++;
-  self->reads_ahead = true;
-  int64_t budget = stk_option_int(stk_applied_config(), STK_OPTION_STORE_READ_AHEAD);
-  int64_t share = budget / readers_ahead;
+  if (self->given_bytes < GLANCE_BYTES) return;
+  if (!self->in_use && self->given_bytes >= AWAITING_BYTES) {
+    self->in_use = true;
+    sources_in_use++;
+    held_bytes[0] -= self->held_bytes;
+    held_bytes[1] += self->held_bytes;
+  }
+  int64_t budget = stk_option_int(stk_applied_config(), STK_OPTION_STORE_READ_AHEAD) / 2;
+  int64_t share = budget / (self->in_use ? sources_in_use : AWAITING_SHARES);
   int64_t size = LARGEST_RANGE;
   while (size > SMALLEST_RANGE && 4 * size > share) size /= 2;
-  while (self->count < MOST_RANGES && self->requested < self->size &&
-         (self->count < 2 || (self->held_bytes + size <= share && held_bytes + size <= budget)))
+  while (self->count < MOST_RANGES && self->requested < self->size) {
+    int64_t next = stk_min(size, self->size - self->requested);
+    bool fits =
+        self->held_bytes + next <= share + FIRST_RANGE && held_bytes[self->in_use] + next <= budget;
+    if (!fits && (self->count >= 2 || !self->in_use)) break;
     add_range(self, size);
+  }
 }
 
 static stk_status replaced(void) {
@@ -161,9 +171,11 @@ static void read_range(remote_source *self, range *part, void *into, int64_t siz
 
 static stk_status read_object(stk_source *source, void *into, int64_t size, int64_t *got) {
   remote_source *self = (remote_source *)source;
-  for (*got = 0; !*got && self->position < self->size;) {
+  for (*got = 0;;) {
     widen_window(self);
+    if (self->position >= self->size) return STK_OK;
     for (int i = 0; i < self->count; i++) advance(self, i, false);
+    if (*got) return STK_OK;
     advance(self, 0, true);
     range *part = range_at(self, 0);
     if (part->failure) return stk_status_clone(part->failure);
@@ -175,7 +187,6 @@ static stk_status read_object(stk_source *source, void *into, int64_t size, int6
     release_range(self, part);
     self->first = (self->first + 1) % MOST_RANGES;
   }
-  return STK_OK;
 }
 
 static bool seek_object(stk_source *source, int64_t offset) {
@@ -195,7 +206,7 @@ static double progress_of(stk_source *source) {
 static void close_source(stk_source *source) {
   remote_source *self = (remote_source *)source;
   keep_ranges(self, 0);
-  if (self->reads_ahead) readers_ahead--;
+  if (self->in_use) sources_in_use--;
   stk_free(self->path);
   stk_free(self);
 }

@@ -91,7 +91,7 @@ static stk_chunk *reuse_or_allocate(int64_t size, int64_t *capacity) {
   stk_chunk *chunk = pop_idle(size_class);
   if (!chunk) {
     /* The process should not grow while much lies idle in other sizes. */
-    unlock_and_free(evict_down_to(stk_max(recycler.idle_bytes - *capacity, SPARE_BYTES / 4)));
+    unlock_and_free(evict_down_to(stk_max(recycler.idle_bytes - *capacity, SPARE_BYTES)));
     chunk = stk_malloc_aligned(sizeof *chunk + (size_t)*capacity);
     lock();
   }

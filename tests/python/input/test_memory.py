@@ -43,5 +43,5 @@ def test_memory_does_not_grow_with_data_or_epochs(run_python, pattern, copies, e
     assert growth(run_python, pattern, copies, 2048, epochs) < 80 * MEGABYTE
 
 
-def test_a_large_shuffle_takes_at_most_twice_its_records(run_python, pattern):
-    assert growth(run_python, pattern, 40, 100_000, 1) < 2 * 65 * MEGABYTE + 20 * MEGABYTE
+def test_a_large_shuffle_takes_about_twice_its_records(run_python, pattern):
+    assert growth(run_python, pattern, 40, 100_000, 1) < (2 * 65 + 32) * MEGABYTE  # and idle chunks

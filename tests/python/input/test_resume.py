@@ -1,3 +1,4 @@
+import base64
 import itertools
 import os
 import random
@@ -143,3 +144,29 @@ def test_random_operations_resume_exactly():
     next(itertools.islice(original, 7777, None))
     resumed.set_state(original.get_state())
     assert list(resumed) == list(original)
+
+
+def stored_pipeline():
+    """Only relative names, which are part of the fingerprint."""
+    for name in "abc":
+        with tf.io.TFRecordWriter(name) as writer:
+            for number in range(3000):
+                writer.write(f"{name}{number}".encode())
+    records = Dataset.list_files(["a", "b", "c"]).interleave(tf.data.TFRecordDataset, 2)
+    mixed = Dataset.sample_from_datasets([records, records.skip(5).shard(3, 1)], seed=1)
+    return mixed.concatenate(records).shuffle(200).enumerate().batch(4).repeat().prefetch(1)
+
+
+def test_a_state_of_version_1_resumes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    state = (
+        "U1RLSQGIjfuP94Ol1KgBAATw18Lot4D81wuHs8iZm+CQ6xmHs8iZm+CQ6xmHs8iZm+CQ6xnlMgG0MgABtDIBgjEB"
+        "AQKACAGyBwAByB0BgxwAAoMcAIMcAb0JAgG9CccBhAsBhAsBAQCECwGBCAADgQgBgAgAAJwEAQEFAwEAAgECAAAB"
+        "AAAA5QMB1AIBAfwH/AcAtckw7Q=="
+    )
+    iterator = iter(stored_pipeline())
+    iterator.set_state(base64.b64decode(state))
+    assert [part.tolist() for part in next(iterator)] == [
+        [5004, 5005, 5006, 5007],
+        [b"c1872", b"a1226", b"c1656", b"b1266"],
+    ]

@@ -74,12 +74,20 @@ def grouped(heading: str, pairs: Iterable[tuple[str, str]]) -> str:
 
 def counts(results: dict[str, Any], files: list[str]) -> str:
     lines: list[list[Any]] = [
-        [f"`{name}`", row["passed"], row["passed"] + len(row["short"]), row["as_cpu"]]
+        [
+            f"`{name}`",
+            row["passed"],
+            row["passed"] + len(row["short"]),
+            row["as_cpu"],
+            row["generated"],
+        ]
         for name in files
         if (row := results.get(name))
     ]
-    total = ["All", *(sum(line[i] for line in lines) for i in (1, 2, 3))]
-    return table("File | Pass on Stoker | Counted | Passes told that it is a CPU", [*lines, total])
+    total = ["All", *(sum(line[i] for line in lines) for i in (1, 2, 3)), ""]
+    return table(
+        "File | Pass on Stoker | Counted | Passes as a CPU | Generated cases", [*lines, total]
+    )
 
 
 def causes(results: dict[str, Any]) -> str:
@@ -127,9 +135,15 @@ def render() -> str:
 def record(folder: Path) -> None:
     results = json.loads(RESULTS.read_text())
     for saved in sorted(folder.glob("*.json")):
-        passed, as_cpu, short = summarise(json.loads(saved.read_text()))
+        run = json.loads(saved.read_text())
+        passed, as_cpu, short = summarise(run["outcomes"])
         brief = {case: re.sub(r" at /\S+", "", text)[:120] for case, text in short.items()}
-        results[saved.stem] = {"passed": passed, "as_cpu": as_cpu, "short": brief}
+        results[saved.stem] = {
+            "generated": run["generated"],
+            "passed": passed,
+            "as_cpu": as_cpu,
+            "short": brief,
+        }
     RESULTS.write_text(json.dumps(results, indent=1, sort_keys=True) + "\n")
 
 

@@ -81,7 +81,7 @@ def judge(file: Path, earlier: Outcomes | None) -> Outcomes:
 
 
 def summarise(outcomes: Outcomes) -> tuple[int, int, dict[str, str]]:
-    """The passes, how many of them posed as a CPU, and the messages of the cases that fall short."""
+    """The passes, how many posed as a CPU, and the messages of the cases that fall short."""
     passes = [message for end, message in outcomes.values() if end == "passed"]
     short = {
         case: f"{end}: {message}"
@@ -106,11 +106,15 @@ def main() -> int:
             parser.error(f"{file} does not exist")
     args.output.mkdir(parents=True, exist_ok=True)
 
+    generated = int(os.environ.get("JAX_NUM_GENERATED_CASES", "10"))
+
     def run_file(file: Path) -> Outcomes:
         saved = args.output / f"{file.stem}.json"
-        earlier = json.loads(saved.read_text()) if args.failed and saved.exists() else None
+        earlier = (
+            json.loads(saved.read_text())["outcomes"] if args.failed and saved.exists() else None
+        )
         outcomes = judge(file, earlier)
-        saved.write_text(json.dumps(outcomes, indent=0))
+        saved.write_text(json.dumps({"generated": generated, "outcomes": outcomes}, indent=0))
         return outcomes
 
     passed = counted = 0

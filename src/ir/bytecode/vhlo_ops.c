@@ -141,8 +141,7 @@ static void set_default(stk_site *site, stk_node *node, stk_attr_key key, int co
   stk_node_set_ints(site->reader->graph, node, key, items, count);
 }
 
-static void windowed(stk_site *site) {
-  stk_node *node = emit_plain(site);
+static void complete_window(stk_site *site, stk_node *node) {
   bool convolves = node->op == STK_OP_CONVOLUTION;
   stk_attr_key axes = convolves ? STK_ATTR_INPUT_SPATIAL_DIMENSIONS : STK_ATTR_WINDOW_DIMENSIONS;
   int count = stk_node_ints(node, axes).count;
@@ -152,6 +151,50 @@ static void windowed(stk_site *site) {
   set_default(site, node, convolves ? STK_ATTR_LHS_DILATION : STK_ATTR_BASE_DILATIONS, count, 1);
   set_default(site, node, convolves ? STK_ATTR_RHS_DILATION : STK_ATTR_WINDOW_DILATIONS, count, 1);
   if (convolves) set_default(site, node, STK_ATTR_WINDOW_REVERSAL, count, 0);
+}
+
+static void windowed(stk_site *site) { complete_window(site, emit_plain(site)); }
+
+static stk_ints constant_ints(stk_site *site, const stk_value *value) {
+  stk_dtype dtype = value->shape.dtype;
+  int64_t count = stk_shape_elements(value->shape);
+  if (!value->node || value->node->op != STK_OP_CONSTANT || count > 2 * (int64_t)STK_MAX_RANK ||
+      (dtype != STK_I32 && dtype != STK_I64))
+    stk_site_refuse(site, STK_UNIMPLEMENTED, "its sizes must be constants of int32 or int64");
+  stk_bytes stored = stk_node_bytes(value->node, STK_ATTR_VALUE);
+  int64_t *items = STK_NEW(&mlir_of(site)->arena, int64_t, count);
+  for (int64_t i = 0; i < count; i++) {
+    int64_t at = stored.size == stk_dtype_size(dtype) ? 0 : i;
+    items[i] =
+        dtype == STK_I32 ? ((const int32_t *)stored.data)[at] : ((const int64_t *)stored.data)[at];
+  }
+  return (stk_ints){items, (int)count};
+}
+
+/* The operands after the first two are the static op's attributes. */
+static stk_node *emit_static(stk_site *site, const stk_attr_key *keys, int count) {
+  stk_site_expect(site, 2 + count, 1);
+  site->operands.count = 2;
+  stk_node *node = emit_plain(site);
+  for (int i = 0; i < count; i++) {
+    stk_ints list = constant_ints(site, site->operands.items[2 + i]);
+    stk_node_set_ints(site->reader->graph, node, keys[i], list.items, list.count);
+  }
+  return node;
+}
+
+static void dynamic_convolution(stk_site *site) {
+  complete_window(site, emit_static(site, (stk_attr_key[]){STK_ATTR_PADDING}, 1));
+}
+
+static void dynamic_gather(stk_site *site) {
+  emit_static(site, (stk_attr_key[]){STK_ATTR_SLICE_SIZES}, 1);
+}
+
+static void dynamic_pad(stk_site *site) {
+  static const stk_attr_key keys[] = {STK_ATTR_EDGE_PADDING_LOW, STK_ATTR_EDGE_PADDING_HIGH,
+                                      STK_ATTR_INTERIOR_PADDING};
+  emit_static(site, keys, STK_COUNT_OF(keys));
 }
 
 /* `broadcast` puts its new axes first. */
@@ -331,7 +374,18 @@ static const stk_vhlo_op vhlo_ops[] = {
     {"dynamic_broadcast_in_dim_v1", STK_OP_BROADCAST_IN_DIM,
      "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions",
      without_shape},
+    {"dynamic_conv_v2", STK_OP_CONVOLUTION,
+     "batch_group_count feature_group_count input_batch_dimension input_feature_dimension "
+     "input_spatial_dimensions kernel_input_feature_dimension kernel_output_feature_dimension "
+     "kernel_spatial_dimensions lhs_dilation output_batch_dimension output_feature_dimension "
+     "output_spatial_dimensions precision_config rhs_dilation window_reversal window_strides",
+     dynamic_convolution},
+    {"dynamic_gather_v2", STK_OP_GATHER,
+     "collapsed_slice_dims index_vector_dim indices_are_sorted offset_dims operand_batching_dims "
+     "start_index_map start_indices_batching_dims",
+     dynamic_gather},
     {"dynamic_iota_v1", STK_OP_IOTA, "iota_dimension", without_shape},
+    {"dynamic_pad_v1", STK_OP_PAD, "", dynamic_pad},
     {"dynamic_reshape_v1", STK_OP_RESHAPE, "", without_shape},
     {"dynamic_slice_v1", STK_OP_DYNAMIC_SLICE, "slice_sizes", NULL},
     {"exponential_minus_one_v2", STK_OP_EXPONENTIAL_MINUS_ONE, "result_accuracy", NULL},

@@ -49,7 +49,6 @@ static stk_status rng_bit_generator(const stk_node *node) {
 static stk_status bitcast_convert(const stk_node *node) {
   stk_shape from = stk_rule_in(node, 0);
   stk_shape to = stk_rule_out(node, 0);
-  STK_REQUIRE((from.dtype == STK_BOOL) == (to.dtype == STK_BOOL), "a bool has no bits to cast");
   bool splits = stk_dtype_bits(from.dtype) > stk_dtype_bits(to.dtype);
   stk_shape wide = splits ? from : to;
   stk_shape narrow = splits ? to : from;

@@ -5,6 +5,7 @@ import functools
 
 import jax
 import numpy as np
+from jaxlib import xla_client
 
 
 def stoker_device():
@@ -35,6 +36,12 @@ def kernel_names():
 
 def run_on_cpu(function, *args):
     return jax.jit(function)(*jax.device_put(args, jax.devices("cpu")[0]))
+
+
+def run_text(text, device, *args):
+    options = xla_client.CompileOptions()
+    executable = device.client.compile_and_load(text, xla_client.DeviceList((device,)), options)
+    return executable.execute([jax.device_put(arg, device) for arg in args])
 
 
 def assert_trees_close(got, expected, rtol=1e-5, atol=1e-5):

@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from jax import lax
 from jax._src.interpreters.mlir import make_ir_context
-from jaxlib import xla_client
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
-from parity import assert_matches_cpu, assert_trees_close, run_on_stoker, stoker_device
+from parity import assert_matches_cpu, assert_trees_close, run_on_stoker, run_text, stoker_device
 from raw_plugin import PluginError, RawPlugin
 
 SAMPLE = pathlib.Path(__file__).parents[2] / "c/ir/sample.mlir"
@@ -30,12 +29,6 @@ def plugin():
 def serialise(text, version=PINNED_VERSION):
     with make_ir_context():
         return stablehlo.serialize_portable_artifact(ir.Module.parse(text), version)
-
-
-def run_text(text, device, *args):
-    options = xla_client.CompileOptions()
-    executable = device.client.compile_and_load(text, xla_client.DeviceList((device,)), options)
-    return executable.execute([jax.device_put(arg, device) for arg in args])
 
 
 def function(name, body, tensor=SCALAR):

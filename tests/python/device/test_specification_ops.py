@@ -4,8 +4,7 @@ import jax
 import numpy as np
 import pytest
 from jax import lax
-from jaxlib import xla_client
-from parity import assert_matches_cpu, assert_trees_close, run_on_stoker, stoker_device
+from parity import assert_matches_cpu, assert_trees_close, run_on_stoker, run_text, stoker_device
 
 X, G = np.random.default_rng(0).normal(size=(2, 4, 3, 5)).astype("f")
 A, B, C = np.random.default_rng(1).uniform(0.5, 2, (3, 3)).astype("f")
@@ -22,9 +21,7 @@ def run_op(device, op, args, results, attributes="", region=""):
     text = f"""func.func @main({params}) -> ({given}) {{
       %y:{len(results)} = "stablehlo.{op}"({names}) {region} {attributes} : ({types}) -> ({given})
       return {returned} : {given} }}"""
-    devices = xla_client.DeviceList((device,))
-    executable = device.client.compile_and_load(text, devices, xla_client.CompileOptions())
-    return executable.execute([jax.device_put(arg, device) for arg, _ in args])
+    return run_text(text, device, *(arg for arg, _ in args))
 
 
 def check(*description):
@@ -69,12 +66,8 @@ def test_rng_draws_anew_from_the_normal_distribution():
       %y = stablehlo.rng %a, %b, %shape, distribution = NORMAL
         : ({SCALAR}, {SCALAR}, tensor<1xi64>) -> tensor<9999xf32>
       return %y : tensor<9999xf32> }}"""
-    device = stoker_device()
-    executable = device.client.compile_and_load(
-        text, xla_client.DeviceList((device,)), xla_client.CompileOptions()
-    )
-    args = jax.device_put([np.float32(3), np.float32(2)], device)
-    first, second = (np.asarray(executable.execute(args)[0]) for _ in range(2))
+    args = np.float32(3), np.float32(2)
+    first, second = (np.asarray(run_text(text, stoker_device(), *args)[0]) for _ in range(2))
     quantiles = np.quantile(first, [0.1587, 0.5, 0.8413])
     np.testing.assert_allclose(quantiles, [1, 3, 5], atol=0.15)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.05
@@ -110,3 +103,24 @@ def test_tokens_pass_through():
         return -x
 
     assert_matches_cpu(program, X)
+
+
+def test_dynamic_ops_with_constant_sizes():
+    text = f"""func.func @main(%x: {FEATURES}) -> tensor<2x4xf32> {{
+      %zero = stablehlo.constant dense<0.0> : {SCALAR}
+      %one = stablehlo.constant dense<1> : tensor<1xi32>
+      %two = stablehlo.constant dense<2> : tensor<1xi32>
+      %shape = stablehlo.constant dense<[2, 4]> : tensor<2xi64>
+      %padded = stablehlo.dynamic_pad %x, %zero, %one, %two, %one
+        : ({FEATURES}, {SCALAR}, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<8xf32>
+      %y = stablehlo.dynamic_reshape %padded, %shape
+        : (tensor<8xf32>, tensor<2xi64>) -> tensor<2x4xf32>
+      return %y : tensor<2x4xf32> }}"""
+    (got,) = run_text(text, stoker_device(), A)
+    np.testing.assert_array_equal(got, [[0, A[0], 0, A[1]], [0, A[2], 0, 0]])
+
+
+def test_bools_cast_to_bits_lowest_first():
+    bits = np.array([1, 0, 1, 1, 0, 0, 0, 1], bool)
+    (got,) = run_op(stoker_device(), "bitcast_convert", [(bits, "tensor<8xi1>")], ["tensor<ui8>"])
+    assert got == np.packbits(bits, bitorder="little")

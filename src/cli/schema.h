@@ -27,8 +27,8 @@ typedef struct {
   int64_t of_type[CLI_SEQUENCE_EXAMPLE + 1];
 } cli_schema;
 
-/* For cli_scan_records. */
-stk_status cli_schema_add(void *schema, stk_bytes record);
+/* For cli_scan_records; the context is the schema. */
+stk_status cli_schema_add(void *context, stk_bytes record);
 
 /* By field and key. No record can be added afterwards. */
 void cli_schema_sort(cli_schema *schema);

@@ -44,14 +44,15 @@ void stk_reply_note_header(stk_reply *reply, const char *header, size_t size) {
   char line[256] = "";
   while (size && (unsigned char)header[size - 1] <= ' ') size--;
   memcpy(line, header, size < sizeof line ? size : sizeof line - 1);
-  const char *value = NULL;
-  if (strncmp(line, "HTTP/", 5) == 0 && (value = strchr(line, ' '))) {
+  const char *value = strchr(line, ' ');
+  if (value && strncmp(line, "HTTP/", 5) == 0) {
     int status = (int)(number_at(value + 1) % 1000);
     *reply = (stk_reply){.status = status, .length = -1, .first = -1, .total = -1};
   }
   if ((value = value_of(line, "content-length"))) reply->length = number_at(value);
   if ((value = value_of(line, "retry-after"))) reply->retry_after_s = number_at(value);
-  if ((value = value_of(line, "content-range")) && strncasecmp(value, "bytes ", 6) == 0) {
+  value = value_of(line, "content-range");
+  if (value && strncasecmp(value, "bytes ", 6) == 0) {
     const char *slash = strchr(value, '/');
     reply->first = number_at(value + 6);
     reply->total = slash ? number_at(slash + 1) : -1;

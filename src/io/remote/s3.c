@@ -107,7 +107,9 @@ static stk_status add_keys(const char *xml, const char *group, const char *tag, 
                            stk_path_list *keys) {
   stk_text key = {0};
   stk_status status = STK_OK;
-  while (!status && (xml = strstr(xml, group)) && (xml = stk_xml_find(xml, tag, &key))) {
+  for (xml = strstr(xml, group); xml && !status; xml = strstr(xml, group)) {
+    xml = stk_xml_find(xml, tag, &key);
+    if (!xml) break;
     if (is_encoded) stk_text_decode(&key);
     status = key.failed ? stk_out_of_memory() : stk_path_list_add(keys, stk_text_of(&key));
   }

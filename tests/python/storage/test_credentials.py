@@ -169,7 +169,7 @@ def test_profiles(store, issuer, monkeypatch, tmp_path):
     (tmp_path / ".aws").mkdir()
     (tmp_path / ".aws/credentials").write_text(
         f"\ufeff[default]\r\naws_access_key_id=ONE\r\naws_secret_access_key = {SECRET} \r\n"
-        f"[work]\n# aws_access_key_id = OLD\naws_access_key_id = TWO\naws_secret_access_key={SECRET}"
+        f"[work]\n#aws_access_key_id=OLD\naws_access_key_id = TWO\naws_secret_access_key={SECRET}"
     )
     (tmp_path / ".aws/config").write_text(
         "[profile work]\nregion=eu-north-1\n[profile s]\nsso_session=x"

@@ -9,17 +9,17 @@ import contextlib
 import contextvars
 from collections.abc import Iterator, Sequence
 
-from stoker.ops import _trace
+from stoker.ops import Tensor, _trace
 
-_used: contextvars.ContextVar[list[_trace.Tensor] | None] = contextvars.ContextVar(
+_used: contextvars.ContextVar[list[Tensor] | None] = contextvars.ContextVar(
     "used", default=None
 )
 
 
 @contextlib.contextmanager
-def collected() -> Iterator[list[_trace.Tensor]]:
+def collected() -> Iterator[list[Tensor]]:
     """Around the tracing of an interleave function: the components of its datasets' argument."""
-    used: list[_trace.Tensor] = []
+    used: list[Tensor] = []
     outer = _used.set(used)
     try:
         yield used
@@ -27,7 +27,7 @@ def collected() -> Iterator[list[_trace.Tensor]]:
         _used.reset(outer)
 
 
-def column(tensor: _trace.Tensor) -> int:
+def column(tensor: Tensor) -> int:
     """Where the argument has this value."""
     used = _used.get()
     if used is None:
@@ -43,8 +43,8 @@ def column(tensor: _trace.Tensor) -> int:
 
 
 def captured(
-    params: Sequence[_trace.Tensor], results: Sequence[_trace.Tensor]
-) -> list[_trace.Tensor]:
+    params: Sequence[Tensor], results: Sequence[Tensor]
+) -> list[Tensor]:
     """The parameters of enclosing functions on which `results` depend."""
     own = set(map(id, params))
     return [x for x in _trace.parameters(results) if id(x) not in own]

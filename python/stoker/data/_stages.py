@@ -39,7 +39,7 @@ def integers(**values: Any) -> dict[str, int | None]:
     """Settings, any of which may be computed from the arguments of an interleave function."""
     settings = {}
     for name, value in values.items():
-        if not isinstance(value, _trace.Tensor):
+        if not isinstance(value, ops.Tensor):
             settings[name] = integer(value)
         elif value.dtype.is_integer and not value.shape.rank:
             wide = value if value.dtype is dtypes.int64 else ops.cast(value, dtypes.int64)
@@ -79,7 +79,7 @@ def stage(
     return dataset
 
 
-def _columns(tensors: Sequence[_trace.Tensor]) -> _arrays.Array:
+def _columns(tensors: Sequence[ops.Tensor]) -> _arrays.Array:
     return np.array([_arguments.column(tensor) for tensor in tensors], np.int64)
 
 
@@ -87,13 +87,13 @@ def specs_of(tensors: Any) -> Any:
     return _nest.map_leaves(lambda tensor: tensor._spec, tensors)
 
 
-def trace(source: Dataset, function: Callable[..., Any]) -> tuple[list[_trace.Tensor], Any]:
+def trace(source: Dataset, function: Callable[..., Any]) -> tuple[list[ops.Tensor], Any]:
     """The function's parameters, and what it returns."""
-    element = _nest.map_leaves(_trace.Tensor, source._spec)
+    element = _nest.map_leaves(ops.Tensor, source._spec)
     return _nest.flatten(element), _trace.call(function, element)
 
 
-def mapped(source: Dataset, params: list[_trace.Tensor], returned: Any, **settings: Any) -> Dataset:
+def mapped(source: Dataset, params: list[ops.Tensor], returned: Any, **settings: Any) -> Dataset:
     results = _nest.map_leaves(_trace.as_tensor, returned)
     captured = _arguments.captured(params, _nest.flatten(results))
     if all(param.shape.rank and param.shape[0] is None for param in params):

@@ -110,10 +110,21 @@ static void count_outcome(stk_stage *stage, int64_t now) {
   counters->bytes += stage->block->bytes;
 }
 
-/* Returns whether it dropped all that was produced. A failure that the first run cannot have had
- * ends the stream, whose count of items would be wrong from there on. */
+/* Whether the run that is being resumed is unlikely to have had this failure. */
+static bool is_new_failure(const stk_stage *stage) {
+  stk_code code = stage->failure ? stk_status_code(stage->failure) : STK_CODE_OK;
+  if (code == STK_NOT_FOUND || code == STK_PERMISSION_DENIED)
+    return !stage->scope.ignorer || stk_is_bad_mark(stage->failure);
+  return code == STK_UNAVAILABLE || code == STK_DEADLINE_EXCEEDED || code == STK_UNAUTHENTICATED ||
+         stage->failure == stk_out_of_memory() || stk_is_bad_mark(stage->failure);
+}
+
+/* Returns whether it dropped all that was produced. A new failure ends the stream, whose count of
+ * items would be wrong from there on. */
 static bool discard_outcome(stk_stage *stage) {
-  if (stage->failure == stk_out_of_memory() || stk_is_bad_mark(stage->failure)) {
+  if (is_new_failure(stage)) {
+    if (stage->failure != stk_out_of_memory() && !stk_is_bad_mark(stage->failure))
+      stage->failure = stk_bad_mark_because(stage->failure);
     stage->discard = 0;
     stage->ended = true;
   } else if (stage->failure) {

@@ -11,9 +11,7 @@ from collections.abc import Iterator, Sequence
 
 from stoker.ops import Tensor, _trace
 
-_used: contextvars.ContextVar[list[Tensor] | None] = contextvars.ContextVar(
-    "used", default=None
-)
+_used: contextvars.ContextVar[list[Tensor] | None] = contextvars.ContextVar("used", default=None)
 
 
 @contextlib.contextmanager
@@ -42,9 +40,7 @@ def column(tensor: Tensor) -> int:
     return len(used) - 1
 
 
-def captured(
-    params: Sequence[Tensor], results: Sequence[Tensor]
-) -> list[Tensor]:
+def captured(params: Sequence[Tensor], results: Sequence[Tensor]) -> list[Tensor]:
     """The parameters of enclosing functions on which `results` depend."""
     own = set(map(id, params))
     return [x for x in _trace.parameters(results) if id(x) not in own]

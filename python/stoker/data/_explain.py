@@ -95,14 +95,25 @@ class _Node:
         yield self, depth
 
 
-def _warnings(nodes: list[_Node]) -> Iterator[str]:
-    for cache in (node for node in nodes if node.kind in _CACHES):
-        for node, _ in cache.walk():
-            if node.kind == "shuffle" and node.settings.get("reshuffle"):
-                yield (
-                    f"{cache.name} freezes the first order of {node.name}: every epoch will repeat "
-                    "it. Shuffle after the cache."
-                )
+def _reshuffles(node: _Node) -> bool:
+    return node.kind == "shuffle" and bool(node.settings.get("reshuffle"))
+
+
+def _frozen_shuffles(node: _Node) -> Iterator[str]:
+    """Those that no later shuffle makes up for."""
+    if node.kind in _CACHES:
+        for shuffle in (below for below, _ in node.walk() if _reshuffles(below)):
+            yield (
+                f"{node.name} freezes the first order of {shuffle.name}: every epoch will repeat "
+                "it. Shuffle after the cache."
+            )
+    elif not _reshuffles(node):
+        for source in node.inputs:
+            yield from _frozen_shuffles(source)
+
+
+def _warnings(root: _Node, nodes: list[_Node]) -> Iterator[str]:
+    yield from _frozen_shuffles(root)
     if ignored := sum(node.ignored for node in nodes):
         yield f"ignore_errors has skipped {ignored:,} bad records or elements."
 
@@ -150,7 +161,7 @@ def explain(iterator: _core.Iterator, since: Clocks) -> Explanation:
         for node, depth in walked
         if node.kind not in _INTERNAL
     )
-    warnings = tuple(_warnings(nodes))
+    warnings = tuple(_warnings(root, nodes))
     ignored = sum(node.ignored for node in nodes)
     return Explanation(stages, seconds, threads, bottleneck, (advice,), warnings, ignored)
 

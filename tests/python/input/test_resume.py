@@ -135,6 +135,16 @@ def test_resuming_on_lost_data_is_an_error(write_records, spoil, place):
         next(iterator)
 
 
+def test_a_file_that_went_missing_while_in_the_buffer_is_an_error(write_records):
+    paths = [write_records([b"x"] * 100) for _ in range(9)]
+    iterator = iter(tf.data.TFRecordDataset(paths).shuffle(500))
+    next(itertools.islice(iterator, 50, None))
+    os.remove(paths[2])
+    iterator.set_state(iterator.get_state())
+    with pytest.raises(errors.NotFoundError, match=r"cannot resume.*part-2"):
+        next(iterator)
+
+
 def test_random_operations_resume_exactly():
     def build():
         noisy = Dataset.range(5000).map(lambda x: tf.random.uniform(()) + tf.cast(x, tf.float32))

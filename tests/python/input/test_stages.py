@@ -305,7 +305,7 @@ def test_explain_and_benchmark_count_what_ran(paths):
     counts = {stage.name: stage.elements for stage in iterator.explain().stages}
     assert (counts["list_files"], counts["TFRecordDataset"], counts["batch(100)"]) == (6, 3736, 38)
     assert "cache freezes the first order of shuffle(9) 'mix'" in str(dataset.explain())
-    assert not records.cache().shuffle(9).explain().warnings[1:]
+    assert not records.cache().shuffle(9).explain().warnings
 
 
 def test_explain_does_not_change_later_orders():

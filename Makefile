@@ -39,7 +39,7 @@ test: lint test-c test-python
 
 strict-build: build/ready/test
 	$(call configure,dev,$(WITH_PYTHON) $(STRICT))
-	$(BIN)/cmake --build build/dev -j $(JOBS) --target stoker stoker_command mean_feature _core
+	$(BIN)/cmake --build build/dev -j $(JOBS) --target stoker stoker_command mean_feature train_step _core
 
 test-c: build/ready/test
 	$(call configure,sanitize,$(STRICT) -DSTOKER_SANITIZE="address;undefined")

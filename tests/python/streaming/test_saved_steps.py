@@ -165,9 +165,7 @@ def test_the_examples_learn(tmp_path):
         return int(last_line[1]), float(last_line[last_line.index("accuracy") + 1])
 
     assert accuracy_after(sys.executable, PROJECT / "examples/infeed_loop.py", tmp_path)[1] > 0.9
-    libraries = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lstoker"]
-    source, program = PROJECT / "examples/train_step.c", tmp_path / "train"
-    subprocess.check_call(["cc", f"-I{PROJECT}/include", source, *libraries, "-o", program])
+    program = BUILD / "train_step"
     for epochs in (1, 3):
         done, accuracy = accuracy_after(
             program, tmp_path / "model.step", tmp_path / "s", str(epochs)

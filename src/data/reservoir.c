@@ -50,7 +50,7 @@ void stk_held_block_free(stk_held_block *held) {
 }
 
 static void free_up_to(stk_held_block *held, const stk_held_block *end) {
-  while (held != end) {
+  while (held && held != end) {
     stk_held_block *next = held->next;
     stk_held_block_free(held);
     held = next;

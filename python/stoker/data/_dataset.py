@@ -19,6 +19,7 @@ from stoker.data._options import Options
 from stoker.data._stages import integers, label, stage
 from stoker.ops import _trace
 from stoker.ops._spec import TensorSpec
+from stoker.ops._tensor import Composite
 
 _Applied = TypeVar("_Applied")
 
@@ -29,8 +30,13 @@ UNKNOWN_CARDINALITY = -2
 _INT64 = TensorSpec((), dtypes.int64)
 
 
+def _is_traced_composite(value: Any) -> bool:
+    return isinstance(value, Composite) and bool(_arguments.captured([], [value._column()]))
+
+
 def _has_traced(structure: Any) -> bool:
-    return any(map(_trace.is_traced, _nest.flatten(structure)))
+    leaves = _nest.flatten(structure)
+    return any(_trace.is_traced(leaf) or _is_traced_composite(leaf) for leaf in leaves)
 
 
 def _slices(arrays: Any, **settings: Any) -> Dataset:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -113,8 +114,19 @@ def from_argument(values: Any) -> Dataset:
 
 
 def interleaved(source: Dataset, function: Callable[..., Dataset], **settings: Any) -> Dataset:
+    runs = itertools.count()
+
+    @functools.wraps(function, updated=())
+    def once(*element: Any) -> Dataset:
+        if next(runs):  # tracing runs a function again for the other side of an `if`
+            raise TypeError(
+                "an `if` on a tensor cannot choose between datasets: compute the datasets' "
+                "arguments with `where`, or use filter or choose_from_datasets"
+            )
+        return function(*element)
+
     with _arguments.collected() as used:
-        params, body = trace(source, function)
+        params, body = trace(source, once)
     if not isinstance(getattr(body, "_plan", None), type(source._plan)):
         raise TypeError(f"the function must return a Dataset, not {body!r}")
     if list(map(id, used)) != list(map(id, params[: len(used)])):

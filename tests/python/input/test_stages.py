@@ -99,6 +99,11 @@ def test_stages_match_tensorflow(tensorflow, case):
     [
         (lambda: Dataset.range(3).shard(2, 2), errors.InvalidArgumentError, "not one of 2"),
         (lambda: Dataset.range(0, 3, 0), errors.InvalidArgumentError, "step must not be 0"),
+        (
+            lambda: Dataset.range(3).flat_map(lambda n: Dataset.range(n if n else 1)),
+            TypeError,
+            "cannot choose",
+        ),
         (lambda: Dataset.range(3).unbatch(), ValueError, "first axis"),
         (lambda: Dataset.range(3).filter(lambda x: x), ValueError, "one bool"),
         (lambda: Dataset.range(3).flat_map(lambda x: x), TypeError, "must return a Dataset"),
@@ -136,6 +141,15 @@ def test_an_asserted_cardinality_is_checked():
     for count, message in [(1499, "has more than 1499"), (1501, "has 1500"), (-1, "has 1500")]:
         with pytest.raises(errors.FailedPreconditionError, match=message):
             list(odd(count))
+
+
+def test_sparse_values_pass_through_the_stages(tmp_path):
+    rows = np.arange(12).reshape(6, 2)
+    records = tf.data.TFRecordDataset(tf.io.write_examples(tmp_path / "x", {"x": rows}))
+    spec = {"x": tf.io.VarLenFeature(tf.int64)}
+    sparse = records.batch(4).map(lambda batch: tf.io.parse_example(batch, spec)["x"])
+    dataset = sparse.cache(tmp_path / "c").flat_map(Dataset.from_tensor_slices).repeat(2)
+    np.testing.assert_array_equal(list(dataset.map(tf.sparse.to_dense)), [*rows, *rows])
 
 
 def test_sampling_follows_its_weights_and_loses_nothing():

@@ -116,7 +116,7 @@ SECTIONS = {
         feeds("an I/O tile", "shared tiles", "one core"),
         [
             Metric("ratio", "step over the slower part", better="lower"),
-            STEP,
+            Metric("step_s", "ms a step", 1e3),  # each process sizes its own compute
             Metric("input_s", "ms of input alone", 1e3),
             Metric("compute_s", "ms of compute alone", 1e3),
         ],

@@ -1,5 +1,7 @@
 """The input engine under TensorFlow's paths: `import stoker.tf as tf`."""
 
+from typing import NoReturn
+
 from stoker import data, dtypes, errors, image, io, ops, train
 from stoker.dtypes import (
     DType,
@@ -48,3 +50,10 @@ __all__ = [
     "uint64",
 ]
 __all__ += ops.__all__
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(
+        f"stoker.tf has no {name!r}: it holds TensorFlow's input pipeline alone. Other code can "
+        "run inside a map function through numpy_function"
+    )

@@ -18,6 +18,7 @@
   X(concat)            \
   X(cond)              \
   X(constant)          \
+  X(decode_csv)        \
   X(decode_image)      \
   X(decode_raw)        \
   X(dense_lists)       \

@@ -12,7 +12,7 @@ from stoker.image import (
 )
 from stoker.io import gfile
 from stoker.io._compression import TFRecordOptions
-from stoker.io._decoding import decode_raw, parse_tensor, read_file, serialize_tensor
+from stoker.io._decoding import decode_csv, decode_raw, parse_tensor, read_file, serialize_tensor
 from stoker.io._parsing import (
     FixedLenFeature,
     FixedLenSequenceFeature,
@@ -36,6 +36,7 @@ __all__ = [
     "TFRecordWriter",
     "VarLenFeature",
     "decode_and_crop_jpeg",
+    "decode_csv",
     "decode_image",
     "decode_jpeg",
     "decode_png",

@@ -1,6 +1,7 @@
 """Strings as tensors, and back."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from stoker import _arrays, dtypes
 from stoker._values import Bytes
 from stoker.io._messages import delimited, varint
-from stoker.ops._trace import apply_one, operand, operation
+from stoker.ops._spec import TensorSpec
+from stoker.ops._trace import apply, apply_one, operand, operation
 
 # TensorFlow's numbers for the types.
 _TYPE_CODES = {
@@ -30,6 +32,48 @@ def decode_raw(
     shape = strings.shape + [length and length // dtype.size]
     settings = {"dtype": dtype._code, "little_endian": bool(little_endian), "fixed_length": length}
     return apply_one("decode_raw", [strings], shape, dtype, **settings)
+
+
+@operation
+def decode_csv(
+    records: Any,
+    record_defaults: Sequence[Any],
+    field_delim: str = ",",
+    use_quote_delim: bool = True,
+    na_value: str = "",
+    select_cols: Sequence[int] | None = None,
+) -> list[Any]:
+    """A tensor for each column. A default gives the type; if it is empty, or is only a type, the
+    field is required."""
+    lines, delimiter = operand(records, dtypes.string), field_delim.encode()
+    fields = list(range(len(record_defaults)) if select_cols is None else select_cols)
+    if len(delimiter) != 1:
+        raise ValueError(f"field_delim must be one byte, not {field_delim!r}")
+    if (
+        not fields
+        or len(fields) != len(record_defaults)
+        or fields != sorted(set(fields))
+        or fields[0] < 0
+    ):
+        raise ValueError(
+            "record_defaults needs an entry for each column, and select_cols must ascend"
+        )
+    defaults = [
+        np.zeros(0, x) if isinstance(x, dtypes.DType) else _arrays.as_array(x)
+        for x in record_defaults
+    ]
+    if any(default.size > 1 for default in defaults):
+        raise ValueError("a column's default is one value")
+    settings = {f"default.{i}": default for i, default in enumerate(defaults)} | {
+        "fields": fields,
+        "all": select_cols is None,
+        "delimiter": delimiter[0],
+        "quotes": bool(use_quote_delim),
+        "missing": na_value,
+    }
+    return apply(
+        "decode_csv", [lines], [TensorSpec(lines.shape, x.dtype) for x in defaults], settings
+    )
 
 
 @operation

@@ -164,7 +164,9 @@ class FloatList(_List):
 
 class Int64List(_List):
     def _checked(self, items: Iterable[Any]) -> list[Any]:
-        values = [int(x) if isinstance(x, np.bool_) else operator.index(x) for x in items]
+        values = [
+            operator.index(x.item() if isinstance(x, np.ndarray | np.generic) else x) for x in items
+        ]
         if values and not -(2**63) <= min(values) <= max(values) < 2**63:
             raise ValueError("a value does not fit int64")
         return values

@@ -69,6 +69,11 @@ def convert_to_tensor(value: Any, dtype: Any = None) -> Any:
     return operand(value, None if dtype is None else dtypes.as_dtype(dtype))
 
 
+def is_tensor(x: Any) -> bool:
+    """Whether it is traced, or came from an operation or an iterator."""
+    return isinstance(x, Tensor | Composite) or hasattr(x, "numpy")
+
+
 @operation
 def identity(input: Any) -> Any:
     return input if isinstance(input, Composite) else operand(input)

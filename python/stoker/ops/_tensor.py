@@ -74,7 +74,8 @@ class Tensor:
     def _has_no_value(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             f"{self} has no value: the function is traced once and then runs in C, so it can pass "
-            "its arguments only to Stoker's own operations. Wrap other code in numpy_function"
+            "its arguments only to Stoker's own operations, such as cast for int() and float(). "
+            "Wrap other code in numpy_function"
         )
 
     __index__ = __float__ = __array__ = __fspath__ = __bytes__ = numpy = _has_no_value

@@ -138,6 +138,8 @@ def operand(value: Any, dtype: dtypes.DType | None = None) -> Tensor:
     if is_traced(value):
         return stacked(alike(value, dtype), 0)
     array = np.array(_arrays.as_array(value, dtype))
+    if dtype and dtype.is_integer and not np.array_equal(array, value):
+        raise ValueError(f"{value!r:.80} does not fit {dtype}")
     tensor = apply_one("constant", (), array.shape, array.dtype, value=array)
     if tensor.dtype.is_integer and array.ndim <= 1 and array.size <= 64:
         tensor._known = tuple(array.ravel().tolist())

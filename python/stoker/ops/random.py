@@ -7,15 +7,18 @@ numbers are not TensorFlow's.
 
 from typing import Any
 
+import numpy as np
+
 from stoker import _seeds, dtypes
 from stoker._seeds import set_seed
 from stoker.ops import _shapes, _slicing, _trace, math
-from stoker.ops._elementwise import cast
+from stoker.ops._elementwise import cast, select
 from stoker.ops._tensor import Tensor
 from stoker.ops._trace import apply_one, fixed_value, operand, operation, required
 
 __all__ = [
     "categorical",
+    "gamma",
     "normal",
     "set_seed",
     "shuffle",
@@ -87,6 +90,27 @@ def truncated_normal(
 ) -> Any:
     """Within two standard deviations of the mean."""
     return _scaled(_TRUNCATED_NORMAL, shape, mean, stddev, dtype, seed)
+
+
+@operation
+def gamma(
+    shape: Any, alpha: Any, beta: Any = None, dtype: Any = dtypes.float32, seed: Any = None
+) -> Any:
+    """The result has `shape` and then the shape of the parameters. `beta` is the inverse scale."""
+    tries = 8  # of Marsaglia and Tsang's method, each of which succeeds 19 times in 20 or more
+    kind = dtypes.as_dtype(dtype)
+    a, b = (cast(operand(x, kind), dtypes.float64) for x in (alpha, 1 if beta is None else beta))
+    sizes = cast(_shapes.reshape(_shapes.integers(shape, "a shape"), [-1]), dtypes.int32)
+    dims = _shapes.concat([[3 * tries + 1], sizes, _shapes.shape(a + b)], 0)
+    units = iter(1 - uniform(dims, dtype=dtypes.float64, seed=seed))
+    value = d = select(a < 1, a + 1, a) - 1 / 3
+    for _ in range(tries):
+        x = math.sqrt(-2 * math.log(next(units))) * math.cos(2 * np.pi * next(units))
+        root = 1 + x * math.rsqrt(9 * d)
+        v = root * root * root
+        value = select(math.log(next(units)) < x * x / 2 + d * (1 - v + math.log(v)), d * v, value)
+    value *= select(a < 1, next(units) ** (1 / a), 1) / b
+    return math.maximum(cast(value, kind), np.finfo(kind.dtype).tiny)
 
 
 @operation

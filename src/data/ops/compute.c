@@ -171,7 +171,7 @@ static stk_status compute_run(const work *job, stk_map_run run) {
         stk_column_extend(&run.call->results[i], shape, run.count, (void **)&job->addresses[at]);
   }
   /* How many elements come at once depends on timing, and no result may. */
-  bool singly = formula->sums || run.count < 4;
+  bool singly = formula->singly || run.count < 4;
   if (!status)
     status = singly ? execute(job, single, 1, run.count)
                     : execute_all(job, run.count, MOST_VALUES / values);

@@ -12,7 +12,7 @@ typedef struct {
   struct stk_term *terms;
   const int64_t *results;
   bool pointwise; /* each value of a result follows from those at its position */
-  bool sums;      /* rounding may depend on how many elements a program takes at once */
+  bool singly;    /* rounding may depend on which elements a program takes at once */
 } stk_formula;
 
 /* Borrows from the node's settings. Free the arena also after a failure.

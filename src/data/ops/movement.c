@@ -52,11 +52,39 @@ static void copy(stk_dtype dtype, void *to, const int64_t *to_strides, const vie
     stk_transfer(NULL, shape, to, to_strides, from->data, from->strides);
 }
 
+/* For flips and turns of colour images, whose pixels are too short to be worth a call each. */
+static inline __attribute__((always_inline)) void copy_pixels(char *to, const view *from,
+                                                              size_t size) {
+  int along = from->rank - 2;
+  int64_t index[STK_MOST_SIZES + 1] = {0};
+  for (int64_t rows = stk_product(from->dims, along); rows > 0; rows--) {
+    const char *at = from->data;
+    for (int axis = 0; axis < along; axis++) at += index[axis] * from->strides[axis];
+    for (int64_t x = 0, step = from->strides[along], width = from->dims[along]; x < width;
+         x++, to += size)
+      memcpy(to, at + x * step, size);
+    stk_next_index(index, from->dims, along);
+  }
+}
+
+/* The bytes of a pixel, if the last axis has three channels and the one before jumps; else 0. */
+static int64_t scattered_pixel(stk_dtype dtype, const view *from) {
+  int64_t size = (int64_t)stk_dtype_size(dtype);
+  int last = from->rank - 1;
+  bool fits = last > 1 && from->dims[last] == 3 && from->strides[last] == size &&
+              from->strides[last - 1] != 3 * size;
+  return fits ? 3 * size : 0;
+}
+
 /* The results are the values of `from` in order, in `shape`. */
 static stk_status emit(stk_map_run run, stk_shape shape, const view *from) {
   void *to = NULL;
   STK_TRY(stk_column_extend(run.call->results, shape, run.count, &to));
-  copy(shape.dtype, to, NULL, from);
+  switch (scattered_pixel(shape.dtype, from)) {
+    case 3: copy_pixels(to, from, 3); break;
+    case 12: copy_pixels(to, from, 12); break;
+    default: copy(shape.dtype, to, NULL, from);
+  }
   return STK_OK;
 }
 
@@ -111,8 +139,8 @@ static stk_status slice_axis(view *part, slice_kind kind, const int64_t *bounds,
                          bounds[1], start, size);
     add_axis(part, bounds[1] < 0 ? size - start : bounds[1], stride);
   } else {
-    if (!step) return STK_INVALID("a step cannot be 0");
     step = stk_clamp(step, -size - 1, size + 1);
+    if (!step) return STK_INVALID("a step cannot be 0");
     start = range_bound(start, size, step);
     int64_t span = range_bound(bounds[1], size, step) - start;
     int64_t length = stk_max(0, (span + step - (step > 0 ? 1 : -1)) / step);

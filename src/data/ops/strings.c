@@ -1,9 +1,6 @@
 /* Ops on the bytes of strings. */
-#include <errno.h>
-#include <locale.h>
-#include <stdlib.h>
-
 #include "data/ops/support.h"
+#include "data/ops/text.h"
 #include "io/example.h"
 #include "io/files.h"
 
@@ -119,20 +116,12 @@ static stk_status join_strings(stk_map_run run) {
 
 STK_DEFINE_RUN_OP(join_strings, STK_ANY_COUNT, 1, STK_NO_CONTROLS);
 
-static bool is_space(unsigned char byte) { return byte == ' ' || (byte >= '\t' && byte <= '\r'); }
-
-static stk_bytes stripped(stk_bytes text) {
-  while (text.size && is_space(text.data[0])) text = (stk_bytes){text.data + 1, text.size - 1};
-  while (text.size && is_space(text.data[text.size - 1])) text.size--;
-  return text;
-}
-
 typedef enum { STRIP, LOWER, UPPER } edit_kind;
 
 static stk_status edit(stk_map_run run, int64_t element, int64_t row, void *to) {
   stk_bytes text = string_at(run, 0, element, row);
   edit_kind kind = (edit_kind)stk_run_int(run, "kind", STRIP);
-  *(stk_bytes *)to = stripped(text);
+  *(stk_bytes *)to = stk_stripped(text);
   if (kind == STRIP) return STK_OK;
   unsigned char *at = NULL;
   STK_TRY(stk_string_memory(run.call, (int64_t)text.size, &at));
@@ -169,36 +158,12 @@ static stk_status substring(stk_map_run run) { return each_string(run, STK_STRIN
 STK_DEFINE_RUN_OP(substring, 2, 1, 1);
 
 static stk_status convert(stk_map_run run, int64_t element, int64_t row, void *to) {
-  stk_bytes text = stripped(string_at(run, 0, element, row));
-  stk_dtype dtype = run.call->results->dtype;
-  char digits[128];
-  int size = (int)stk_min((int64_t)text.size, sizeof digits - 1);
-  *put((unsigned char *)digits, (stk_bytes){text.data, (size_t)size}) = 0;
-  char *end = NULL;
-  errno = 0;
-  if (dtype == STK_F32 || dtype == STK_F64) {
-    /* The host's locale may have another decimal point. This one is static, and costs nothing. */
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return stk_out_of_memory();
-    if (dtype == STK_F32) *(float *)to = strtof_l(digits, &end, plain);
-    if (dtype == STK_F64) *(double *)to = strtod_l(digits, &end, plain);
-    freelocale(plain);
-  } else {
-    int64_t value = strtoll(digits, &end, 10);
-    if (errno || (dtype == STK_I32 && value != (int32_t)value)) end = NULL;
-    stk_put_index(dtype, to, 0, value);
-  }
-  if (size && end && (size_t)(end - digits) == text.size) return STK_OK;
-  for (int i = 0; i < size; i++)
-    if (digits[i] < ' ' || digits[i] > '~') digits[i] = '?';
-  return STK_INVALID("\"%s\" is no %s", digits, stk_dtype_name(dtype));
+  return stk_read_number(string_at(run, 0, element, row), run.call->results->dtype, to);
 }
 
 static stk_status to_number(stk_map_run run) {
-  stk_dtype dtype = (stk_dtype)stk_run_int(run, "dtype", STK_F32);
-  if (dtype != STK_F32 && dtype != STK_F64 && dtype != STK_I32 && dtype != STK_I64)
-    return STK_INVALID("gives float32, float64, int32 or int64");
-  return each_string(run, dtype, convert);
+  return each_string(run, (stk_dtype)stk_clamp(stk_run_int(run, "dtype", STK_F32), 0, STK_C128),
+                     convert);
 }
 
 /* Settings: dtype. */
@@ -214,14 +179,14 @@ typedef struct {
 static bool next_piece(splitter *self, stk_bytes *piece) {
   stk_wire *rest = &self->rest;
   size_t gap = self->separator.size;
-  while (!gap && rest->at != rest->end && is_space(*rest->at)) rest->at++;
+  while (!gap && rest->at != rest->end && stk_is_space(*rest->at)) rest->at++;
   if (self->done || (!gap && rest->at == rest->end)) return false;
   const unsigned char *stop = rest->end;
   if (self->splits-- && rest->at != rest->end) {
     if (gap)
       stop = memmem(rest->at, (size_t)(rest->end - rest->at), self->separator.data, gap);
     else
-      for (stop = rest->at; stop != rest->end && !is_space(*stop);) stop++;
+      for (stop = rest->at; stop != rest->end && !stk_is_space(*stop);) stop++;
   }
   if (!stop) stop = rest->end;
   *piece = (stk_bytes){rest->at, (size_t)(stop - rest->at)};

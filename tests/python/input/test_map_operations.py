@@ -234,6 +234,9 @@ def test_results_do_not_depend_on_how_many_elements_come_at_once():
 
     columns = rng.normal(size=(3000, 19)).astype("f"), rng.integers(0, 19, 3000)
     rows = tf.data.Dataset.from_tensor_slices(columns)
+    angles = tf.data.Dataset.from_tensor_slices(np.tile(np.float32([0.3, 2.9, 77, 1e9]), 500))
+    waves = list(angles.map(tf.sin))
+    assert waves == [tf.sin(angle) for angle in angles.take(4)] * 500
     singly = rows.flat_map(lambda *x: tf.data.Dataset.from_tensors(x).map(work))
     for a, b in zip(rows.map(work), singly, strict=True):
         assert [x.tobytes() for x in a] == [x.tobytes() for x in b]
@@ -282,13 +285,14 @@ def endless(x):
         (lambda x: x.astype("f"), "numpy_function"),
         (lambda x: [1, 2][x], "numpy_function"),
         (endless, "numpy_function"),
+        (lambda x: tf.cast(x, tf.uint8) < 256, "256 does not fit uint8"),
         (lambda x: x * 0.5, "cannot convert"),
         (lambda x: x + tf.cast(x, tf.int32), "convert it with cast"),
         (lambda x: (x, x) if x > 0 else x, "one branch gives"),
     ],
 )
 def test_what_cannot_be_traced_says_so(function, message):
-    with pytest.raises((TypeError, AttributeError), match=message):
+    with pytest.raises((TypeError, ValueError, AttributeError), match=message):
         tf.data.Dataset.range(3).map(function)
 
 
@@ -375,3 +379,10 @@ def test_a_python_if_sees_the_draw_that_it_tested():
     values = list(tf.data.Dataset.range(500).map(fold))
     assert min(values) >= 0
     assert len(set(values)) > 490
+
+
+def test_gamma_has_the_right_moments():
+    alpha = np.array([0.2, 1, 7.5], "f")
+    values = tf.random.gamma([40_000], alpha, 2, seed=1)
+    np.testing.assert_allclose(values.mean(0), alpha / 2, rtol=0.05)
+    np.testing.assert_allclose(values.var(0), alpha / 4, rtol=0.12)

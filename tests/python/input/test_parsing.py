@@ -1,7 +1,9 @@
+import contextlib
 import struct
 
 import numpy as np
 import pytest
+from twins import assert_maps_alike, assert_same, plain
 
 import stoker.tf as tf
 from stoker import errors
@@ -118,3 +120,56 @@ def test_shapes_may_differ_between_elements(write_records):
 def test_a_traced_tensor_has_no_value():
     with pytest.raises(TypeError, match="traced once"):
         tf.data.Dataset.from_tensor_slices([1]).map(np.asarray)
+
+
+def test_decode_csv_matches_tensorflow(tensorflow):
+    lines = ["1,2.5,a", ' -3 ,,"b,""c"""', "4,NA,", '"5",1e3,""']
+
+    def decode(tf, text):
+        whole = tf.io.decode_csv(text, [tf.constant([], tf.int64), -1.0, ["?"]], na_value="NA")
+        return *whole, *tf.io.decode_csv(text, [""], select_cols=[1])
+
+    assert_maps_alike(tensorflow, decode, lines, before=lambda rows: rows.batch(3))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("1", "expected 2 fields, found 1"),
+        ("1,2,3", "found 3"),
+        (",2", "field 0: is empty"),
+        ("1,x", 'field 1: "x" is no float32'),
+        ('1,"2', "not closed"),
+        ('"1"2,3', "stray quote"),
+    ],
+)
+def test_bad_csv_says_what_is_wrong(line, message):
+    with pytest.raises(errors.InvalidArgumentError, match=message):
+        tf.io.decode_csv(line, [tf.int32, 0.0])
+
+
+def test_damaged_strings_give_values_or_errors():
+    rng = np.random.default_rng(0)
+    pixels = rng.integers(0, 256, (9, 17, 3), np.uint8)
+    steps = field(1, ints(1, 2)) + field(1, ints(3))
+    lists = {"x": tf.io.VarLenFeature(tf.int64)}
+    sequence = field(1, entry(b"x", ints(4, 5))) + field(2, entry(b"x", steps))
+    readers = [
+        (tf.io.encode_jpeg(pixels), tf.io.decode_jpeg),
+        (tf.io.encode_png(pixels), tf.io.decode_png),
+        (tf.io.serialize_tensor([["a", "bc"]]), lambda x: tf.io.parse_tensor(x, tf.string)),
+        (tf.io.serialize_tensor(pixels[0, 0]), lambda x: tf.io.parse_tensor(x, tf.uint8)),
+        (b'1,"a""b",2', lambda x: tuple(tf.io.decode_csv(x, [0, "", 0.0]))),
+        (sequence, lambda x: tf.io.parse_single_sequence_example(x, lists, lists)[1]["x"].indices),
+    ]
+    for sound, read in readers:
+        variants = [bytearray(sound) for _ in range(300)]
+        for variant in variants:
+            variant[rng.integers(len(sound))] ^= 1 << rng.integers(8)
+        iterator = iter(
+            tf.data.Dataset.from_tensor_slices([*map(bytes, variants), sound]).map(read)
+        )
+        for _ in variants:
+            with contextlib.suppress(errors.InvalidArgumentError):
+                next(iterator)
+        assert_same(plain(next(iterator)), plain(read(sound)))

@@ -28,7 +28,7 @@ class BoxSpec(TensorSpec):
         return cls(outer + [None] * depth, dtype)._replace(_stored=dtype, _depth=depth)
 
     def _outer(self) -> TensorShape:
-        return self.shape[: -self._depth]
+        return TensorShape(self.shape[: -self._depth])
 
     def _unbatched(self) -> Self:
         if self._outer().rank == 0:

@@ -41,7 +41,9 @@ def switch_case(
     branch_index: Any, branch_fns: Any, default: Callable[[], Any] | None = None
 ) -> Any:
     pairs = branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns
-    numbered = dict(pair if isinstance(pair, tuple) else (i, pair) for i, pair in enumerate(pairs))
+    numbered: dict[int, Any] = dict(
+        pair if isinstance(pair, tuple) else (i, pair) for i, pair in enumerate(pairs)
+    )
     return case([(branch_index == i, numbered[i]) for i in sorted(numbered)], default)
 
 

@@ -17,7 +17,8 @@ from stoker import _arrays, _core, _nest, _seeds, dtypes
 from stoker.ops import _graph
 from stoker.ops._graph import Node, Output
 from stoker.ops._spec import TensorSpec
-from stoker.ops._tensor import Composite, Tensor, plain_value
+from stoker.ops._tensor import Composite, plain_value
+from stoker.ops._tensor import Tensor as Tensor
 
 T = TypeVar("T")
 
@@ -70,7 +71,7 @@ def _hashable(value: Any) -> Hashable:
     if isinstance(value, np.ndarray):
         content = tuple(value.flat) if value.dtype == object else value.tobytes()
         return value.dtype.str, value.shape, content
-    return tuple(value) if isinstance(value, list) else value  # type: ignore[no-any-return]
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _record(node: Node, results: Sequence[TensorSpec], pure: bool = True) -> list[Tensor]:
@@ -393,8 +394,9 @@ def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[],
         pairs = [_joined(a, b) for a, b in zip(leaves(first), leaves(second), strict=True)]
     if not pairs:
         return first
-    shared = captures([pair[side] for side in (0, 1) for pair in pairs], serial)
-    bodies = tuple(build(shared, [pair[side] for pair in pairs]) for side in (0, 1))
+    sides = [x for x, _, _ in pairs], [y for _, y, _ in pairs]
+    shared = captures(sides[0] + sides[1], serial)
+    bodies = tuple(build(shared, side) for side in sides)
     specs = [spec for _, _, spec in pairs]
     return repack(first, apply("cond", [condition, *shared], specs, attachments=bodies))
 

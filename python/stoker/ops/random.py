@@ -110,7 +110,7 @@ def gamma(
         v = root * root * root
         value = select(math.log(next(units)) < x * x / 2 + d * (1 - v + math.log(v)), d * v, value)
     value *= select(a < 1, next(units) ** (1 / a), 1) / b
-    return math.maximum(cast(value, kind), np.finfo(kind.dtype).tiny)
+    return math.maximum(cast(value, kind), np.finfo(kind.name).tiny)
 
 
 @operation

@@ -44,11 +44,11 @@ class DType:
 
     @property
     def min(self) -> Any:
-        return np.finfo(self.dtype).min if self.is_floating else np.iinfo(self.dtype).min
+        return np.finfo(self.name).min if self.is_floating else np.iinfo(self.name).min
 
     @property
     def max(self) -> Any:
-        return np.finfo(self.dtype).max if self.is_floating else np.iinfo(self.dtype).max
+        return np.finfo(self.name).max if self.is_floating else np.iinfo(self.name).max
 
     def __eq__(self, other: object) -> builtins.bool:
         try:

@@ -197,6 +197,17 @@ static void dynamic_pad(stk_site *site) {
   emit_static(site, keys, STK_COUNT_OF(keys));
 }
 
+/* TensorFlow sets an axis to the size that it already has after a top-k. */
+static void set_dimension_size(stk_site *site) {
+  stk_site_expect(site, 2, 1);
+  stk_shape shape = site->operands.items[0]->shape;
+  stk_ints size = constant_ints(site, site->operands.items[1]);
+  int64_t axis = stk_decode_int(mlir_of(site), stk_site_attr(site, "dimension"));
+  if (axis < 0 || axis >= shape.rank || size.count != 1 || size.items[0] != shape.dims[axis])
+    stk_site_refuse(site, STK_UNIMPLEMENTED, "dynamic shapes are not supported");
+  stk_site_append(site, &site->results, site->operands.items[0]);
+}
+
 /* `broadcast` puts its new axes first. */
 static void broadcast(stk_site *site) {
   stk_site_expect(site, 1, 1);
@@ -433,6 +444,7 @@ static const stk_vhlo_op vhlo_ops[] = {
     {"select_and_scatter_v1", STK_OP_SELECT_AND_SCATTER, "padding window_dimensions window_strides",
      windowed},
     {"select_v1", STK_OP_SELECT, "", broadcast_scalars},
+    {"set_dimension_size_v1", NO_NODE, "dimension", set_dimension_size},
     {"sine_v2", STK_OP_SINE, "result_accuracy", NULL},
     {"slice_v1", STK_OP_SLICE, "limit_indices start_indices strides", NULL},
     {"sort_v1", STK_OP_SORT, "dimension is_stable", sort},

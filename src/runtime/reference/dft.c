@@ -60,7 +60,7 @@ stk_dft *stk_dft_new(stk_arena *arena, int64_t length) {
   stk_dft *dft = STK_NEW(arena, stk_dft, 1);
   dft->length = length;
   int64_t rest = length;
-  for (int radix = 0; rest > 1 && (radix = next_radix(rest));) rest /= radix;
+  for (int radix = next_radix(rest); radix; radix = next_radix(rest)) rest /= radix;
   if (rest > 1) {
     prepare_convolution(arena, dft);
   } else {

@@ -124,3 +124,17 @@ def test_bools_cast_to_bits_lowest_first():
     bits = np.array([1, 0, 1, 1, 0, 0, 0, 1], bool)
     (got,) = run_op(stoker_device(), "bitcast_convert", [(bits, "tensor<8xi1>")], ["tensor<ui8>"])
     assert got == np.packbits(bits, bitorder="little")
+
+
+def test_an_axis_may_be_set_only_to_its_own_size():
+    def resize(size):
+        text = f"""func.func @main(%x: {FEATURES}) -> {FEATURES} {{
+          %size = stablehlo.constant dense<{size}> : tensor<i32>
+          %y = stablehlo.set_dimension_size %x, %size, dim = 0
+            : ({FEATURES}, tensor<i32>) -> {FEATURES}
+          return %y : {FEATURES} }}"""
+        return run_text(text, stoker_device(), A)
+
+    assert_trees_close(resize(3), [A])
+    with pytest.raises(jax.errors.JaxRuntimeError, match="dynamic shapes"):
+        resize(2)

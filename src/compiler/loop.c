@@ -279,12 +279,12 @@ int64_t stk_access_elements(const stk_loop *loop, const stk_access *access) {
 }
 
 int stk_instr_cost(const stk_instr *instr) {
-  enum { DIVISION = 3, POLYNOMIAL = 12, ONE_AT_A_TIME = 200 };
+  enum { DIVISION = 3, POLYNOMIAL = 12 };
   if (instr->kind == STK_CONSTANT) return 0;
   if (instr->kind != STK_APPLY) return 2;
   switch (instr->op) {
     case STK_OP_DIVIDE:
-      return stk_dtype_kind_of(instr->dtype) == STK_KIND_FLOAT ? DIVISION : ONE_AT_A_TIME;
+      return stk_dtype_kind_of(instr->dtype) == STK_KIND_FLOAT ? DIVISION : STK_ONE_AT_A_TIME;
     case STK_OP_SQRT:
     case STK_OP_RSQRT: return 2 * DIVISION;
     case STK_OP_EXPONENTIAL:
@@ -295,12 +295,12 @@ int stk_instr_cost(const stk_instr *instr) {
     case STK_OP_LOGISTIC:
     case STK_OP_ERF:
     case STK_OP_SINE:
-    case STK_OP_COSINE: return instr->dtype == STK_F32 ? POLYNOMIAL : ONE_AT_A_TIME;
+    case STK_OP_COSINE: return instr->dtype == STK_F32 ? POLYNOMIAL : STK_ONE_AT_A_TIME;
     case STK_OP_REMAINDER:
     case STK_OP_POWER:
     case STK_OP_CBRT:
     case STK_OP_TAN:
-    case STK_OP_ATAN2: return ONE_AT_A_TIME;
+    case STK_OP_ATAN2: return STK_ONE_AT_A_TIME;
     default: return 1;
   }
 }

@@ -65,6 +65,7 @@ bool stk_access_equal(const stk_access *a, const stk_access *b, int rank);
 int64_t stk_access_elements(const stk_loop *loop, const stk_access *access);
 
 /* The rough cycles that an instruction takes for a vector of elements. */
+enum { STK_ONE_AT_A_TIME = 200 };
 int stk_instr_cost(const stk_instr *instr);
 
 #endif

@@ -4,6 +4,7 @@
 
 enum {
   MOST_INSTRS = 128,
+  SMALL_LOOP = 16,
   REACH = 48, /* how many steps back a partner is sought, which keeps compile time linear */
 };
 
@@ -43,12 +44,27 @@ static bool is_order_free(const stk_loop *loop) {
   return true;
 }
 
+/* Machine code has no form for these, and would be lost to the loop that they joined. */
+static bool needs_kernels(const stk_loop *loop) {
+  for (int i = 0; i < loop->instrs.count; i++) {
+    const stk_instr *instr = &loop->instrs.items[i];
+    bool is_sine = instr->op == STK_OP_SINE || instr->op == STK_OP_COSINE;
+    if (stk_dtype_size(instr->dtype) > 4 ||
+        (instr->kind == STK_APPLY && (is_sine || stk_instr_cost(instr) >= STK_ONE_AT_A_TIME)))
+      return true;
+  }
+  return false;
+}
+
 /* NULL if the two cannot be one loop that is cut as they were. */
 static stk_step *merged(stk_draft *draft, const stk_step *first, const stk_step *second) {
   if (first->kind != STK_STEP_LOOP || first->loop->split_axis != 0) return NULL;
   stk_expr loops[] = {&first->loop->loop, &second->loop->loop};
   if (stk_loop_elements(loops[0]) != stk_loop_elements(loops[1]) ||
       loops[0]->instrs.count + loops[1]->instrs.count > MOST_INSTRS)
+    return NULL;
+  if (stk_loop_elements(loops[0]) > SMALL_LOOP &&
+      needs_kernels(loops[0]) != needs_kernels(loops[1]))
     return NULL;
   int results[2];
   stk_loop *loop = stk_loop_join(draft->arena, loops, 2, results);

@@ -129,7 +129,7 @@ typedef enum {
   STK_RHS_BY_LANE, /* the columns run through both operands, as in a depthwise convolution */
 } stk_rhs_form;
 
-enum { STK_MOST_BLOCK_DEPTH = 512, STK_MOST_BLOCK_ROWS = 192, STK_PACKED_ROWS = 48 };
+enum { STK_MOST_BLOCK_DEPTH = 768, STK_MOST_BLOCK_ROWS = 192, STK_PACKED_ROWS = 48 };
 
 /* out[batch, row, col] = the sum over depth of lhs[batch, row, depth] * rhs[batch, depth, col].
  * The columns are adjacent in `out`. */

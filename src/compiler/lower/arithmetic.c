@@ -21,19 +21,27 @@ static stk_expr fold_constants(stk_lowering *l, const stk_instr *instr, const st
   return stk_splat(l, instr->dtype, bits, stk_loop_elements(operands[0]));
 }
 
+/* The second operand with which an op on `dtype` changes nothing. */
+static bool has_neutral(const stk_instr *instr, stk_dtype dtype, uint64_t *neutral) {
+  switch (instr->op) {
+    case STK_OP_MULTIPLY:
+    case STK_OP_DIVIDE: *neutral = stk_identity(STK_OP_MULTIPLY, dtype); return true;
+    case STK_OP_AND: *neutral = true; return dtype == STK_BOOL;
+    case STK_OP_COMPARE: return dtype == STK_BOOL && instr->comparison == STK_NE;
+    case STK_OP_ADD: return stk_dtype_kind_of(dtype) != STK_KIND_FLOAT; /* -0 + 0 is 0 */
+    default: return instr->op == STK_OP_SUBTRACT || instr->op == STK_OP_OR;
+  }
+}
+
 /* The operand that the instruction passes on unchanged, if there is one. */
 static stk_expr pass_through(const stk_instr *instr, const stk_expr *operands) {
   stk_opcode op = instr->op;
   if (op == STK_OP_SELECT && stk_expr_value(operands[0])->kind == STK_CONSTANT)
     return operands[stk_is_constant(operands[0], 0) ? 2 : 1];
-  bool scales = op == STK_OP_MULTIPLY || op == STK_OP_DIVIDE;
-  /* Adding 0 is not here for floats: it turns -0 into 0. */
-  bool shifts = op == STK_OP_SUBTRACT ||
-                (op == STK_OP_ADD && stk_dtype_kind_of(instr->dtype) != STK_KIND_FLOAT);
-  if (!scales && !shifts) return NULL;
-  uint64_t neutral = scales ? stk_identity(STK_OP_MULTIPLY, instr->dtype) : 0;
+  uint64_t neutral = 0;
+  if (!has_neutral(instr, stk_expr_dtype(operands[0]), &neutral)) return NULL;
   if (stk_is_constant(operands[1], neutral)) return operands[0];
-  bool commutes = op == STK_OP_MULTIPLY || op == STK_OP_ADD;
+  bool commutes = op != STK_OP_DIVIDE && op != STK_OP_SUBTRACT;
   return commutes && stk_is_constant(operands[0], neutral) ? operands[1] : NULL;
 }
 
@@ -42,6 +50,7 @@ static stk_expr append(stk_lowering *l, stk_instr instr, stk_expr *operands) {
   if (!instr.kernel) return NULL;
   stk_expr simpler = fold_constants(l, &instr, operands);
   if (!simpler) simpler = pass_through(&instr, operands);
+  if (!simpler) simpler = stk_apply_to_positions(l, &instr, operands);
   if (simpler) return simpler;
   stk_loop *loop = NULL;
   /* Operands whose axes cannot be matched are made row-major, which matches anything. */

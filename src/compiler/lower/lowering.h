@@ -69,6 +69,14 @@ stk_dtype stk_widened(stk_dtype dtype);
  * STK_OP_COUNT. On bool it is MAXIMUM for any kind of `or` and MINIMUM for any kind of `and`. */
 stk_opcode stk_combiner_of(const stk_region *region);
 
+/* ---- positions.c ---- */
+
+/* Whether an STK_INDEX instruction can have this type. */
+bool stk_holds_positions(stk_dtype dtype);
+
+/* The instruction's value as a position or a constant; NULL if it is neither. */
+stk_expr stk_apply_to_positions(stk_lowering *l, const stk_instr *instr, const stk_expr *operands);
+
 /* ---- shapes.c ---- */
 
 stk_expr stk_see(stk_lowering *l, stk_term term, const stk_view *view);

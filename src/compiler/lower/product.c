@@ -4,6 +4,8 @@
 
 #include "compiler/lower/lowering.h"
 
+enum { FEW_ROWS = 32 };
+
 stk_dtype stk_product_dtype(const stk_lowering *l) {
   stk_dtype dtype = stk_widened(l->node->results[0].shape.dtype);
   if (dtype == STK_BOOL || !l->kernels->fold[STK_OP_ADD][dtype].each_row) return STK_DTYPE_COUNT;
@@ -120,6 +122,12 @@ static bool gather_axes(const stk_product_sum *sum, stk_axis_role role, stk_axes
   return true;
 }
 
+static bool rhs_is_invariant(const stk_lowering *l, const stk_product_step *p) {
+  const stk_buffer *rhs = p->buffers[STK_RHS];
+  return l->draft->signature.repeats && rhs->read_only && rhs->place.home != STK_IN_LOAN &&
+         p->axes[STK_BATCH].size == 1;
+}
+
 /* A split is good if it cuts large operands into shares, for then their neighbours can join the
  * band; and if it gives every tile the same amount of work. */
 static double split_merit(const stk_lowering *l, const stk_product_step *p, stk_axis_role role) {
@@ -139,6 +147,10 @@ static double split_merit(const stk_lowering *l, const stk_product_step *p, stk_
                    : role == STK_DEPTH
                        ? stk_ceil_div(size, FEWEST_DEPTH)
                        : stk_ceil_div(size, l->kernels->product[p->dtype]->panel_width);
+  /* With few rows, reading the right operand is much of the work, and every tile would repeat it.
+   */
+  if (role == STK_ROWS && size <= (int64_t)FEW_ROWS * tiles && !rhs_is_invariant(l, p))
+    merit -= (double)stk_buffer_bytes(p->buffers[STK_RHS]) * (tiles - 1);
   if (role == STK_DEPTH) {
     /* Tiles keep totals of their own for the whole result, so this product must write all of it. */
     int64_t written = p->axes[STK_BATCH].size * p->axes[STK_ROWS].size * p->axes[STK_COLS].size;
@@ -163,7 +175,7 @@ static bool rhs_is_usable_in_place(const stk_product_step *p, const stk_product_
 }
 
 static stk_rhs_form choose_form(const stk_lowering *l, const stk_product_step *p) {
-  enum { NEAR_BYTES = 512, FEW_ROWS = 24, ONE_CHUNK = 128 };
+  enum { NEAR_BYTES = 512, ONE_CHUNK = 128 };
   const stk_product_kernels *kernels = l->kernels->product[p->dtype];
   /* A tile with one chunk of rows packs for itself: that takes no longer, and needs no barrier.
    * Under recomputation it always does, so that no packed copy of the weights waits in memory. */
@@ -171,8 +183,7 @@ static stk_rhs_form choose_form(const stk_lowering *l, const stk_product_step *p
   bool shared = p->split == STK_ROWS && p->axes[STK_BATCH].size == 1 &&
                 (tile_rows <= FEW_ROWS || tile_rows > ONE_CHUNK) &&
                 !stk_compiler_option(l->draft->compiler, STK_OPTION_RECOMPUTE);
-  bool invariant = l->draft->signature.repeats && p->buffers[STK_RHS]->read_only &&
-                   p->buffers[STK_RHS]->place.home != STK_IN_LOAN && p->axes[STK_BATCH].size == 1;
+  bool invariant = rhs_is_invariant(l, p);
   int64_t step_bytes =
       llabs(p->axes[STK_DEPTH].strides[STK_RHS][0]) * (int64_t)stk_dtype_size(p->dtype);
   bool few_rows = p->axes[STK_ROWS].size <= FEW_ROWS;
@@ -190,8 +201,11 @@ static bool lhs_is_transposed(const stk_product_step *p) {
 
 static void choose_blocks(const stk_product_kernels *kernels, stk_product_step *p) {
   enum { RHS_BLOCK_BYTES = 256 << 10, BLOCK_DEPTH = 256, LANE_DEPTH = 64 };
+  enum { WIDE_VECTOR = 16 }; /* CPUs with such vectors have larger and faster level 2 caches */
   int64_t depth = p->axes[STK_DEPTH].size;
-  int64_t most = p->form == STK_RHS_BY_LANE ? LANE_DEPTH : BLOCK_DEPTH;
+  int64_t most = p->form == STK_RHS_BY_LANE      ? LANE_DEPTH
+                 : kernels->lanes >= WIDE_VECTOR ? 2 * BLOCK_DEPTH
+                                                 : BLOCK_DEPTH;
   /* Blocks of equal depth, whole vectors long so that a transposing pack has no tail. */
   int64_t blocks = stk_max(1, (depth + most / 2) / most);
   p->block_depth = stk_min(depth, stk_round_up(stk_ceil_div(depth, blocks), kernels->lanes));

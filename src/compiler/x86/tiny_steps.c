@@ -16,6 +16,10 @@ enum {
 };
 enum { UNARY = 0xf7, NOT = 2, NEG = 3, DIV = 6, IDIV = 7, SHIFT = 0xc1, SHL = 4, SHR = 5, SAR = 7 };
 
+/* They keep recent values, which spares a trip through the stack. */
+static const int holding_registers[] = {RSI, RDI, R8, R10, R11};
+enum { HOLDING_REGISTERS = STK_COUNT_OF(holding_registers) };
+
 typedef struct {
   x86_assembler *a;
   const stk_band *band;
@@ -25,7 +29,8 @@ typedef struct {
   const stk_loop_step *step;
   const stk_instr *instrs;
   int64_t index[STK_LOOP_RANK];
-  int in_rax; /* the instruction whose whole value RAX holds, or -1 */
+  int held[HOLDING_REGISTERS]; /* one more than the instruction whose value each has, or 0 */
+  int next_holder;
 } scalar_code;
 
 static x86_operand slot(int instr) { return x86_at(RSP, (int64_t)instr * 8); }
@@ -95,14 +100,25 @@ static void load_extended(scalar_code *s, int reg, stk_dtype dtype, x86_operand 
 }
 
 static void load(scalar_code *s, int reg, int instr) {
+  int holder = 0;
+  while (holder < HOLDING_REGISTERS && s->held[holder] != instr + 1) holder++;
+  stk_dtype dtype = s->instrs[instr].dtype;
   if (is_known(s, instr))
     x86_set(s->a, reg, (uint64_t)known_value(s, instr));
-  else if (s->in_rax != instr)
-    load_extended(s, reg, s->instrs[instr].dtype, in_memory(s, instr));
-  else if (reg != RAX)
-    x86_integer(s->a, 8, X86_LOAD, reg, x86_register(RAX));
-  if (reg == RAX) s->in_rax = instr;
+  else if (holder == HOLDING_REGISTERS)
+    load_extended(s, reg, dtype, in_memory(s, instr));
+  else /* a bool in a register is 0 or 1 throughout */
+    load_extended(s, reg, dtype == STK_BOOL ? STK_U64 : dtype,
+                  x86_register(holding_registers[holder]));
 }
+
+static void hold_rax(scalar_code *s, int instr) {
+  x86_integer(s->a, 8, X86_LOAD, holding_registers[s->next_holder], x86_register(RAX));
+  s->held[s->next_holder] = instr + 1;
+  s->next_holder = (s->next_holder + 1) % HOLDING_REGISTERS;
+}
+
+static void forget_held(scalar_code *s) { memset(s->held, 0, sizeof s->held); }
 
 /* Puts the first operand in RAX, the second in RCX and the third in RDX. */
 static void load_operands(scalar_code *s, const stk_instr *instr) {
@@ -279,7 +295,7 @@ static void call_kernel(scalar_code *s, stk_map_kernel kernel) {
   x86_set(s->a, RDI, 1);
   x86_set(s->a, RAX, (uintptr_t)kernel);
   x86_integer(s->a, 4, INDIRECT, CALL, x86_register(RAX));
-  s->in_rax = -1;
+  forget_held(s);
 }
 
 static void apply(scalar_code *s, int i) {
@@ -289,8 +305,8 @@ static void apply(scalar_code *s, int i) {
   if (apply_in_vector(s, instr, from)) {
     real_op(s, instr->dtype, SSE_STORE, slot(i));
   } else if (apply_in_rax(s, instr, from)) {
-    x86_integer(s->a, 8, X86_STORE, RAX, slot(i));
-    s->in_rax = size_of(instr->dtype) == 8 || instr->dtype == STK_BOOL ? i : -1;
+    x86_integer(s->a, (int)stk_max(4, size_of(instr->dtype)), X86_STORE, RAX, slot(i));
+    hold_rax(s, i);
   } else {
     for (int k = 0; k < instr->arg_count && k < (int)STK_COUNT_OF(address_registers); k++)
       x86_integer(s->a, 8, X86_LEA, address_registers[k], in_memory(s, instr->args[k]));
@@ -316,7 +332,6 @@ static void combine(scalar_code *s, int i) {
     if (!first) load_extended(s, RCX, fold->dtype, accessed(s, i));
     if (!first) integer_op(s, fold, fold->dtype);
     x86_integer(s->a, size_of(fold->dtype), X86_STORE, RAX, accessed(s, i));
-    s->in_rax = -1;
   } else {
     x86_integer(s->a, 8, X86_LEA, RDX, in_memory(s, fold->args[0]));
     x86_integer(s->a, 8, X86_LEA, RSI, accessed(s, i));
@@ -326,7 +341,7 @@ static void combine(scalar_code *s, int i) {
 }
 
 static void emit_element(scalar_code *s) {
-  s->in_rax = -1;
+  forget_held(s);
   for (int i = 0; i < s->step->loop.instrs.count; i++) {
     const stk_instr *instr = &s->instrs[i];
     if (instr->kind == STK_APPLY) apply(s, i);

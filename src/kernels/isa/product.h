@@ -16,7 +16,7 @@ enum {
   /* A tile takes three quarters of the registers; the rest hold a row of b and an element of a. */
   TILE_REGISTERS = VECTOR_REGISTERS * 3 / 4,
   PANEL_VECTORS = VECTOR_REGISTERS / 8,
-  MOST_ROWS = 12, /* each row takes a general register for its address */
+  MOST_ROWS = 10, /* each row takes a general register for its address */
   LANE_ROWS = 9,
 };
 

@@ -7,20 +7,30 @@ typedef struct {
   size_t size;
   int64_t rows, cols;
   stk_strides2 strides; /* in the table */
+  size_t run_bytes;     /* if the plane is one run in the table; else 0 */
 } plane;
 
-static void gather_plane(const plane *p, char *table, char *box) {
-  if (p->rows * p->cols == 1 && p->size == 4)
+static inline void gather_plane(const plane *p, char *table, char *box) {
+  if (p->run_bytes == 4)
     memcpy(box, table, 4);
+  else if (p->run_bytes)
+    memcpy(box, table, p->run_bytes);
   else
     p->copy(p->size, p->rows, p->cols, table, p->strides, box, (stk_strides2){p->cols, 1});
 }
 
-static void replace_plane(const plane *p, char *table, char *box) {
-  p->copy(p->size, p->rows, p->cols, box, (stk_strides2){p->cols, 1}, table, p->strides);
+static inline void replace_plane(const plane *p, char *table, char *box) {
+  if (p->run_bytes)
+    memcpy(table, box, p->run_bytes);
+  else
+    p->copy(p->size, p->rows, p->cols, box, (stk_strides2){p->cols, 1}, table, p->strides);
 }
 
-static void combine_plane(const plane *p, char *table, char *box) {
+static inline void combine_plane(const plane *p, char *table, char *box) {
+  if (p->run_bytes) {
+    p->step->combine(p->cols, table, box, NULL, table);
+    return;
+  }
   int64_t size = (int64_t)p->size;
   int64_t run = p->strides.col == 1 ? p->cols : 1;
   for (int64_t r = 0; r < p->rows; r++) {
@@ -50,9 +60,16 @@ static inline __attribute__((always_inline)) void move_boxes(
   }
   int outer = step->rank - 2;
   const plane p = {
-      step,        frame->kernels->copy, (size_t)size,
-      dims[outer], dims[outer + 1],      {step->strides[outer], step->strides[outer + 1]}};
-  for (int64_t i = begin; i < end; i++) {
+      step,
+      frame->kernels->copy,
+      (size_t)size,
+      dims[outer],
+      dims[outer + 1],
+      {step->strides[outer], step->strides[outer + 1]},
+      dims[outer] == 1 && step->strides[outer + 1] == 1 ? (size_t)(dims[outer + 1] * size) : 0};
+  for (int64_t i = begin; outer == 0 && i < end; i++)
+    if (offsets[i] >= 0) move(&p, table + offsets[i] * size, boxes + i * box_bytes);
+  for (int64_t i = begin; outer > 0 && i < end; i++) {
     if (offsets[i] < 0) continue;
     char *box = boxes + i * box_bytes;
     do {

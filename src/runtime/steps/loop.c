@@ -34,7 +34,7 @@ static void write_positions(const block *b, int i, void *slot) {
   stk_strides2 strides = block_strides(b, instr);
   for (int64_t r = 0; r < b->rows; r++) {
     int64_t first = block_position(b, i) + r * strides.row;
-    if (instr->dtype == STK_I32) {
+    if (b->states[i].size == sizeof(int32_t)) {
       for (int64_t c = 0; c < b->cols; c++)
         ((int32_t *)slot)[r * b->cols + c] = (int32_t)(first + c * strides.col);
     } else {

@@ -165,7 +165,7 @@ static uint32_t constant_lane(stk_dtype dtype, uint32_t bits) {
 
 lane_value lane_translate(lane_code *c, const stk_loop *loop, int i, const lane_value *values) {
   const stk_instr *instr = &loop->instrs.items[i];
-  if (instr->dtype > STK_F32 || stk_dtype_size(instr->dtype) > 4) return fail(c);
+  if (c->failed || instr->dtype > STK_F32 || stk_dtype_size(instr->dtype) > 4) return fail(c);
   switch (instr->kind) {
     case STK_CONSTANT: return lane_bits(c, constant_lane(instr->dtype, (uint32_t)instr->bits));
     case STK_INDEX: return lane_add(c, (lane_op){LANE_INDEX, .instr = i});
@@ -179,6 +179,7 @@ lane_value lane_translate(lane_code *c, const stk_loop *loop, int i, const lane_
 
 void lane_store(lane_code *c, const stk_loop *loop, int instr, lane_value x) {
   stk_dtype dtype = loop->instrs.items[instr].dtype;
+  if (c->failed) return;
   if (dtype == STK_BOOL || dtype == STK_BF16) x = with(c, VPSRLVD, x, dtype == STK_BOOL ? 31 : 16);
   if (is_signed(dtype)) x = extend(c, x, dtype, false); /* AVX2 narrows with saturation */
   lane_add(c, (lane_op){LANE_STORE, .arg_count = 1, .args = {x}, .instr = instr});

@@ -28,6 +28,10 @@ INLINE void splat_rows(int64_t size, int64_t rows, int64_t cols, const char *fro
     u64 element = 0;
     memcpy(&element, from + r * from_step, (size_t)size);
     u32 word = (u32)element * (size == 1 ? 0x01010101 : size == 2 ? 0x00010001 : 1);
+    if (size < 8 && cols * size == 8) { /* a masked store costs several plain ones */
+      memcpy(to + r * to_step, (u32[]){word, word}, 8);
+      continue;
+    }
     words v = size == 8 ? (words)((longs){0} + element) : (words){0} + word;
     char *at = to + r * to_step;
     int64_t count = cols * size / 4;

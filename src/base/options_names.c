@@ -1,9 +1,9 @@
 /* The spellings of options, suggestions for wrong ones, and the help. */
-#include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/options.h"
+#include "base/spelling.h"
 #include "base/util.h"
 
 static const char *without(const char *prefix, const char *name) {
@@ -20,26 +20,11 @@ stk_option_name stk_option_spell(stk_option option, stk_spelling spelling) {
   return out;
 }
 
-static int edit_distance(const char *a, const char *b) {
-  int row[sizeof(stk_option_name) + 1];
-  int size = (int)strlen(b);
-  for (int k = 0; k <= size; k++) row[k] = k;
-  for (; *a; a++) {
-    int diagonal = row[0]++;
-    for (int k = 1; k <= size; k++) {
-      int replaced = diagonal + (tolower((unsigned char)*a) != b[k - 1]);
-      diagonal = row[k];
-      row[k] = (int)stk_min(replaced, stk_min(row[k], row[k - 1]) + 1);
-    }
-  }
-  return row[size];
-}
-
 /* A name that lacks its category, or is part of the right one, is near too. */
 static int distance(const char *given, const char *name) {
   const char *dot = strrchr(name, '.');
-  int best = edit_distance(given, name);
-  if (dot) best = (int)stk_min(best, edit_distance(given, dot + 1) + 1);
+  int best = stk_edit_distance(given, strlen(given), name);
+  if (dot) best = (int)stk_min(best, stk_edit_distance(given, strlen(given), dot + 1) + 1);
   return strlen(given) > 3 && strstr(name, given) ? (int)stk_min(best, 2) : best;
 }
 

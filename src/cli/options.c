@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/spelling.h"
 #include "base/util.h"
 #include "cli/cli.h"
 
@@ -37,33 +38,11 @@ int cli_misuse(const cli_command *command, const char *format, ...) {
   return CLI_MISUSE;
 }
 
-enum { LONGEST_NAME = 40 };
-
-/* Insertions, deletions, replacements and swaps of neighbours. */
-static int edit_distance(const char *a, int a_size, const char *b, int b_size) {
-  int cost[LONGEST_NAME + 1][LONGEST_NAME + 1] = {{0}};
-  for (int i = 0; i <= a_size; i++) {
-    for (int j = 0; j <= b_size; j++) {
-      cost[i][j] = i + j;
-      if (!i || !j) continue;
-      int64_t best = stk_min(cost[i - 1][j], cost[i][j - 1]) + 1;
-      best = stk_min(best, cost[i - 1][j - 1] + (strncasecmp(a + i - 1, b + j - 1, 1) != 0));
-      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-        best = stk_min(best, cost[i - 2][j - 2] + 1);
-      cost[i][j] = (int)best;
-    }
-  }
-  return cost[a_size][b_size];
-}
-
 const char *cli_nearest(const char *word, size_t size, const char *const *names, int count) {
   const char *nearest = NULL;
   int least = 3;
-  for (int i = 0; i < count && size > 1 && size <= LONGEST_NAME; i++) {
-    int distance =
-        strncmp(word, names[i], size) == 0
-            ? 1
-            : edit_distance(word, (int)size, names[i], (int)strnlen(names[i], LONGEST_NAME));
+  for (int i = 0; i < count && size > 1; i++) {
+    int distance = strncmp(word, names[i], size) == 0 ? 1 : stk_edit_distance(word, size, names[i]);
     if (distance >= least) continue;
     least = distance;
     nearest = names[i];

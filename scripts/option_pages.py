@@ -24,6 +24,8 @@ DIFFERENCES = {
     "io_tiles.place_ops_on_io_tiles": "Until it is set, I/O tiles are used if there are any",
     "io_tiles.available_memory_proportion": "A share of `io_tiles.staging_bytes`",
     "optimizations.enable_fast_math": "Deprecated: sets `optimizations.math.fast`",
+    "experimental.multi_replica_distribution.process_count": "0 takes the launcher's number",
+    "experimental.multi_replica_distribution.process_index": "0 takes the launcher's number",
     "executable_cache_path": "Holds portable programs, which compile again when they load",
     "null_data_feed": "Gives zeros. There is no copy to keep",
     "synthetic_data_categories": "`seed` and `hostembedding` are never transferred anyway",
@@ -58,8 +60,6 @@ def native_tables() -> str:
 
 
 def ipu_row(name: str, works: bool) -> list[str]:
-    if not works and name in _names.REFUSED_ABOVE_ONE:
-        return [f"`{name}`", "Different", "A value above 1 is an error"]
     difference = DIFFERENCES.get(name, "") if works else ""
     return [
         f"`{name}`",

@@ -28,6 +28,7 @@ _SUBMODULES = (
     "ipu",
     "loops",
     "ops",
+    "replicas",
     "tf",
     "train",
 )

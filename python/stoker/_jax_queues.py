@@ -42,11 +42,11 @@ for _allowed in (
     _allowed.add_type(QueueEffect)
 
 
-def _primitive(name: str, abstract: Callable[..., Any], lower: Callable[..., Any]) -> Any:
+def device_primitive(name: str, abstract: Callable[..., Any], lower: Callable[..., Any]) -> Any:
     def lower_on_stoker(ctx: Any, *operands: Any, **params: Any) -> Any:
         if tuple(ctx.module_context.platforms) != (PLATFORM,):
             raise ValueError(
-                "infeed and outfeed queues work only on the stoker device: call the function "
+                "queues and collectives work only on the stoker device: call the function "
                 "through Strategy.run, or inside Strategy.scope()"
             )
         return lower(ctx, *operands, **params)
@@ -59,68 +59,88 @@ def _primitive(name: str, abstract: Callable[..., Any], lower: Callable[..., Any
     return primitive
 
 
-def _call(target: str, operands: Sequence[Any], types: Sequence[Any]) -> list[Any]:
-    call = mlir.custom_call(target, result_types=types, operands=operands, has_side_effect=True)
+def device_call(
+    target: str, operands: Sequence[Any], types: Sequence[Any], options: str = ""
+) -> list[Any]:
+    call = mlir.custom_call(
+        target, result_types=types, operands=operands, has_side_effect=True, backend_config=options
+    )
     return list(call.results)
 
 
-def _tensor_type(shape: tuple[int, ...], dtype: Any) -> Any:
+def tensor_type(shape: tuple[int, ...], dtype: Any) -> Any:
     return ir.RankedTensorType.get(shape, mlir.dtype_to_ir_type(np.dtype(dtype)))
 
 
-def _abstract_infeed(queue: Any, *, layout: Layout, declare: bool) -> Any:
+def _abstract_infeed(queue: Any, *, layout: Layout, declare: bool, options: str) -> Any:
     narrow = jax.dtypes.canonicalize_dtype
     tensors = [core.ShapedArray(shape, narrow(dtype)) for dtype, shape in layout]
     return [queue, *tensors], {QueueEffect()} if declare else set()
 
 
-def _lower_infeed(ctx: Any, queue: Any, *, layout: Layout, declare: bool) -> list[Any]:
+def _lower_infeed(
+    ctx: Any, queue: Any, *, layout: Layout, declare: bool, options: str
+) -> list[Any]:
     """A 64-bit tensor crosses as it is, and the narrowing that JAX asks for fuses into its use."""
-    sent = _call("stoker.infeed", [queue], [_tensor_type(shape, dtype) for dtype, shape in layout])
-    types = [_tensor_type(aval.shape, aval.dtype) for aval in ctx.avals_out[1:]]
+    sent = device_call(
+        "stoker.infeed", [queue], [tensor_type(shape, dtype) for dtype, shape in layout], options
+    )
+    types = [tensor_type(aval.shape, aval.dtype) for aval in ctx.avals_out[1:]]
     pairs = zip(sent, types, strict=True)
     return [queue, *(x if x.type == to else stablehlo.convert(to, x) for x, to in pairs)]
 
 
-_infeed = _primitive("stoker_infeed", _abstract_infeed, _lower_infeed)
-_continues = _primitive(
+_infeed = device_primitive("stoker_infeed", _abstract_infeed, _lower_infeed)
+_continues = device_primitive(
     "stoker_infeed_continues",
-    lambda queue, wanted: ([core.ShapedArray((), np.dtype(bool))], set()),
-    lambda ctx, queue, wanted: _call("stoker.infeed_continues", [queue, wanted], [wanted.type]),
+    lambda queue, wanted, options: ([core.ShapedArray((), np.dtype(bool))], set()),
+    lambda ctx, queue, wanted, options: device_call(
+        "stoker.infeed_continues", [queue, wanted], [wanted.type], options
+    ),
 )
-_outfeed = _primitive(
+_taken = device_primitive(
+    "stoker_infeed_taken",
+    lambda queue: ([core.ShapedArray((), np.dtype(np.uint32))], set()),
+    lambda ctx, queue: device_call("stoker.infeed_taken", [queue], [tensor_type((), np.uint32)]),
+)
+_outfeed = device_primitive(
     "stoker_outfeed",
-    lambda queue, *tensors: ([], {QueueEffect()}),
-    lambda ctx, *operands: _call("stoker.outfeed", operands, []),
+    lambda queue, *tensors, options: ([], {QueueEffect()}),
+    lambda ctx, *operands, options: device_call("stoker.outfeed", operands, [], options),
 )
 
 
-def _refuse_vmap(operands: Any, axes: Any) -> Any:
+def _refuse_vmap(operands: Any, axes: Any, options: str) -> Any:
     raise ValueError("an outfeed queue cannot be used under vmap: enqueue the mapped result")
 
 
-ad.primitive_jvps[_outfeed] = lambda primals, tangents: (_outfeed.bind(*primals), [])
+ad.primitive_jvps[_outfeed] = lambda primals, _, **params: (_outfeed.bind(*primals, **params), [])
 batching.primitive_batchers[_outfeed] = _refuse_vmap
 
 
-def dequeue(queue: Any, layout: Layout) -> list[Any]:
+def dequeue(queue: Any, layout: Layout, options: str = "") -> list[Any]:
     """The tensors of the infeed's next element."""
-    return list(_infeed.bind(queue, layout=layout, declare=True)[1:])
+    return list(_infeed.bind(queue, layout=layout, declare=True, options=options)[1:])
 
 
-def dequeue_threaded(queue: Any, layout: Layout) -> tuple[Any, list[Any]]:
+def dequeue_threaded(queue: Any, layout: Layout, options: str = "") -> tuple[Any, list[Any]]:
     """The same with no effect declared, so the caller must use the queue that comes back."""
-    queue, *tensors = _infeed.bind(queue, layout=layout, declare=False)
+    queue, *tensors = _infeed.bind(queue, layout=layout, declare=False, options=options)
     return queue, tensors
 
 
-def continues(queue: Any, wanted: Any) -> Any:
+def taken(queue: Any) -> Any:
+    """How many elements the infeed has given, as a uint32 that wraps."""
+    return _taken.bind(queue)[0]
+
+
+def continues(queue: Any, wanted: Any, options: str = "") -> Any:
     """Whether `wanted` holds and the next element is there, with the layout of the last."""
-    return _continues.bind(queue, wanted)[0]
+    return _continues.bind(queue, wanted, options=options)[0]
 
 
-def enqueue(queue: int, tensors: Sequence[Any]) -> None:
-    _outfeed.bind(np.int32(queue), *tensors)
+def enqueue(queue: int, tensors: Sequence[Any], options: str = "") -> None:
+    _outfeed.bind(np.int32(queue), *tensors, options=options)
 
 
 def is_tracing() -> bool:

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from stoker import _core, _feed, _jax_queues, _nest, _running, _synthetic, errors
+from stoker import _core, _feed, _jax_queues, _nest, _replication, _running, _synthetic, errors
 from stoker.data import Dataset
 
 
@@ -62,9 +62,14 @@ class InfeedQueue(_Static):
         return _core.infeed_counters(self._feed.handle)[1] / 1e9
 
     def dequeue(self) -> Any:
-        """The next element, for a traced function. Past the end, the run is an OutOfRangeError."""
+        """The next element, for a traced function. Past the end, the run is an OutOfRangeError.
+
+        Replicas get one each, in their order.
+        """
+        options = _replication.current().options if _jax_queues.is_tracing() else ""
         with _running.on_device():
-            return self._pack(_jax_queues.dequeue(np.int32(self._feed.number), self._layout))
+            number = np.int32(self._feed.number)
+            return self._pack(_jax_queues.dequeue(number, self._layout, options))
 
     def __next__(self) -> Any:
         return self.dequeue()
@@ -123,12 +128,18 @@ class OutfeedQueue(_Static):
         return self._handle is not None
 
     def enqueue(self, tensors: Any) -> None:
-        """Sends an array, or any pytree of arrays. Every entry must have the same types."""
+        """Sends an array, or any pytree of arrays. Every entry must have the same types.
+
+        With several replicas in the process, an entry has their values on a new first axis.
+        """
+        replication = _replication.current()
+        rows = (replication.local,) if replication.local > 1 else ()
         leaves, structure = jax.tree.flatten(tensors)
         with _running.on_device():
             arrays = [jnp.asarray(leaf) for leaf in leaves]
-            layout = tuple((np.dtype(array.dtype), array.shape) for array in arrays)
-            _jax_queues.enqueue(_core.queue_number(self._open(structure, layout)), arrays)
+            layout = tuple((np.dtype(array.dtype), rows + array.shape) for array in arrays)
+            number = _core.queue_number(self._open(structure, layout))
+            _jax_queues.enqueue(number, arrays, replication.options)
 
     def _open(self, structure: Any, layout: _feed.Layout) -> _core.Queue:
         with self._lock:

@@ -44,6 +44,9 @@ stk_status stk_simplify(const stk_compiler *compiler, const stk_region *region, 
 /* Merges independent matrix products, or gathers, that have an operand in common. */
 void stk_combine_siblings(stk_graph *graph, stk_region *region, stk_opcode op);
 
+/* Merges calls of a collective's target while their operands stay within `limit` bytes. */
+void stk_fill_buckets(stk_graph *graph, stk_region *region, const char *target, int64_t limit);
+
 stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature);
 
 /* Turns the region's nodes into steps, fusing elementwise work into whatever uses it. */

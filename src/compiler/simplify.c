@@ -178,6 +178,10 @@ static stk_status simplify(const stk_compiler *compiler, const stk_region *regio
     stk_combine_siblings(graph, s.out, STK_OP_DOT_GENERAL);
   if (stk_compiler_option(compiler, STK_OPTION_COMBINE_LOOKUPS))
     stk_combine_siblings(graph, s.out, STK_OP_GATHER);
+  stk_fill_buckets(graph, s.out, "stoker.all_reduce",
+                   stk_compiler_option(compiler, STK_OPTION_SUM_BUCKET));
+  stk_fill_buckets(graph, s.out, "stoker.reduce_scatter",
+                   stk_compiler_option(compiler, STK_OPTION_SCATTER_BUCKET));
   *out = s.out;
   return STK_OK;
 }

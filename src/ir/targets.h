@@ -7,24 +7,32 @@
 #include "ir/graph.h"
 
 /* name, type rule, function */
-#define STK_TARGETS(X)                                                  \
-  X("stoker.infeed", infeed, infeed)                                    \
-  X("stoker.infeed_continues", infeed_continues, infeed_continues)      \
-  X("stoker.outfeed", outfeed, outfeed)                                 \
-  X("Qr", qr, qr)                                                       \
-  X("ProductOfElementaryHouseholderReflectors", reflectors, reflectors) \
-  X("LuDecomposition", lu, lu)                                          \
-  X("Eigh", eigh, eigh)                                                 \
-  X("stoker.pivoted_qr", pivoted_qr, pivoted_qr)                        \
-  X("stoker.svd", svd, svd)                                             \
-  X("stoker.eig", eig, eig)                                             \
-  X("stoker.schur", schur, schur)                                       \
-  X("stoker.hessenberg", hessenberg, hessenberg)                        \
-  X("stoker.tridiagonal", tridiagonal, tridiagonal)                     \
-  X("stoker.tridiagonal_solve", tridiagonal_solve, tridiagonal_solve)   \
-  X("stoker.callback", callback, callback)                              \
-  X("stoker.trap", trap, trap)                                          \
-  X("stoker.rounding_seed", rounding_seed, rounding_seed)               \
+#define STK_TARGETS(X)                                                   \
+  X("stoker.infeed", infeed, infeed)                                     \
+  X("stoker.infeed_continues", infeed_continues, infeed_continues)       \
+  X("stoker.outfeed", outfeed, outfeed)                                  \
+  X("stoker.infeed_taken", infeed_taken, infeed_taken)                   \
+  X("stoker.all_reduce", all_reduce, all_reduce)                         \
+  X("stoker.all_gather", all_gather, all_gather)                         \
+  X("stoker.reduce_scatter", reduce_scatter, reduce_scatter)             \
+  X("stoker.all_to_all", all_to_all, all_to_all)                         \
+  X("stoker.collective_permute", collective_permute, collective_permute) \
+  X("stoker.member", member, member)                                     \
+  X("stoker.require", require, require)                                  \
+  X("Qr", qr, qr)                                                        \
+  X("ProductOfElementaryHouseholderReflectors", reflectors, reflectors)  \
+  X("LuDecomposition", lu, lu)                                           \
+  X("Eigh", eigh, eigh)                                                  \
+  X("stoker.pivoted_qr", pivoted_qr, pivoted_qr)                         \
+  X("stoker.svd", svd, svd)                                              \
+  X("stoker.eig", eig, eig)                                              \
+  X("stoker.schur", schur, schur)                                        \
+  X("stoker.hessenberg", hessenberg, hessenberg)                         \
+  X("stoker.tridiagonal", tridiagonal, tridiagonal)                      \
+  X("stoker.tridiagonal_solve", tridiagonal_solve, tridiagonal_solve)    \
+  X("stoker.callback", callback, callback)                               \
+  X("stoker.trap", trap, trap)                                           \
+  X("stoker.rounding_seed", rounding_seed, rounding_seed)                \
   X("dce_sink", sink, nothing)
 
 #define STK_DECLARE_TARGET_RULE(name, rule, function) \

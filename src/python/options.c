@@ -2,6 +2,7 @@
 #include "python/core.h"
 
 #include "base/log.h"
+#include "runtime/collectives/processes.h"
 #include "runtime/executable.h"
 
 static PyObject *text_or_none(const char *text) {
@@ -118,6 +119,12 @@ static PyObject *devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
   return list;
 }
 
+static PyObject *processes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+  int count = 0, index = 0;
+  stk_status status = stk_read_processes(stk_applied_config(), &count, &index);
+  return status ? stk_py_raise(status) : Py_BuildValue("ii", count, index);
+}
+
 static PyObject *seed_rounding(PyObject *Py_UNUSED(module), PyObject *args) {
   unsigned long long seed = 0;
   if (!PyArg_ParseTuple(args, "K", &seed)) return NULL;
@@ -165,6 +172,7 @@ int stk_py_add_options(PyObject *module) {
       {"configure", configure, METH_O, NULL},
       {"set_lower_flags", set_lower_flags, METH_VARARGS, NULL},
       {"devices", devices, METH_NOARGS, NULL},
+      {"processes", processes, METH_NOARGS, NULL},
       {"seed_rounding", seed_rounding, METH_VARARGS, NULL},
       {"save_executable", save_executable, METH_VARARGS, NULL},
       {0},

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/util.h"
+#include "runtime/collectives/processes.h"
 #include "runtime/core_locks.h"
 #include "runtime/queues/options.h"
 
@@ -93,6 +94,8 @@ static stk_connection connection_of(const stk_config *config) {
 }
 
 static stk_status prepare(machine *m) {
+  int processes = 0, index = 0;
+  STK_TRY(stk_read_processes(m->config, &processes, &index));
   STK_TRY(stk_check_feed_options(m->config));
   if (connection_of(m->config) == STK_PRE_COMPILE &&
       !*stk_option_text(m->config, STK_OPTION_CACHE_PATH) &&
@@ -188,6 +191,41 @@ stk_status stk_device_describe(const stk_device *device, stk_device_layout *layo
     *layout = current->layout.devices[device->id];
     *attached = current->attached[device->id];
   }
+  drop_lock();
+  return status;
+}
+
+/* A unit whose cores have all gone to the I/O tiles borrows those of the device's first unit. */
+static stk_status find_share(stk_share *share) {
+  int id = share->device.id;
+  STK_TRY(find_device(id));
+  const stk_layout *layout = &current->layout;
+  const stk_device_layout *device = &layout->devices[id];
+  if (!share->unit_count) share->unit_count = device->unit_count;
+  int end = share->first_unit + share->unit_count;
+  if (share->first_unit < 0 || share->unit_count < 0 || end > device->unit_count)
+    return stk_fail(STK_INVALID_ARGUMENT, "device %d has %d units, not %d", id, device->unit_count,
+                    end);
+  cpu_set_t cores;
+  CPU_ZERO(&cores);
+  for (int u = share->first_unit; u < end; u++)
+    CPU_OR(&cores, &cores, &layout->unit_cores[device->units[u]]);
+  CPU_AND(&cores, &cores, &device->compute_cores);
+  if (!CPU_COUNT(&cores))
+    CPU_AND(&cores, &layout->unit_cores[device->units[0]], &device->compute_cores);
+  if (layout->pinned) share->cores = cores;
+  share->pool = current->compute[id];
+  if (share->unit_count == device->unit_count) return STK_OK;
+  int role = -1 - (id * STK_MAX_UNITS + share->first_unit);
+  int tiles = (int)stk_clamp(CPU_COUNT(&cores), 1, device->compute_tiles);
+  return find_pool((kept_pool){.role = role, .tiles = tiles, .cores = share->cores}, &share->pool);
+}
+
+stk_status stk_device_share(const stk_device *device, int first_unit, int unit_count,
+                            stk_share *out) {
+  *out = (stk_share){.device = *device, .first_unit = first_unit, .unit_count = unit_count};
+  lock_devices();
+  stk_status status = find_share(out);
   drop_lock();
   return status;
 }

@@ -22,6 +22,18 @@ stk_pool *stk_device_io_pool(const stk_device *device); /* its I/O tiles, or els
 
 stk_status stk_device_describe(const stk_device *device, stk_device_layout *layout, bool *attached);
 
+/* Some consecutive units of a device, in its selection order. */
+typedef struct {
+  stk_device device;
+  int first_unit, unit_count;
+  stk_pool *pool;  /* their compute tiles, of which there is at least one; never destroyed */
+  cpu_set_t cores; /* empty unless the device is pinned */
+} stk_share;
+
+/* A count of 0 takes the whole device. */
+stk_status stk_device_share(const stk_device *device, int first_unit, int unit_count,
+                            stk_share *out);
+
 /* One thread's hold on a device, while it runs a program. */
 typedef struct {
   stk_pool *pool; /* NULL when pre-compiling: do not run, and give zeros */

@@ -118,11 +118,16 @@ static stk_status execute(const frame *f, const stk_executable *executable) {
   }
   bool counts = stk_option_int(executable->config, STK_OPTION_CYCLE_COUNT) >= 0;
   uint64_t start = counts ? read_cycle_counter() : 0;
-  STK_TRY(stk_execute(executable->program, &(stk_run){.args = (const void *const *)f->addresses,
-                                                      .results = results,
-                                                      .workspace = results[f->result_count],
-                                                      .pool = f->pool,
-                                                      .host = f->call->host}));
+  stk_run run = {.args = (const void *const *)f->addresses,
+                 .results = results,
+                 .workspace = results[f->result_count],
+                 .pool = f->pool,
+                 .host = f->call->host};
+  bool together = stk_option_on(executable->config, STK_OPTION_SYNC_START);
+  STK_TRY(executable->replication.replicas
+              ? stk_execute_replicas(executable->program, executable->replication, f->device,
+                                     together, &run)
+              : stk_execute(executable->program, &run));
   if (counts) stk_log("%s: cycle count %" PRIu64, f->graph->name, read_cycle_counter() - start);
   return STK_OK;
 }

@@ -44,10 +44,21 @@ static stk_status choose_kernels(const char *name, const stk_kernels **out) {
                   stk_supported_kernels(0)->name);
 }
 
+/* Replicas share one program, so it is cut for the one with the fewest tiles. */
+static stk_status count_tiles(const stk_executable *self, int *out) {
+  stk_share shares[STK_MAX_UNITS];
+  *out = stk_pool_tiles(stk_device_pool(self->device));
+  if (!self->replication.replicas) return STK_OK;
+  STK_TRY(stk_replica_shares(self->device, self->replication.replicas, shares));
+  for (int i = 0; i < self->replication.replicas; i++)
+    *out = (int)stk_min(*out, stk_pool_tiles(shares[i].pool));
+  return STK_OK;
+}
+
 static stk_status complete_options(const stk_executable *self, stk_compile_options *options) {
   const stk_config *config = options->config = self->config;
   if (!options->tiles) options->tiles = (int)stk_option_int(config, STK_OPTION_TILES);
-  if (!options->tiles) options->tiles = stk_pool_tiles(stk_device_pool(self->device));
+  if (!options->tiles) STK_TRY(count_tiles(self, &options->tiles));
   options->reference |= stk_option_on(config, STK_OPTION_REFERENCE);
   options->print_plan |= stk_option_on(config, STK_OPTION_PRINT_PLAN);
   if (stk_option_int(config, STK_OPTION_CYCLE_COUNT) >= options->tiles)
@@ -62,7 +73,9 @@ static stk_status run_stages(stk_executable *self, stk_compile_options options, 
   advance(bar, "", READING);
   STK_TRY(stk_read_stablehlo(self->bytecode, &graph));
   advance(bar, graph->name, REWRITING);
-  stk_status status = stk_apply_float_behaviour(graph, self->config);
+  stk_status status = stk_find_replication(graph->main, &self->replication);
+  if (!status) status = complete_options(self, &options);
+  if (!status) status = stk_apply_float_behaviour(graph, self->config);
   if (status) {
     stk_graph_destroy(graph);
     return status;
@@ -77,7 +90,6 @@ static stk_status run_stages(stk_executable *self, stk_compile_options options, 
 
 static stk_status build(stk_executable *self, stk_bytes bytecode, stk_compile_options options) {
   STK_TRY(stk_config_copy(options.config ? options.config : stk_applied_config(), &self->config));
-  STK_TRY(complete_options(self, &options));
   unsigned char *copy = stk_malloc(bytecode.size);
   if (!copy) return stk_out_of_memory();
   if (bytecode.size) memcpy(copy, bytecode.data, bytecode.size);

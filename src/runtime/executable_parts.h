@@ -3,12 +3,14 @@
 #define STK_RUNTIME_EXECUTABLE_PARTS_H
 
 #include "runtime/executable.h"
+#include "runtime/replicas.h"
 
 struct stk_executable {
   stk_device *device;
   stk_program *program;
   stk_config *config; /* that it was compiled with */
   stk_bytes bytecode;
+  stk_replication replication;
 };
 
 /* Writes what the options ask for: the cache's entry, the saved executable and the dumps. */

@@ -22,10 +22,16 @@ typedef struct stk_host {
   int64_t next_check_ns;
   stk_hold *holds;
   int hold_count;
+  struct stk_team *team; /* NULL unless the run is a member of one: see runtime/team.h */
+  int member;
+  uint64_t *rounding; /* the run's own stream for stochastic rounding, or NULL for the process's */
 } stk_host;
 
 /* Gives the process a function that says whether the calling thread should stop what it runs. */
 void stk_set_interrupt_check(bool (*check)(void));
+
+/* Where the process's stream for stochastic rounding stands. */
+uint64_t stk_rounding_position(void);
 
 /* A host whose poll asks the interrupt check ten times a second. */
 stk_host stk_interruptible_host(void);

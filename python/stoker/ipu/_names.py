@@ -135,12 +135,6 @@ RENAMED = {"auto_select_ipus": "auto_select_units", "select_ipus": "select_units
 DEPRECATED = {"optimizations.enable_fast_math": "optimizations.math.fast"}
 SYNONYMS = {name: pair for pair in DEPRECATED.items() for name in pair}
 
-# To ignore a value above 1 would change the results.
-REFUSED_ABOVE_ONE = (
-    "experimental.multi_replica_distribution.process_count",
-    "norms.experimental.distributed_batch_norm_replica_group_size",
-)
-
 
 def _describe(name: str, default: Any) -> AttributeMetadata:
     newer = DEPRECATED.get(name)

@@ -47,8 +47,6 @@ class IPUConfig(native.Config):
 
     def _store(self, option: AttributeMetadata, value: Any) -> None:
         if not option._native and value != option.default and not isinstance(value, dict):
-            if option.name in _names.REFUSED_ABOVE_ONE and value > 1:
-                raise errors.UnimplementedError(f"Stoker does not support {option.name} above 1")
             _names.warn_no_effect(option.name, stacklevel=3)
         for name in (option.name, *_names.SYNONYMS.get(option.name, ())):
             self._values[name] = value

@@ -197,32 +197,3 @@ void stk_expand_approximate_top_k(stk_site *site) {
     stk_site_append(site, &site->results, slice->results);
   }
 }
-
-/* A program has one replica and one partition. */
-
-void stk_expand_process_id(stk_site *site) {
-  stk_site_expect(site, 0, 1);
-  stk_site_append(site, &site->results, filled(site, site->result_shapes.items[0], 0));
-}
-
-static stk_ints lone_process(stk_site *site, const char *attribute) {
-  stk_ints ids = stk_decode_ints(&site->reader->mlir, stk_site_attr(site, attribute));
-  for (int i = 0; i < ids.count; i++)
-    if (ids.items[i]) stk_site_refuse(site, STK_UNIMPLEMENTED, "it needs more than one device");
-  return ids;
-}
-
-void stk_expand_collective(stk_site *site) {
-  lone_process(site, "replica_groups");
-  stk_site_expect(site, site->operands.count, site->operands.count);
-  for (int i = 0; i < site->operands.count; i++)
-    stk_site_append(site, &site->results,
-                    converted(site, site->operands.items[i], site->result_shapes.items[i].dtype));
-}
-
-void stk_expand_collective_permute(stk_site *site) {
-  stk_site_expect(site, 1, 1);
-  stk_value *x = site->operands.items[0];
-  bool receives = lone_process(site, "source_target_pairs").count > 0;
-  stk_site_append(site, &site->results, receives ? x : filled(site, x->shape, 0));
-}

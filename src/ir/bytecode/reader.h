@@ -72,7 +72,11 @@ void stk_expand_complex_product(stk_site *site, const stk_node *node);
 
 typedef void stk_expansion(stk_site *site);
 stk_expansion stk_expand_batch_norm_inference, stk_expand_batch_norm_training,
-    stk_expand_batch_norm_grad, stk_expand_approximate_top_k, stk_expand_process_id,
-    stk_expand_collective, stk_expand_collective_permute;
+    stk_expand_batch_norm_grad, stk_expand_approximate_top_k;
+
+/* collectives.c */
+stk_expansion stk_expand_all_reduce, stk_expand_all_gather, stk_expand_reduce_scatter,
+    stk_expand_all_to_all, stk_expand_collective_broadcast, stk_expand_collective_permute,
+    stk_expand_process_id;
 
 #endif

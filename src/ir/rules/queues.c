@@ -21,6 +21,11 @@ stk_status stk_check_infeed_continues(const stk_node *node) {
   return stk_expect_result(node, 0, stk_scalar_of(STK_BOOL));
 }
 
+stk_status stk_check_infeed_taken(const stk_node *node) {
+  STK_TRY(expect_queue(node, 1, 1));
+  return stk_expect_result(node, 0, stk_scalar_of(STK_U32));
+}
+
 stk_status stk_check_outfeed(const stk_node *node) {
   return expect_queue(node, node->operand_count ? node->operand_count : 1, 0);
 }

@@ -79,22 +79,25 @@ static stk_status make_room(column *c, int64_t entries) {
   return STK_OK;
 }
 
-static stk_status store(stk_outfeed *outfeed, const void *const *tensors) {
+static stk_status store(stk_outfeed *outfeed, const void *const *const *parts, int count) {
   int64_t at = outfeed->mode == STK_KEEP_ALL ? outfeed->count : 0;
   for (int i = 0; i < outfeed->width; i++) STK_TRY(make_room(&outfeed->columns[i], at));
   for (int i = 0; i < outfeed->width; i++) {
     const column *c = &outfeed->columns[i];
-    if (c->bytes) memcpy(c->chunk->data + at * c->bytes, tensors[i], (size_t)c->bytes);
+    int64_t bytes = c->bytes / count;
+    for (int j = 0; bytes && j < count; j++)
+      memcpy(c->chunk->data + at * c->bytes + j * bytes, parts[j][i], (size_t)bytes);
   }
   outfeed->count = at + 1;
   return STK_OK;
 }
 
-stk_status stk_outfeed_put(stk_outfeed *outfeed, stk_host *host, const void *const *tensors) {
+stk_status stk_outfeed_put_parts(stk_outfeed *outfeed, stk_host *host,
+                                 const void *const *const *parts, int count) {
   if (outfeed->mode == STK_KEEP_NONE) return STK_OK;
   STK_TRY(join(outfeed, host));
   lock(outfeed);
-  stk_status status = store(outfeed, tensors);
+  stk_status status = store(outfeed, parts, count);
   unlock(outfeed);
   return status;
 }

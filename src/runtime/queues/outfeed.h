@@ -19,8 +19,15 @@ stk_status stk_outfeed_create(stk_outfeed_mode mode, const int64_t *bytes, int w
 int stk_outfeed_width(const stk_outfeed *outfeed);
 int64_t stk_outfeed_tensor_bytes(const stk_outfeed *outfeed, int index);
 
-/* Copies an entry in. The run counts as a writer until its host, if it has one, finishes. */
-stk_status stk_outfeed_put(stk_outfeed *outfeed, stk_host *host, const void *const *tensors);
+/* Copies an entry in: each tensor is made of `count` equal parts, and parts[j][i] is part j of
+ * tensor i. The run counts as a writer until its host, if it has one, finishes. */
+stk_status stk_outfeed_put_parts(stk_outfeed *outfeed, stk_host *host,
+                                 const void *const *const *parts, int count);
+
+static inline stk_status stk_outfeed_put(stk_outfeed *outfeed, stk_host *host,
+                                         const void *const *tensors) {
+  return stk_outfeed_put_parts(outfeed, host, &tensors, 1);
+}
 
 /* Removes all entries, after waiting for the writers if `wait` is set. Column i then holds tensor i
  * of each, oldest first; the caller releases the columns, which are NULL if there is no entry. */

@@ -2,7 +2,12 @@
  *
  *   stoker.infeed(queue) -> the tensors of the next element
  *   stoker.infeed_continues(queue, wanted) -> wanted, and as stk_infeed_continues
- *   stoker.outfeed(queue, tensors...) */
+ *   stoker.infeed_taken(queue) -> how many elements have been taken, as a uint32 that wraps
+ *   stoker.outfeed(queue, tensors...)
+ *
+ * With the option replicas=N, all replicas make each call together. An infeed deals them an element
+ * each, and an outfeed's entry holds each tensor from all of them. An infeed with the option "fill"
+ * deals only while stk_infeed_continues, and the remaining replicas get the first one's element. */
 #ifndef STK_RUNTIME_QUEUES_TARGETS_H
 #define STK_RUNTIME_QUEUES_TARGETS_H
 

@@ -80,8 +80,10 @@ def test_options_without_effect_warn_at_the_callers_line_and_are_not_native():
 
 
 def test_options_that_would_change_results_are_refused():
-    with pytest.raises(stoker.errors.UnimplementedError, match="process_count above 1"):
-        ipu.config.IPUConfig().experimental.multi_replica_distribution.process_count = 2
+    config = ipu.config.IPUConfig()
+    config.experimental.multi_replica_distribution.process_count = 2
+    with pytest.raises(stoker.errors.FailedPreconditionError, match="process_count is 2"):
+        config.configure_ipu_system()
     with pytest.raises(stoker.errors.UnimplementedError, match="verified"):
         ipu.utils.set_transfer_options(ipu.config.IPUConfig(), use_verified_transfers=True)
 

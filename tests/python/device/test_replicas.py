@@ -1,0 +1,275 @@
+"""Replicas within one process, against NumPy and against the run on a single unit."""
+
+import contextlib
+import warnings
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+import stoker
+from stoker import errors, loops, replicas
+from stoker.data import Dataset
+
+
+@contextlib.contextmanager
+def units(count, **options):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*they will share cores")
+        with stoker.config.applied({"auto_select_units": [count], **options}):
+            strategy = stoker.Strategy()
+            with strategy.scope():
+                yield strategy
+
+
+def on_each(strategy, function, rows):
+    """What each replica makes of its row."""
+    outfeed = stoker.OutfeedQueue(stoker.OutfeedMode.LAST)
+    strategy.run(lambda rows: outfeed.enqueue(function(rows[replicas.index()])), [rows])
+    return outfeed.dequeue()
+
+
+def by_group(rows, size):
+    """For each replica, the rows of its group."""
+    return np.repeat(rows.reshape(-1, size, *rows.shape[1:]), size, axis=0)
+
+
+def random_rows(*shape, dtype="float32"):
+    return (np.random.default_rng(0).normal(size=shape) * 8).astype(dtype)
+
+
+@pytest.mark.parametrize(("count", "size"), [(2, 2), (4, 1), (4, 2), (6, 3), (8, 4), (8, 8)])
+@pytest.mark.parametrize("reference", [False, True])
+def test_collectives_match_numpy(count, size, reference):
+    rows = random_rows(count, 37)
+
+    def collectives(x):
+        parts = {op: replicas.reduce_scatter(x, size, op) for op in ("add", "max", "local")}
+        return replicas.cross_replica_sum(x, size), replicas.all_gather(x, size), parts
+
+    with units(count, **{"compiler.reference": reference}) as strategy:
+        assert replicas.count() == count
+        sums, gathered, parts = on_each(strategy, collectives, rows)
+    groups = by_group(rows, size)
+    np.testing.assert_array_equal(gathered, groups)
+    np.testing.assert_array_equal(sums, np.cumsum(groups, 1)[:, -1])  # in order, to the bit
+    for op, whole in {"add": sums, "max": groups.max(1), "local": rows}.items():
+        padded = np.pad(whole, [(0, 0), (0, -37 % size)]).reshape(count, size, -1)
+        np.testing.assert_array_equal(parts[op], padded[range(count), np.arange(count) % size])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "int8", "uint32", "complex64"])
+@pytest.mark.parametrize("length", [0, 1, 70001])
+def test_sums_of_every_kind_and_length(dtype, length):
+    rows = np.random.default_rng(0).integers(0, 30, (3, length)).astype(dtype)
+    with units(3) as strategy:
+        sums = on_each(strategy, replicas.cross_replica_sum, rows)
+    np.testing.assert_array_equal(sums, np.broadcast_to(rows[0] + rows[1] + rows[2], rows.shape))
+
+
+def test_the_other_reductions():
+    rows = random_rows(2, 4)
+    expected = {
+        "mean": rows.mean(0),
+        "mul": rows.prod(0),
+        "min": rows.min(0),
+        "square_add": np.square(rows).sum(0),
+        "logical_and": (rows > 0).all(0),
+        "logical_or": (rows > 0).any(0),
+    }
+
+    def reductions(x):
+        return {
+            op: replicas.reduce_scatter(x > 0 if "logical" in op else x, op=op) for op in expected
+        }
+
+    with units(2) as strategy:
+        for op, parts in on_each(strategy, reductions, rows).items():
+            np.testing.assert_allclose(parts.ravel(), expected[op], rtol=1e-6)
+
+
+def test_derivatives_and_vmap_match_named_axes():
+    rows = random_rows(4, 3, 8) / 8
+
+    def gradient(total, gather, scatter):
+        def loss(x):
+            mixed = jnp.sin(total(x)) * x + jnp.cos(gather(x) * jnp.arange(4)[:, None]).sum(0)
+            return jnp.sum(scatter(mixed) ** 2)
+
+        return jax.vmap(jax.grad(loss))
+
+    named = gradient(
+        lambda x: jax.lax.psum(x, "i"),
+        lambda x: jax.lax.all_gather(x, "i"),
+        lambda x: jax.lax.psum(x, "i").reshape(4, 2)[jax.lax.axis_index("i")],
+    )
+    expected = jax.vmap(named, axis_name="i")
+    ours = gradient(replicas.cross_replica_sum, replicas.all_gather, replicas.reduce_scatter)
+    with units(4) as strategy:
+        gradients = on_each(strategy, ours, rows)
+    np.testing.assert_allclose(gradients, expected(rows), rtol=1e-4, atol=1e-4)
+
+
+def test_infeeds_deal_and_outfeeds_gain_an_axis():
+    with units(4) as strategy:
+        infeed, outfeed = stoker.InfeedQueue(Dataset.range(26)), stoker.OutfeedQueue()
+
+        def program():
+            return loops.repeat(3, lambda n, x: (n + x, outfeed.enqueue({"x": x})), [0], infeed)
+
+        assert strategy.run(program) == 0 + 4 + 8
+        strategy.run(program)
+        np.testing.assert_array_equal(outfeed.dequeue()["x"], np.arange(24).reshape(6, 4))
+        with pytest.raises(errors.OutOfRangeError, match="ended after 26"):
+            strategy.run(program)
+        infeed.reset()
+        assert strategy.run(program) == 12
+
+
+def train(count, batch, pooled_norm=False):
+    images, labels = random_rows(20 * 16, 6), random_rows(20 * 16, 2) / 8
+    weights = {"a": random_rows(6, 5) / 20, "b": random_rows(5, 2) / 20, "scale": np.ones(5, "f")}
+    optimizer = replicas.averaging(optax.adam(0.01))
+
+    def loss(weights, x, y):
+        hidden = x @ weights["a"] + 100 * pooled_norm
+        if pooled_norm:
+            hidden = replicas.batch_norm(hidden, weights["scale"])[0]
+        return jnp.mean((jnp.tanh(hidden) @ weights["b"] - y) ** 2)
+
+    def step(weights, state, x, y):
+        updates, state = optimizer.update(jax.grad(loss)(weights, x, y), state)
+        return optax.apply_updates(weights, updates), state
+
+    option = {"norms.experimental.distributed_batch_norm_replica_group_size": count}
+    with units(count, **option) as strategy:
+        dataset = Dataset.from_tensor_slices((images, labels)).batch(batch, drop_remainder=True)
+        infeed = stoker.InfeedQueue(dataset)
+        program = jax.jit(lambda *state: loops.repeat(10, step, state, infeed), donate_argnums=0)
+        state = jax.device_put(weights), optimizer.init(weights)
+        for _ in range(2):
+            state = strategy.run(program, state)
+        weights = replicas.assume_equal_across_replicas(state[0])
+        return jax.device_get(weights)
+
+
+@pytest.mark.parametrize("pooled_norm", [False, True])
+def test_replicas_give_the_weights_of_one_unit(pooled_norm):
+    expected = train(1, 16, pooled_norm)
+    for count in (2, 4, 8):
+        for name, weight in train(count, 16 // count, pooled_norm).items():
+            np.testing.assert_allclose(weight, expected[name], rtol=2e-4, atol=2e-5)
+
+
+def test_moments_match_numpy():
+    rows = random_rows(4, 5, 3) + 1000
+    with units(4) as strategy:
+        mean, variance = on_each(strategy, lambda x: replicas.moments(x, 0, 2, where=x > 995), rows)
+    groups = by_group(rows.astype(float), 2)
+    np.testing.assert_allclose(mean, groups.mean((1, 2), where=groups > 995), rtol=1e-6)
+    np.testing.assert_allclose(variance, groups.var((1, 2), where=groups > 995), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("limit", "meetings"), [(0, 5), (64, 3), (1 << 20, 2)])
+@pytest.mark.parametrize("kind", ["cross_replica_sum", "reduce_scatter"])
+def test_buckets_merge_collectives(kind, limit, meetings, capfd):
+    def program(x):
+        collective = getattr(replicas, kind)
+        parts = [collective(x * i) / 2 for i in range(4)]
+        return collective(jnp.resize(parts[3], 8)), parts
+
+    def run(**options):
+        with units(2, **options) as strategy:
+            return on_each(strategy, program, random_rows(2, 8))
+
+    expected = run()
+    capfd.readouterr()
+    option = f"optimizations.maximum_{kind}_buffer_size"
+    results = run(**{option: limit, "compiler.print_plan": True})
+    jax.tree.map(np.testing.assert_array_equal, results, expected)
+    calls = capfd.readouterr().err.count("custom_call")
+    assert calls - 2 == meetings  # two find the replica and fill the outfeed
+
+
+def test_bad_arguments_are_refused_before_anything_runs():
+    with units(4) as strategy:
+        infeed = stoker.InfeedQueue(Dataset.range(8))
+        for size in (3, 8, 0):
+            with pytest.raises(ValueError, match=f"{size} does not divide the 4 replicas"):
+                strategy.run(lambda size=size: replicas.cross_replica_sum(next(infeed), size))
+        assert infeed.position == 0
+        with pytest.raises(ValueError, match="takes vectors"):
+            replicas.reduce_scatter(jnp.ones((2, 2)))
+        with pytest.raises(ValueError, match="op must be"):
+            replicas.reduce_scatter(jnp.ones(2), op="sum")
+        compiled = jax.jit(replicas.cross_replica_sum).lower(1.0).compile()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="for 4 replicas, but device 0 has 1"):
+        compiled(1.0)
+    option = {"experimental.multi_replica_distribution.process_count": 2}
+    with pytest.raises(errors.FailedPreconditionError, match=r"mpirun -n 2.*openmpi-bin"):
+        stoker.Config(option).apply()
+
+
+def only_on_second(function, otherwise=lambda x: x):
+    return lambda x: jax.lax.cond(replicas.index() == 1, function, otherwise, x)
+
+
+def for_ever(x):
+    return jax.lax.while_loop(lambda x: x > 0, lambda x: x + 0.0 * x, x)
+
+
+@pytest.mark.parametrize(
+    ("program", "error", "message"),
+    [
+        (only_on_second(replicas.cross_replica_sum), errors.InvalidArgumentError, "ended without"),
+        (
+            only_on_second(replicas.cross_replica_sum, lambda x: replicas.all_gather(x)[0]),
+            errors.InvalidArgumentError,
+            "at another collective",
+        ),
+        (
+            only_on_second(lambda x: jnp.log(x - 1), for_ever),
+            errors.InternalError,
+            "replica 1.*division by zero",
+        ),
+        (
+            lambda x: replicas.cross_replica_sum(only_on_second(for_ever)(x)),
+            errors.DeadlineExceededError,
+            "replica 1 did not come within",
+        ),
+        (
+            lambda x: replicas.assume_equal_across_replicas(x + replicas.index(), check=True),
+            errors.InvalidArgumentError,
+            "assumed equal",
+        ),
+    ],
+)
+def test_a_replica_that_fails_or_strays_releases_the_others(program, error, message):
+    options = {"floating_point_behaviour.div0": True, "flags.sync_replica_start": True}
+    if error is errors.DeadlineExceededError:
+        options = {"flags.collective_timeout": 500}
+    with units(4, **options) as strategy:
+        with pytest.raises(error, match=message):
+            strategy.run(program, [1.0])
+        assert strategy.run(replicas.cross_replica_sum, [1.0]) == 4
+
+
+def test_stochastic_rounding_keeps_replicas_equal():
+    def narrowed(x):
+        return replicas.assume_equal_across_replicas(x.astype("bfloat16"), check=True)
+
+    with units(3, **{"floating_point_behaviour.esr": True}) as strategy:
+        rounded = strategy.run(narrowed, [jnp.full(1000, 1.003)])
+    assert len(np.unique(rounded)) == 2
+
+
+def test_one_process_needs_no_mpi():
+    dataset, values = Dataset.range(3), {"a": np.arange(3.0)}
+    assert (replicas.process_count(), replicas.process_index()) == (1, 0)
+    assert replicas.shard(dataset) is dataset
+    assert replicas.broadcast(values) is values
+    replicas.barrier()
+    with open("/proc/self/maps") as maps:
+        assert "libmpi" not in maps.read()

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from stoker._benchmarks import dataset_benchmark as dataset_benchmark
     from stoker._benchmarks import infeed_benchmark as infeed_benchmark
     from stoker._logging_hook import LoggingHook as LoggingHook
+    from stoker._profile import profile as profile
+    from stoker._profile_callback import ProfileCallback as ProfileCallback
     from stoker._queues import InfeedQueue as InfeedQueue
     from stoker._queues import OutfeedMode as OutfeedMode
     from stoker._queues import OutfeedQueue as OutfeedQueue
@@ -40,12 +42,14 @@ _NAMES = {
     "LoggingHook": "_logging_hook",
     "OutfeedMode": "_queues",
     "OutfeedQueue": "_queues",
+    "ProfileCallback": "_profile_callback",
     "Strategy": "_strategy",
     "dataset_benchmark": "_benchmarks",
     "infeed_benchmark": "_benchmarks",
     "configure": "config",
     "devices": "config",
     "load_state": "_saved_step",
+    "profile": "_profile",
     "save_step": "_saved_step",
     "seed_rounding": "config",
 }

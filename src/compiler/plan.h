@@ -240,6 +240,7 @@ typedef struct {
   STK_LIST(stk_use) accumulators;
   int64_t offset, part_bytes; /* the parts' memory in the workspace */
   int64_t scratch_offset;     /* of the steps' scratch memory, within a part's */
+  uint64_t site;              /* the profiler's, which sets it at any time */
 } stk_band;
 
 static inline bool stk_band_runs_whole(const stk_band *band) {
@@ -260,6 +261,7 @@ struct stk_program {
   const stk_plan *plan; /* NULL leaves the graph to the reference evaluator */
   char *code;           /* all of its machine code */
   size_t code_bytes;
+  uint64_t site; /* as a band's */
 };
 
 #endif

@@ -52,6 +52,7 @@ typedef struct stk_dataset {
   _Atomic uint64_t next_epoch;  /* iterations so far, if order depends on them */
   _Atomic uint64_t entropy;     /* stands in for a seed: the setting _entropy, or a restored one */
   _Atomic uint64_t fingerprint; /* 0 until it is needed */
+  _Atomic uint64_t site;        /* the profiler's */
   int input_count;
   struct stk_dataset *inputs[];
 } stk_dataset;

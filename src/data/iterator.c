@@ -5,6 +5,8 @@
 #include "base/util.h"
 #include "data/fingerprint.h"
 #include "data/state.h"
+#include "data/tracing.h"
+#include "runtime/profile/profile.h"
 
 enum {
   QUEUE_ITEMS = 8,
@@ -73,8 +75,10 @@ static bool drive(void *context) {
   stk_iterator *iterator = context;
   iterator->pipeline.deadline_ns = stk_now_ns() + DRIVE_NS;
   iterator->pipeline.overran = false;
+  int64_t start_ns = stk_trace_begin();
   while (iterator->root && has_room(iterator) && push_next(iterator)) continue;
   if (iterator->root) stk_stage_work_ahead(iterator->root);
+  if (start_ns) stk_trace_named(STK_SITE_STAGE, "driving the stages", "drive", start_ns, 0);
   return iterator->pipeline.overran;
 }
 
@@ -130,6 +134,7 @@ static void set_budgets(stk_iterator *iterator, stk_pool *pool) {
 static stk_status start(stk_dataset *dataset, stk_state state, stk_pool *pool, stk_iterator **out) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_forks);
+  stk_profile_follow(stk_applied_config());
   stk_iterator *iterator = stk_calloc(1, sizeof *iterator);
   if (!iterator) {
     stk_state_free(&state);
@@ -236,6 +241,7 @@ bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns) {
   int64_t since = stk_now_ns();
   bool ready = stk_scheduler_wait(iterator->pipeline.scheduler, has_queued, timeout_ns);
   iterator->waited_ns += stk_now_ns() - since;
+  if (stk_tracing()) stk_trace_named(STK_SITE_WAIT, "StreamCopyBegin", "", since, 0);
   return ready;
 }
 
@@ -245,6 +251,9 @@ static stk_status pop(stk_iterator *iterator) {
   while (!stk_iterator_wait(iterator, INT64_MAX)) continue;
   item next = iterator->queue[iterator->popped % QUEUE_ITEMS];
   iterator->popped++;
+  if (stk_tracing())
+    stk_dataset_trace_depth(iterator->dataset, "blocks ready",
+                            (int64_t)(iterator->pushed - iterator->popped));
   iterator->block = next.block;
   iterator->at = 0;
   stk_release(iterator->state.position.mark);

@@ -24,6 +24,7 @@ struct stk_scheduler {
   stk_pool *pool; /* NULL once the owner has left */
   bool (*drive)(void *context);
   void *context;
+  stk_site charged;    /* the driver's */
   atomic_uint changes; /* counts what `changed` announces, for a consumer that spins */
 
   pthread_mutex_t lock; /* guards the rest */
@@ -78,6 +79,10 @@ static void run_job(stk_scheduler *scheduler, stk_job *job) {
   int64_t start = stk_now_ns();
   job->run(job);
   job->elapsed_ns = stk_now_ns() - start;
+  if (job->site) {
+    stk_trace_count(job->site, 0, job->elapsed_ns, 0);
+    stk_trace_draw(job->site, start, start + job->elapsed_ns);
+  }
   lock(scheduler);
   if (job->abandoned) {
     unlock(scheduler);
@@ -195,9 +200,16 @@ static stk_status start_thread(stk_scheduler *scheduler, stk_job *job) {
   return STK_OK;
 }
 
+stk_site stk_scheduler_charge(stk_scheduler *scheduler, stk_site site) {
+  stk_site before = scheduler->charged;
+  scheduler->charged = site;
+  return before;
+}
+
 stk_status stk_job_start(stk_scheduler *scheduler, stk_job *job) {
   stk_status status = STK_OK;
   job->scheduler = scheduler;
+  job->site = scheduler->charged;
   job->next = NULL;
   lock(scheduler);
   if (job->may_block) {

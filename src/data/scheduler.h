@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #include "base/pool.h"
+#include "base/trace.h"
 
 typedef struct stk_scheduler stk_scheduler;
 
@@ -26,6 +27,7 @@ typedef struct stk_job {
   /* The scheduler's: */
   atomic_bool busy;
   bool abandoned;
+  stk_site site;
   stk_scheduler *scheduler;
   struct stk_job *next;
 } stk_job;
@@ -36,6 +38,9 @@ stk_status stk_scheduler_create(stk_pool *pool, int tiles, bool (*drive)(void *c
                                 void *context, stk_scheduler **out);
 
 /* For the driver. */
+
+/* In a profile, the jobs that start from now on count for this site. Returns the one before. */
+stk_site stk_scheduler_charge(stk_scheduler *scheduler, stk_site site);
 
 /* The job must not be busy. Hands off it until it no longer is. */
 stk_status stk_job_start(stk_scheduler *scheduler, stk_job *job);

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "data/random.h"
+#include "data/tracing.h"
 
 stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_dataset *dataset) {
   stk_stage_counters **link = &pipeline->counters;
@@ -74,10 +75,14 @@ void stk_stage_close(stk_stage **stage) {
 /* Times a call into a stage. What its inputs take meanwhile is theirs. */
 typedef struct {
   int64_t start_ns, outer_inputs_ns;
+  stk_site site, outer_site;
 } stopwatch;
 
-static stopwatch start_watch(stk_pipeline *pipeline, int64_t now) {
-  stopwatch watch = {now, pipeline->inputs_ns};
+static stopwatch start_watch(stk_stage *stage, int64_t now) {
+  stk_pipeline *pipeline = stage->scope.pipeline;
+  stopwatch watch = {now, pipeline->inputs_ns,
+                     .site = stk_tracing() ? stk_dataset_site(stage->dataset) : 0};
+  if (watch.site) watch.outer_site = stk_scheduler_charge(pipeline->scheduler, watch.site);
   pipeline->inputs_ns = 0;
   return watch;
 }
@@ -86,13 +91,17 @@ static void stop_watch(stk_stage *stage, stopwatch watch) {
   stk_pipeline *pipeline = stage->scope.pipeline;
   int64_t elapsed = stk_now_ns() - watch.start_ns;
   stage->counters->drive_ns += elapsed - pipeline->inputs_ns;
+  if (watch.site) {
+    stk_trace_count(watch.site, 0, elapsed - pipeline->inputs_ns, 0);
+    stk_scheduler_charge(pipeline->scheduler, watch.outer_site);
+  }
   pipeline->inputs_ns = watch.outer_inputs_ns + elapsed;
 }
 
 void stk_stage_work_ahead(stk_stage *stage) {
   if (stage->ended) return;
   if (stage->dataset->kind->work_ahead) {
-    stopwatch watch = start_watch(stage->scope.pipeline, stk_now_ns());
+    stopwatch watch = start_watch(stage, stk_now_ns());
     stage->dataset->kind->work_ahead(stage);
     stop_watch(stage, watch);
   }
@@ -108,6 +117,8 @@ static void count_outcome(stk_stage *stage, int64_t now) {
   if (!stage->block) return;
   counters->elements += stage->block->count;
   counters->bytes += stage->block->bytes;
+  if (stk_tracing())
+    stk_trace_count(stage->dataset->site, stage->block->count, 0, stage->block->bytes);
 }
 
 /* Whether the run that is being resumed is unlikely to have had this failure. */
@@ -167,7 +178,7 @@ void stk_stage_refill(stk_stage *stage) {
       return;
     }
     adopt_mark(stage);
-    stopwatch watch = start_watch(pipeline, now);
+    stopwatch watch = start_watch(stage, now);
     stage->failure = stage->dataset->kind->produce(stage, &stage->block);
     again = stage->discard && discard_outcome(stage);
     if (stage->discard && stage->ended) {

@@ -55,6 +55,7 @@ int stk_py_add_generator(PyObject *module);
 int stk_py_add_files(PyObject *module);
 int stk_py_add_queues(PyObject *module);
 int stk_py_add_saved_steps(PyObject *module);
+int stk_py_add_profiles(PyObject *module);
 int stk_py_add_options(PyObject *module);
 
 #endif

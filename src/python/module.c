@@ -33,11 +33,12 @@ static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "stoker
 PyMODINIT_FUNC PyInit__core(void) {
   PyObject *module = PyModule_Create(&definition);
   if (module && (PyModule_AddStringConstant(module, "version", stk_version()) < 0 ||
-                 stk_py_add_arrays(module) < 0 || stk_py_add_plans(module) < 0 ||
-                 stk_py_add_map_functions(module) < 0 || stk_py_add_iterator(module) < 0 ||
-                 stk_py_add_generator(module) < 0 || stk_py_add_files(module) < 0 ||
-                 stk_py_add_queues(module) < 0 || stk_py_add_saved_steps(module) < 0 ||
-                 stk_py_add_jax(module) < 0 || stk_py_add_options(module) < 0))
+                 stk_py_add_profiles(module) < 0 || stk_py_add_arrays(module) < 0 ||
+                 stk_py_add_plans(module) < 0 || stk_py_add_map_functions(module) < 0 ||
+                 stk_py_add_iterator(module) < 0 || stk_py_add_generator(module) < 0 ||
+                 stk_py_add_files(module) < 0 || stk_py_add_queues(module) < 0 ||
+                 stk_py_add_saved_steps(module) < 0 || stk_py_add_jax(module) < 0 ||
+                 stk_py_add_options(module) < 0))
     Py_CLEAR(module);
   return module;
 }

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/memory.h"
+#include "base/trace.h"
 #include "runtime/transfer.h"
 
 /* A smaller copy takes microseconds, and is safe from a host that breaks its word and writes. */
@@ -43,12 +44,19 @@ stk_shape stk_buffer_shape(const stk_buffer *buffer) { return buffer->shape; }
 
 stk_device *stk_buffer_device(const stk_buffer *buffer) { return buffer->device; }
 
+static void trace_copy(const char *name, stk_shape shape, int64_t start_ns) {
+  stk_trace_named(STK_SITE_COPY, name, stk_dtype_name(shape.dtype), start_ns,
+                  stk_shape_bytes(shape));
+}
+
 stk_status stk_buffer_upload(stk_device *device, stk_shape shape, const void *data,
                              const int64_t *strides, stk_buffer **out) {
   *out = NULL;
   stk_storage *storage = NULL;
+  int64_t start_ns = stk_trace_begin();
   STK_TRY(stk_storage_create((size_t)stk_shape_bytes(shape), &storage));
   stk_transfer(stk_device_pool(device), shape, stk_storage_data(storage), NULL, data, strides);
+  if (start_ns) trace_copy("StreamCopyMid", shape, start_ns);
   stk_status status = stk_buffer_create(device, shape, storage, out);
   stk_storage_release(storage);
   return status;
@@ -57,8 +65,10 @@ stk_status stk_buffer_upload(stk_device *device, stk_shape shape, const void *da
 stk_status stk_buffer_download(stk_buffer *buffer, void *data, const int64_t *strides) {
   stk_storage *storage = NULL;
   STK_TRY(stk_buffer_acquire(buffer, &storage));
+  int64_t start_ns = stk_trace_begin();
   stk_transfer(stk_device_pool(buffer->device), buffer->shape, data, strides,
                stk_storage_data(storage), NULL);
+  if (start_ns) trace_copy("StreamCopyOut", buffer->shape, start_ns);
   stk_storage_release(storage);
   return STK_OK;
 }

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "runtime/collectives/processes.h"
 #include "runtime/core_locks.h"
+#include "runtime/profile/profile.h"
 #include "runtime/queues/options.h"
 
 /* Iterators and queues may hold a pool after its device has gone, so pools are kept, asleep, for
@@ -142,6 +143,7 @@ static stk_status apply(const stk_config *options) {
     stk_free(next);
     return status;
   }
+  stk_profile_follow(config);
   stk_config_publish(config);
   stk_free(current);
   current = next;

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/trace.h"
 #include "base/util.h"
 #include "compiler/float_behaviour.h"
 #include "ir/read.h"
@@ -110,7 +111,9 @@ stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
   stk_executable *self = stk_calloc(1, sizeof *self);
   if (!self) return stk_out_of_memory();
   self->device = device;
+  int64_t start_ns = stk_trace_begin();
   stk_status status = build(self, bytecode, options);
+  stk_trace_named(STK_SITE_COMPILE, "compile", "", start_ns, 0);
   if (status)
     stk_executable_destroy(self);
   else

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "runtime/float_mode.h"
+#include "runtime/profile/timing.h"
 #include "runtime/queues/targets.h"
 #include "runtime/reference.h"
 #include "runtime/steps/steps.h"
@@ -16,6 +17,7 @@ typedef struct {
   const stk_kernels *kernels;
   const stk_run *run;
   const stk_band *band;
+  bool timed;
 } band_job;
 
 static stk_frame frame_of_part(const band_job *job, int part) {
@@ -36,7 +38,9 @@ static int64_t start_of_part(const stk_band *band, int part) {
   return stk_min(band->units, granules * part / band->parts * band->granule);
 }
 
-static void run_chunk(const stk_band *band, const stk_frame *frame, int64_t end) {
+static void run_chunk(const band_job *job, const stk_frame *frame, int64_t end) {
+  const stk_band *band = job->band;
+  stk_stopwatch watch = stk_stopwatch_start(job->timed);
   for (int s = 0; s < band->steps.count; s++) {
     const stk_step *step = band->steps.items[s];
     int64_t scale = step->extent == band->units ? 1 : step->extent / band->units;
@@ -44,6 +48,7 @@ static void run_chunk(const stk_band *band, const stk_frame *frame, int64_t end)
       step->code(frame->args, frame->results, frame->workspace);
     else
       runners[step->kind](step, frame, frame->first_unit * scale, end * scale);
+    if (watch.start_ns) stk_step_timed(band, s, &watch);
   }
 }
 
@@ -55,7 +60,7 @@ static void run_part(void *context, int part) {
   int64_t end = start_of_part(band, part + 1);
   for (frame.first_unit = start_of_part(band, part); frame.first_unit < end;
        frame.first_unit += band->chunk_units) {
-    run_chunk(band, &frame, stk_min(frame.first_unit + band->chunk_units, end));
+    run_chunk(job, &frame, stk_min(frame.first_unit + band->chunk_units, end));
     frame.first_chunk = false;
   }
   stk_set_float_mode(mode);
@@ -67,6 +72,7 @@ static void combine_part(void *context, int part) {
   const band_job *job = context;
   const stk_band *band = job->band;
   uint64_t mode = stk_flush_subnormals();
+  stk_stopwatch watch = stk_stopwatch_start(job->timed);
   const stk_frame first = frame_of_part(job, 0);
   for (int i = 0; i < band->accumulators.count; i++) {
     const stk_use *use = &band->accumulators.items[i];
@@ -80,6 +86,7 @@ static void combine_part(void *context, int part) {
           count, totals, stk_totals_address(&partial, use->buffer) + offset, NULL, totals);
     }
   }
+  if (watch.start_ns) stk_step_timed(band, band->steps.count, &watch);
   stk_set_float_mode(mode);
 }
 
@@ -93,7 +100,7 @@ static void run_band(band_job *job) {
   const stk_band *band = job->band;
   if (stk_band_runs_whole(band)) {
     stk_frame frame = frame_of_part(job, 0);
-    run_chunk(band, &frame, band->units);
+    run_chunk(job, &frame, band->units);
     return;
   }
   run_parts(job->run->pool, job, run_part);
@@ -168,21 +175,30 @@ static stk_status run_call(const band_job *job) {
 
 static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first, int end,
                             const stk_run *run) {
+  int64_t start_ns = stk_tracing() && first < end ? stk_time_pass(&plan->bands.items[first]) : 0;
   for (int b = first; b < end; b++) {
-    band_job job = {kernels, run, &plan->bands.items[b]};
-    if (job.band->steps.count == 1 && job.band->steps.items[0]->kind >= STK_STEP_EVALUATE)
+    band_job job = {kernels, run, &plan->bands.items[b], start_ns != 0};
+    if (job.band->steps.count == 1 && job.band->steps.items[0]->kind >= STK_STEP_EVALUATE) {
+      stk_stopwatch watch = stk_stopwatch_start(job.timed);
       STK_TRY(run_call(&job));
-    else
+      if (watch.start_ns) stk_step_timed(job.band, 0, &watch);
+    } else {
       run_band(&job);
+    }
   }
+  if (start_ns) stk_pass_timed(&plan->bands.items[first], end - first, start_ns);
   return STK_OK;
 }
 
 stk_status stk_execute(const stk_program *program, const stk_run *run) {
+  /* With neither a pool nor a host it is a map function, whose time is its stage's. */
+  bool timed = stk_tracing() && (run->pool || run->host);
+  stk_stopwatch watch = timed ? stk_time_program(program) : (stk_stopwatch){0};
   uint64_t mode = stk_flush_subnormals();
   stk_status status =
       program->plan ? run_plan(program->kernels, program->plan, run)
                     : stk_evaluate_region(program->graph->main, run->args, run->results, run->host);
   stk_set_float_mode(mode);
+  if (timed) stk_program_timed(program, watch);
   return status;
 }

@@ -3,6 +3,7 @@
  * starts at a few megabytes, and doubles each time a full buffer has run dry. */
 #include "base/util.h"
 #include "data/stage.h"
+#include "data/tracing.h"
 
 enum { FIRST_DEPTH = 4 << 20, LEAST_BLOCK_BYTES = 256 << 10, BURST_NS = 5000000 };
 
@@ -89,8 +90,12 @@ static stk_block *pop(prefetch_stage *self) {
 static stk_status produce(stk_stage *stage, stk_block **out) {
   prefetch_stage *self = (prefetch_stage *)stage;
   tune(self, !self->first && stk_stage_poll(stage->input) == STK_WAITING);
-  if (!self->first) return stk_stage_forward(stage, stage->input, out);
-  *out = pop(self);
+  if (self->first)
+    *out = pop(self);
+  else
+    STK_TRY(stk_stage_forward(stage, stage->input, out));
+  if (stk_tracing() && *out)
+    stk_dataset_trace_depth(stage->dataset, "elements prefetched", self->elements);
   return STK_OK;
 }
 

@@ -1,6 +1,7 @@
 """Stoker: a TFRecord input engine and an XLA device for the CPU."""
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,13 +23,16 @@ if TYPE_CHECKING:
 
 _SUBMODULES = (
     "config",
+    "custom_ops",
     "data",
     "dtypes",
     "errors",
     "image",
     "io",
     "ipu",
+    "layers",
     "loops",
+    "nn",
     "ops",
     "replicas",
     "tf",
@@ -57,6 +61,8 @@ _NAMES = {
 
 def __getattr__(name: str) -> Any:
     """`import stoker` loads nothing; `stoker.data` and the rest load at first use."""
+    if name == "Strategy" and importlib.util.find_spec("jax") is None:
+        return importlib.import_module("stoker._tensorflow.strategy").Strategy
     if name in _NAMES:
         return getattr(importlib.import_module(f"stoker.{_NAMES[name]}"), name)
     if name not in _SUBMODULES:

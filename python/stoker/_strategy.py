@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from stoker import _feed, _running, _streams, _synthetic, data
+from stoker import _feed, _keras_guard, _running, _streams, _synthetic, _tensorflow, data
 
 _FUNCTIONS_KEPT = 32
 
@@ -25,6 +25,7 @@ class Strategy:
             _running.find_device(device_ordinal).id, _feed.check_depth(prefetch_depth)
         )
         self._compile = functools.lru_cache(_FUNCTIONS_KEPT)(jax.jit)
+        self._tensorflow = _tensorflow.Runner(self._scope.ordinal)
         self._stand_ins: dict[Any, Any] = {}
         if "keras" not in sys.modules:
             os.environ.setdefault("KERAS_BACKEND", "jax")
@@ -46,7 +47,7 @@ class Strategy:
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
         """Inside, on this thread, JAX's arrays and Keras's models live and run on the device."""
-        with self._entered():
+        with self._entered(), _keras_guard.guarding():
             yield self
         if _running.scope.get() is None:
             for hook in list(_running.hooks):
@@ -61,10 +62,13 @@ class Strategy:
         """Compiles `fn` into one executable, as `jax.jit` does, runs it and returns its results.
 
         A function that is already jitted keeps its own static and donated arguments. A dataset's
-        iterator among the arguments becomes an infeed, which `next` reads.
+        iterator among the arguments becomes an infeed, which `next` reads. A tf.function is
+        compiled through TensorFlow, and its variables are updated.
         """
         if not isinstance(args, tuple | list):
             raise TypeError(f"args must be a tuple or a list, not {type(args).__name__}")
+        if _tensorflow.claims(fn, args):
+            return self._tensorflow.run(fn, args, kwargs or {})
         compiled = fn if isinstance(fn, jax.stages.Wrapped) else self._compile(fn)
         place = self._replace if _synthetic.replaces("parameters") else self._place
         with self._entered():

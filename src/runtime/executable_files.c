@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "compiler/dumps.h"
 #include "io/crc32c.h"
+#include "ir/custom_call.h"
 #include "runtime/executable_parts.h"
 
 static bool is_saved(const stk_config *config, stk_option option) {
@@ -46,8 +47,14 @@ stk_status stk_save_program(stk_bytes bytecode, const stk_config *config, const 
   return status;
 }
 
+static stk_status check_storable(const stk_executable *executable) {
+  return stk_require_hashable(stk_program_graph(executable->program)->main);
+}
+
 stk_status stk_executable_serialize(const stk_executable *executable, const stk_section *extra,
                                     int extra_count, stk_bytes *out) {
+  *out = (stk_bytes){0};
+  STK_TRY(check_storable(executable));
   return stk_save_program(executable->bytecode, executable->config, extra, extra_count, out);
 }
 
@@ -125,6 +132,7 @@ static stk_status path_of(const entry *e, stk_option folder, const char *suffix,
 static stk_status keep(const entry *e, stk_option folder) {
   char path[PATH_MAX];
   if (!*folder_of(e, folder)) return STK_OK;
+  STK_TRY(check_storable(e->executable));
   STK_TRY(path_of(e, folder, "stoker", path));
   stk_bytes found;
   stk_status status = stk_saved_read(path, &found);
@@ -178,7 +186,7 @@ stk_status stk_executable_store(const stk_executable *executable) {
   bool wanted = *folder_of(&e, STK_OPTION_CACHE_PATH) || *folder_of(&e, STK_OPTION_SAVE_FOLDER);
   for (size_t i = 0; i < STK_COUNT_OF(dumps); i++) wanted |= *folder_of(&e, dumps[i].folder) != 0;
   if (!wanted) return STK_OK;
-  STK_TRY(stk_executable_serialize(executable, NULL, 0, &e.file));
+  STK_TRY(stk_save_program(executable->bytecode, executable->config, NULL, 0, &e.file));
   name_entry(&e);
   stk_status status = keep_in_cache(&e);
   if (!status) status = keep(&e, STK_OPTION_SAVE_FOLDER);

@@ -13,7 +13,7 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from stoker import _seeds
+from stoker import _keras_guard, _seeds
 from stoker.data._dataset import Dataset
 
 _SEED = "global_random_seed"
@@ -71,6 +71,7 @@ def _follow_seed(state: Any) -> None:
 
 _LESSONS = {
     "keras.src.backend.common.global_state": _follow_seed,
+    "keras.src.models.model": _keras_guard.teach,
     "keras.src.trainers.data_adapters": _teach_adapters,
     "keras.src.backend.jax.trainer": _teach_trainer,
 }

@@ -10,12 +10,20 @@ from stoker.ipu import _flags
 
 _SUBMODULES = (
     "config",
+    "custom_ops",
     "dataset_benchmark",
+    "embedding_ops",
+    "functional_ops",
     "ipu_infeed_queue",
     "ipu_outfeed_queue",
     "ipu_session_run_hooks",
     "ipu_strategy",
+    "layers",
     "loops",
+    "nn_ops",
+    "normalization_ops",
+    "ops",
+    "rand_ops",
     "utils",
 )
 
@@ -23,6 +31,8 @@ _flags.read_environment()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "outlined_function":
+        return __getattr__("functional_ops").outlined_function
     if name not in _SUBMODULES:
         raise AttributeError(f"module 'stoker.ipu' has no attribute {name!r}")
     return importlib.import_module(f"stoker.ipu.{name}")

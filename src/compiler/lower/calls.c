@@ -1,6 +1,7 @@
 /* Steps that hand whole buffers to other code: loops, branches and the reference evaluator. */
 #include "base/memory.h"
 #include "compiler/lower/lowering.h"
+#include "ir/custom_call.h"
 
 static stk_call_step *new_call(stk_lowering *l) {
   const stk_node *node = l->node;
@@ -18,12 +19,21 @@ static stk_call_step *new_call(stk_lowering *l) {
 }
 
 static void pass_operands_and_results(stk_lowering *l, stk_call_step *call) {
-  for (int i = 0; i < call->operand_count; i++)
-    call->operands[i] = stk_dense(l, stk_operand(l, i).expr);
+  stk_custom_call custom;
+  bool is_custom = stk_custom_call_read(l->node, &custom);
+  for (int i = 0; i < call->operand_count; i++) {
+    stk_expr operand = stk_operand(l, i).expr;
+    /* A custom op updates a copy, which is elided if nothing reads the original afterwards. */
+    if (is_custom && custom.aliases[i] >= 0)
+      call->operands[i] = call->results[custom.aliases[i]] = stk_copy(l, operand);
+    else
+      call->operands[i] = stk_dense(l, operand);
+  }
   for (int i = 0; i < call->result_count; i++) {
     const stk_value *result = &l->node->results[i];
-    call->results[i] =
-        stk_new_buffer(l->draft, result->shape.dtype, stk_shape_elements(result->shape));
+    if (!call->results[i])
+      call->results[i] =
+          stk_new_buffer(l->draft, result->shape.dtype, stk_shape_elements(result->shape));
     l->values[result->id].expr = stk_expr_buffer(l->arena, call->results[i]);
   }
 }

@@ -1,0 +1,32 @@
+"""TensorFlow's functions on the device. This file imports neither TensorFlow nor JAX."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+
+def claims(fn: Callable[..., Any], args: Sequence[Any]) -> bool:
+    """Whether this is a tf.function, or a plain function with an argument of TensorFlow's."""
+    tf = sys.modules.get("tensorflow")
+    if tf is None:
+        return False
+    return isinstance(fn, tf.types.experimental.Callable) or any(
+        isinstance(arg, tf.Tensor | tf.Variable) for arg in args
+    )
+
+
+class Runner:
+    """Runs functions on one device, and keeps what it has compiled."""
+
+    def __init__(self, device: int) -> None:
+        self._device = device
+        self._traces: Any = None
+
+    def run(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if self._traces is None:
+            from stoker._tensorflow.tracing import Traces
+
+            self._traces = Traces(self._device)
+        return self._traces.run(fn, args, kwargs)

@@ -1,0 +1,75 @@
+"""The Keras layers, with the IPU's names, arguments and defaults."""
+
+from typing import Any
+
+import numpy as np
+
+from stoker import layers
+from stoker.ipu.embedding_ops import _check_serialization
+from stoker.layers import Dropout, InstanceNormalization, LayerNormalization
+from stoker.layers._base import saveable
+
+__all__ = [
+    "GRU",
+    "LSTM",
+    "Dropout",
+    "Embedding",
+    "GroupNorm",
+    "GroupNormalization",
+    "InstanceNorm",
+    "InstanceNormalization",
+    "LayerNorm",
+    "LayerNormalization",
+    "PopnnGRU",
+    "PopnnLSTM",
+]
+
+# Arguments of the recurrent layers, and the one value that each may have.
+_FIXED = {
+    "activation": "tanh",
+    "recurrent_activation": "sigmoid",
+    "partials_dtype": np.dtype(np.float32),
+    "recurrent_dropout": 0,
+    "go_backwards": False,
+    "unroll": False,
+    "implementation": 1,
+    **dict.fromkeys(f"{x}_regularizer" for x in ("kernel", "recurrent", "bias", "activity")),
+    **dict.fromkeys(f"{x}_constraint" for x in ("kernel", "recurrent", "bias")),
+}
+
+
+def _supported(arguments: dict[str, Any]) -> dict[str, Any]:
+    for name, value in _FIXED.items():
+        if value != arguments.pop(name, value):
+            raise ValueError(f"this layer supports only {name}={value}")
+    return arguments
+
+
+@saveable
+class PopnnLSTM(layers.LSTM):
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(units, **_supported(kwargs))
+
+
+@saveable
+class PopnnGRU(layers.GRU):
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(units, **_supported(kwargs))
+
+
+@saveable
+class GroupNormalization(layers.GroupNormalization):
+    strided_channel_grouping = True
+
+
+@saveable
+class Embedding(layers.Embedding):
+    def __init__(
+        self, input_dim: int, *args: Any, serialization_factor: int = 1, **kwargs: Any
+    ) -> None:
+        _check_serialization(serialization_factor, input_dim)
+        super().__init__(input_dim, *args, **kwargs)
+
+
+LSTM, GRU = PopnnLSTM, PopnnGRU
+GroupNorm, InstanceNorm, LayerNorm = GroupNormalization, InstanceNormalization, LayerNormalization

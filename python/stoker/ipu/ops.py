@@ -1,0 +1,15 @@
+"""The modules of operations, which the IPU also keeps under `ipu.ops`."""
+
+from typing import Any
+
+from stoker import ipu
+
+
+def __dir__() -> list[str]:
+    return [name for name in dir(ipu) if name.endswith("_ops")]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __dir__():
+        raise AttributeError(f"module 'stoker.ipu.ops' has no attribute {name!r}")
+    return getattr(ipu, name)

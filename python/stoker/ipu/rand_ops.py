@@ -1,0 +1,5 @@
+"""Dropout, under the IPU's name."""
+
+from stoker.nn import dropout
+
+__all__ = ["dropout"]

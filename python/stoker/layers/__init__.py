@@ -1,0 +1,17 @@
+"""The operations of `stoker.nn` as Keras layers, for the JAX backend."""
+
+from stoker.layers._dropout import Dropout
+from stoker.layers._embedding import Embedding, HostEmbedding
+from stoker.layers._norms import GroupNormalization, InstanceNormalization, LayerNormalization
+from stoker.layers._recurrent import GRU, LSTM
+
+__all__ = [
+    "GRU",
+    "LSTM",
+    "Dropout",
+    "Embedding",
+    "GroupNormalization",
+    "HostEmbedding",
+    "InstanceNormalization",
+    "LayerNormalization",
+]

@@ -1,0 +1,20 @@
+"""Calls that the compiler does not inline."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from stoker import _jax_calls
+
+
+def outlined_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator: each call runs as a plan of its own, and nothing fuses across its boundary.
+
+    Positional arguments are arrays, or pytrees of them. Keywords pass as they are.
+    """
+
+    @functools.wraps(function)
+    def outlined(*args: Any, **kwargs: Any) -> Any:
+        return _jax_calls.call_out_of_line(functools.partial(function, **kwargs), args)
+
+    return outlined

@@ -7,7 +7,6 @@
 #include "ir/graph.h"
 
 /* name, type rule, function */
-<<<<<<< HEAD
 #define STK_TARGETS(X)                                                   \
   X("stoker.infeed", infeed, infeed)                                     \
   X("stoker.infeed_continues", infeed_continues, infeed_continues)       \
@@ -32,31 +31,11 @@
   X("stoker.tridiagonal", tridiagonal, tridiagonal)                      \
   X("stoker.tridiagonal_solve", tridiagonal_solve, tridiagonal_solve)    \
   X("stoker.callback", callback, callback)                               \
+  X("stoker.custom_op", custom_op, custom_op)                            \
+  X("stoker.table_lookup", table_lookup, table_lookup)                   \
+  X("stoker.table_update", table_update, table_update)                   \
   X("stoker.trap", trap, trap)                                           \
   X("stoker.rounding_seed", rounding_seed, rounding_seed)                \
-=======
-#define STK_TARGETS(X)                                                  \
-  X("stoker.infeed", infeed, infeed)                                    \
-  X("stoker.infeed_continues", infeed_continues, infeed_continues)      \
-  X("stoker.outfeed", outfeed, outfeed)                                 \
-  X("Qr", qr, qr)                                                       \
-  X("ProductOfElementaryHouseholderReflectors", reflectors, reflectors) \
-  X("LuDecomposition", lu, lu)                                          \
-  X("Eigh", eigh, eigh)                                                 \
-  X("stoker.pivoted_qr", pivoted_qr, pivoted_qr)                        \
-  X("stoker.svd", svd, svd)                                             \
-  X("stoker.eig", eig, eig)                                             \
-  X("stoker.schur", schur, schur)                                       \
-  X("stoker.hessenberg", hessenberg, hessenberg)                        \
-  X("stoker.tridiagonal", tridiagonal, tridiagonal)                     \
-  X("stoker.tridiagonal_solve", tridiagonal_solve, tridiagonal_solve)   \
-  X("stoker.callback", callback, callback)                              \
-  X("stoker.custom_op", custom_op, custom_op)                           \
-  X("stoker.table_lookup", table_lookup, table_lookup)                  \
-  X("stoker.table_update", table_update, table_update)                  \
-  X("stoker.trap", trap, trap)                                          \
-  X("stoker.rounding_seed", rounding_seed, rounding_seed)               \
->>>>>>> cd488ef (Run TensorFlow's functions, custom ops, and the IPU's operations and layers)
   X("dce_sink", sink, nothing)
 
 #define STK_DECLARE_TARGET_RULE(name, rule, function) \

@@ -55,12 +55,9 @@ int stk_py_add_generator(PyObject *module);
 int stk_py_add_files(PyObject *module);
 int stk_py_add_queues(PyObject *module);
 int stk_py_add_saved_steps(PyObject *module);
-<<<<<<< HEAD
 int stk_py_add_profiles(PyObject *module);
-=======
 int stk_py_add_programs(PyObject *module);
 int stk_py_add_host_code(PyObject *module);
->>>>>>> cd488ef (Run TensorFlow's functions, custom ops, and the IPU's operations and layers)
 int stk_py_add_options(PyObject *module);
 
 #endif

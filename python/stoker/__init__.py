@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from stoker._benchmarks import dataset_benchmark as dataset_benchmark
     from stoker._benchmarks import infeed_benchmark as infeed_benchmark
+    from stoker._explain import explain as explain
     from stoker._logging_hook import LoggingHook as LoggingHook
     from stoker._profile import profile as profile
     from stoker._profile_callback import ProfileCallback as ProfileCallback
@@ -52,6 +53,7 @@ _NAMES = {
     "infeed_benchmark": "_benchmarks",
     "configure": "config",
     "devices": "config",
+    "explain": "_explain",
     "load_state": "_saved_step",
     "profile": "_profile",
     "save_step": "_saved_step",

@@ -152,6 +152,10 @@ def standalone_bytecode(traced: Any) -> bytes:
     lowered = traced.lower(lowering_platforms=(PLATFORM,))
     if traced.jaxpr.effects or "stoker.callback" in lowered.as_text():
         raise ValueError("a function that uses queues or callbacks cannot run without Python")
+    return bytecode_of(lowered)
+
+
+def bytecode_of(lowered: Any) -> bytes:
     module = lowered.compiler_ir("stablehlo")
     return bytes(
         jaxlib_core.mlir.serialize_portable_artifact(module, _core.stablehlo_version, True)

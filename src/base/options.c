@@ -15,6 +15,11 @@
 #include "base/options_values.h"
 #include "base/util.h"
 
+static stk_status check_chip(const char *name) {
+  bool known = !*name || !strcmp(name, "ipu1") || !strcmp(name, "ipu2") || !strcmp(name, "tpu");
+  return known ? STK_OK : stk_fail(STK_INVALID_ARGUMENT, "must be ipu1, ipu2, tpu or empty");
+}
+
 const stk_option_info stk_options[STK_OPTION_COUNT] = {
 #define STK_OPTION(id, path, takes, default_text, ...) \
   [STK_OPTION_##id] = {                                \

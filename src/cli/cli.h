@@ -17,6 +17,7 @@
   X(verify) \
   X(bench) \
   X(devices) \
+  X(explain) \
   X(run) \
   X(version)
 // clang-format on

@@ -58,6 +58,7 @@ static stk_status compile(void *context) {
   if (job->compiler.options.reference) return STK_OK;
   stk_region *simplified = NULL;
   STK_TRY(stk_simplify(&job->compiler, graph->main, &simplified));
+  job->program->simplified = simplified;
   stk_signature signature = {.region = simplified, .donors = graph->result_donors};
   job->program->plan = stk_make_plan(&job->compiler, signature);
   if (stk_compiler_option(&job->compiler, STK_OPTION_MACHINE_CODE))

@@ -258,8 +258,9 @@ struct stk_plan {
 struct stk_program {
   stk_graph *graph;
   const stk_kernels *kernels;
-  const stk_plan *plan; /* NULL leaves the graph to the reference evaluator */
-  char *code;           /* all of its machine code */
+  stk_region *simplified; /* that the plan was made from, or NULL */
+  const stk_plan *plan;   /* NULL leaves the graph to the reference evaluator */
+  char *code;             /* all of its machine code */
   size_t code_bytes;
   uint64_t site; /* as a band's */
 };

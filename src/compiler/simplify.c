@@ -11,6 +11,7 @@ typedef struct {
   stk_node **seen; /* an open-addressed set of the pure nodes in `out` */
   size_t capacity, count;
   int *budget;
+  const char *caller; /* the location of the call being inlined, for nodes that have none */
 } simplifier;
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
@@ -143,11 +144,15 @@ static stk_status expand(simplifier *s, const stk_region *region, stk_value *con
       return stk_fail(STK_RESOURCE_EXHAUSTED, "the program has over %d ops", MOST_NODES);
     const stk_node *source = region->nodes.items[n];
     stk_node node = *source;
+    if (!node.location) node.location = s->caller;
     node.operands = STK_NEW(arena, stk_value *, node.operand_count);
     for (int i = 0; i < node.operand_count; i++) node.operands[i] = values[source->operands[i]->id];
     if (node.op == STK_OP_CALL) {
       stk_value **returned = STK_NEW(arena, stk_value *, node.result_count);
+      const char *outer = s->caller;
+      s->caller = node.location;
       STK_TRY(expand(s, node.regions.items[0], node.operands, returned));
+      s->caller = outer;
       for (int i = 0; i < node.result_count; i++) values[source->results[i].id] = returned[i];
       continue;
     }

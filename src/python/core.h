@@ -52,6 +52,7 @@ int stk_py_add_plans(PyObject *module);
 int stk_py_add_map_functions(PyObject *module);
 int stk_py_add_iterator(PyObject *module);
 int stk_py_add_generator(PyObject *module);
+int stk_py_add_explain(PyObject *module);
 int stk_py_add_files(PyObject *module);
 int stk_py_add_queues(PyObject *module);
 int stk_py_add_saved_steps(PyObject *module);

@@ -39,7 +39,7 @@ PyMODINIT_FUNC PyInit__core(void) {
                  stk_py_add_files(module) < 0 || stk_py_add_queues(module) < 0 ||
                  stk_py_add_saved_steps(module) < 0 || stk_py_add_programs(module) < 0 ||
                  stk_py_add_host_code(module) < 0 || stk_py_add_jax(module) < 0 ||
-                 stk_py_add_options(module) < 0))
+                 stk_py_add_options(module) < 0 || stk_py_add_explain(module) < 0))
     Py_CLEAR(module);
   return module;
 }

@@ -128,7 +128,10 @@ static stk_status execute(const frame *f, const stk_executable *executable) {
               ? stk_execute_replicas(executable->program, executable->replication, f->device,
                                      together, &run)
               : stk_execute(executable->program, &run));
-  if (counts) stk_log("%s: cycle count %" PRIu64, f->graph->name, read_cycle_counter() - start);
+  if (counts && executable->modelled_cycles >= 0)
+    stk_log("%s: estimated cycle count %.0f", f->graph->name, executable->modelled_cycles);
+  else if (counts)
+    stk_log("%s: cycle count %" PRIu64, f->graph->name, read_cycle_counter() - start);
   return STK_OK;
 }
 

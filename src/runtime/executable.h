@@ -24,6 +24,9 @@ stk_status stk_executable_serialize(const stk_executable *executable, const stk_
 stk_status stk_save_program(stk_bytes bytecode, const stk_config *config, const stk_section *extra,
                             int extra_count, stk_bytes *out);
 
+/* Sets the options that a checked file holds. */
+stk_status stk_set_saved_options(stk_config *config, stk_bytes file);
+
 /* Checks and compiles a saved executable, with its options over the applied ones. */
 stk_status stk_executable_load(stk_device *device, stk_bytes file, stk_executable **out);
 

@@ -5,6 +5,7 @@
 #include "base/trace.h"
 #include "base/util.h"
 #include "compiler/float_behaviour.h"
+#include "compiler/targets/explain.h"
 #include "ir/read.h"
 #include "runtime/compile_gate.h"
 #include "runtime/executable_parts.h"
@@ -83,6 +84,7 @@ static stk_status run_stages(stk_executable *self, stk_compile_options options, 
   }
   advance(bar, graph->name, PLANNING);
   STK_TRY(stk_compile(graph, &options, &self->program));
+  STK_TRY(stk_check_on_model(self->program, self->config, &self->modelled_cycles));
   advance(bar, graph->name, STORING);
   STK_TRY(stk_executable_store(self));
   advance(bar, graph->name, DONE);

@@ -69,7 +69,7 @@ static stk_status set_saved_option(stk_config *config, char *line) {
   return stk_option_set_as(config, option, STK_AS_PATH, value);
 }
 
-static stk_status set_saved_options(stk_config *config, stk_bytes file) {
+stk_status stk_set_saved_options(stk_config *config, stk_bytes file) {
   stk_bytes options;
   stk_status_free(stk_saved_find(file, STK_SECTION_OPTIONS, &options));
   char *text = stk_calloc(options.size + 1, 1), *rest = text;
@@ -91,7 +91,7 @@ stk_status stk_executable_load(stk_device *device, stk_bytes file, stk_executabl
   STK_TRY(stk_saved_check(file));
   STK_TRY(stk_saved_find(file, STK_SECTION_PROGRAM, &bytecode));
   STK_TRY(stk_config_copy(stk_applied_config(), &config));
-  stk_status status = set_saved_options(config, file);
+  stk_status status = stk_set_saved_options(config, file);
   if (!status)
     status = stk_executable_compile(device, bytecode, (stk_compile_options){.config = config}, out);
   stk_config_destroy(config);

@@ -10,6 +10,7 @@ struct stk_executable {
   stk_program *program;
   stk_config *config; /* that it was compiled with */
   stk_bytes bytecode;
+  double modelled_cycles; /* of a run on the model device; otherwise negative */
   stk_replication replication;
 };
 

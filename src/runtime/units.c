@@ -114,7 +114,9 @@ stk_status stk_lay_out(const stk_config *config, const stk_cores *cores, int usa
       CPU_SET(cores->items[ranges[u].first + i].id, &out->unit_cores[u]);
   for (int d = 0; d < out->device_count; d++) {
     stk_device_layout *device = &out->devices[d];
-    device->io_tiles = (int)stk_option_int(config, STK_OPTION_IO_TILES);
+    /* On the model device the I/O tiles are the chip's. */
+    bool modelled = stk_option_on(config, STK_OPTION_USE_MODEL);
+    device->io_tiles = modelled ? 0 : (int)stk_option_int(config, STK_OPTION_IO_TILES);
     deal_cores(cores, ranges, device);
     device->compute_tiles = (int)stk_min(device->compute_tiles, usable);
   }

@@ -72,6 +72,8 @@ class IPUConfig(native.Config):
 
 def _scale_io_tiles(values: dict[str, Any]) -> None:
     """A count that would leave no core for compute was meant for an IPU: keep its proportion."""
+    if values.get("flags.use_ipu_model", native.get_option("flags.use_ipu_model")):
+        return
     wanted = values.get("io_tiles.num_io_tiles", 0)
     selection = values.get("auto_select_units", values.get("select_units"))
     devices = len(selection) if isinstance(selection, list | tuple) else 1

@@ -20,8 +20,8 @@ def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
 
 
 def running_on_ipu_model() -> bool:
-    """Programs run on the CPU itself, never on a model of an IPU."""
-    return False
+    """Whether `use_ipu_model` is in force."""
+    return bool(_native.get_option("flags.use_ipu_model"))
 
 
 def extract_compile_reports(events: object) -> list[object]:

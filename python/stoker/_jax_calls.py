@@ -83,9 +83,13 @@ mlir.register_lowering(_primitive, _lower)
 batching.primitive_batchers[_primitive] = _call_in_turn
 
 
+def array_type(shape: Sequence[int], dtype: Any) -> Any:
+    return core.ShapedArray(tuple(shape), jax.dtypes.canonicalize_dtype(dtype))
+
+
 def call(target: Target, operands: Sequence[Any], results: Sequence[Any]) -> list[Any]:
     """Each of `results` has a shape and a dtype. Outside a trace the call runs on the device."""
-    avals = tuple(core.ShapedArray(tuple(x.shape), np.dtype(x.dtype)) for x in results)
+    avals = tuple(array_type(x.shape, x.dtype) for x in results)
     if not core.trace_state_clean():
         return list(_primitive.bind(*operands, target=target, results=avals))
     device = _running.find_device()
@@ -99,5 +103,6 @@ def call_out_of_line(function: Callable[..., Any], args: Sequence[Any]) -> Any:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
     branch = partial_eval.close_jaxpr(partial_eval.convert_constvars_jaxpr(traced.jaxpr))
     operands = (np.int32(0), *traced.consts, *jax.tree.leaves(args))
-    results = conditionals.cond_p.bind(*operands, branches=(branch,))
+    case: Any = conditionals.cond_p
+    results = case.bind(*operands, branches=(branch,))
     return jax.tree.unflatten(jax.tree.structure(shapes), results)

@@ -150,8 +150,11 @@ def is_tracing() -> bool:
 def standalone_bytecode(traced: Any) -> bytes:
     """A traced function as the device would receive it, for a process that has no Python."""
     lowered = traced.lower(lowering_platforms=(PLATFORM,))
-    if traced.jaxpr.effects or "stoker.callback" in lowered.as_text():
-        raise ValueError("a function that uses queues or callbacks cannot run without Python")
+    if traced.jaxpr.effects or lowered._lowering.compile_args["host_callbacks"]:
+        raise ValueError(
+            "a function that uses queues or callbacks, or a custom op that is not both stateless "
+            "and hashable, cannot run without Python"
+        )
     return bytecode_of(lowered)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from stoker import _core, _jax_calls, errors
+from stoker import _core, _jax_calls, errors, replicas
 
 __all__ = ["CustomOp", "Metadata", "include_dir"]
 
@@ -47,6 +47,7 @@ def _as_bytes(attributes: bytes | str) -> bytes:
 class _Kernel:
     library: int
     name: str
+    check_replicas: bool
 
     def describe(self, inputs: int) -> Metadata:
         if not 0 <= inputs <= _MOST_TENSORS:
@@ -104,7 +105,12 @@ class _Kernel:
             stateful=not metadata.is_stateless,
             owner=None if metadata.is_hashable else self,
         )
-        return _jax_calls.call(target, inputs, outs)
+        results = _jax_calls.call(target, inputs, outs)
+        for k in metadata.replica_identical_output_indices:
+            results[k] = replicas.assume_equal_across_replicas(
+                results[k], check=self.check_replicas
+            )
+        return results
 
 
 def _is_differentiable(value: Any) -> bool:
@@ -114,14 +120,15 @@ def _is_differentiable(value: Any) -> bool:
 def _output_type(out: Any) -> Any:
     if not (hasattr(out, "shape") and hasattr(out, "dtype")):
         raise TypeError(f"each of outs needs a shape and a dtype, which {out!r} lacks")
-    return jax.ShapeDtypeStruct(tuple(out.shape), jax.dtypes.canonicalize_dtype(out.dtype))
+    return _jax_calls.array_type(out.shape, out.dtype)
 
 
 class CustomOp:
     """The op `name` of a library, which is loaded now and stays for the rest of the process.
 
     NAME_grad gives the gradients of `inputs_with_gradients`, by default every floating-point input;
-    the others are zero. With `separate_gradients` it is called once for each.
+    the others are zero. With `separate_gradients` it is called once for each. `check_replicas`
+    fails a run in which an output that is declared the same on all replicas is not.
     """
 
     def __init__(
@@ -131,10 +138,12 @@ class CustomOp:
         *,
         inputs_with_gradients: Sequence[int] | None = None,
         separate_gradients: bool = False,
+        check_replicas: bool = False,
     ) -> None:
         library = _core.open_custom_op(os.fsencode(library_path), name)
         self.name = name
-        self._forward, self._backward = _Kernel(library, name), _Kernel(library, f"{name}_grad")
+        self._forward = _Kernel(library, name, check_replicas)
+        self._backward = _Kernel(library, f"{name}_grad", check_replicas)
         self._with_gradients = inputs_with_gradients
         self._separate = separate_gradients
 
@@ -162,7 +171,7 @@ class CustomOp:
             _as_bytes(attributes),
             _as_bytes(attributes if gradient_attributes is None else gradient_attributes),
         )
-        return tree.unflatten(function(*arrays))
+        return jax.tree.unflatten(tree, function(*arrays))
 
     def _differentiable(
         self, outs: Sequence[Any], attributes: bytes, gradient_attributes: bytes

@@ -2,9 +2,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
+#include <string.h>
 
+#include "base/memory.h"
 #include "base/util.h"
 #include "cli/cli.h"
+#include "stoker/custom_op.h"
 #include "stoker/trainer.h"
 
 enum { LOG_EVERY = 100, SAVE_EVERY = 1000, EXIT_FOR_SIGNAL = 128 };
@@ -96,6 +99,19 @@ static int finish(job *j, stk_status training) {
   return caught && code == CLI_SUCCESS ? EXIT_FOR_SIGNAL + caught : code;
 }
 
+static stk_status load_custom_ops(const char *list) {
+  if (!list) return STK_OK;
+  char *text = stk_strdup(list), *rest = text;
+  stk_status status = text ? STK_OK : stk_out_of_memory();
+  while (rest && !status) {
+    char *library = strsep(&rest, ","), *colon = strrchr(library, ':');
+    if (colon) *colon = '\0';
+    status = stk_custom_op_load(library, colon ? colon + 1 : "Build");
+  }
+  stk_free(text);
+  return status;
+}
+
 static int run(const cli_args *args) {
   if (args->operand_count != 1) return cli_misuse(args->command, "give one saved step");
   job j = {.checkpoint = cli_text(args, "state"),
@@ -106,8 +122,9 @@ static int run(const cli_args *args) {
            .json = args->json};
   if (!j.checkpoint && cli_text(args, "save-every"))
     return cli_misuse(args->command, "--save-every needs --state");
-  stk_status status =
-      stk_trainer_open(args->operands[0], cli_text(args, "files"), j.checkpoint, &j.trainer);
+  stk_status status = load_custom_ops(cli_text(args, "custom-ops"));
+  if (!status)
+    status = stk_trainer_open(args->operands[0], cli_text(args, "files"), j.checkpoint, &j.trainer);
   /* Saving first shows a bad path before any work could be lost to it. */
   if (!status && !stk_trainer_steps(j.trainer)) status = save(&j);
   int code = cli_report(status);
@@ -137,5 +154,6 @@ const cli_command cli_run_command = {
             {"steps", 'n', CLI_COUNT, "N", "Stop after N steps"},
             {"log-every", 0, CLI_COUNT, "N", "Steps between lines of metrics (100; 0 for epochs)"},
             {"save-every", 0, CLI_COUNT, "N", "Steps between saves (1000; 0 for the end only)"},
+            {"custom-ops", 0, CLI_TEXT, "LIB:NAME,...", "Load the custom ops that the step calls"},
         },
     .run = run};

@@ -169,7 +169,7 @@ def _as_array(leaf: Any) -> np.ndarray[Any, Any] | None:
     return None
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> Any:
     if isinstance(value, float | complex):
         return repr(value)  # tells the zeros apart, and equates NaNs
     try:
@@ -179,7 +179,7 @@ def _identity(value: Any) -> Hashable:
     return type(value), value
 
 
-def _outline(structure: Any) -> Hashable:
+def _outline(structure: Any) -> Any:
     if isinstance(structure, Mapping):
         return type(structure), tuple((key, _outline(item)) for key, item in structure.items())
     if isinstance(structure, list | tuple):

@@ -24,6 +24,7 @@ _SUBMODULES = (
     "normalization_ops",
     "ops",
     "rand_ops",
+    "rnn_ops",
     "utils",
 )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from stoker import _jax_calls
 from stoker.custom_ops import CustomOp
 from stoker.ipu._feeds import _without_effect
 
@@ -36,7 +37,7 @@ def precompiled_user_op(
     types: list[Any] | None = None
     if outs is not None:
         pairs = zip(outs["output_shapes"], outs["output_types"], strict=True)
-        types = [jax.ShapeDtypeStruct(tuple(shape), dtype) for shape, dtype in pairs]
+        types = [_jax_calls.array_type(shape, dtype) for shape, dtype in pairs]
     with jax.named_scope(name):
         results = op(
             *inputs,

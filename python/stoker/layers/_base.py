@@ -29,8 +29,8 @@ class Layer(keras.layers.Layer):  # type: ignore[misc]
     def get_config(self) -> dict[str, Any]:
         config: dict[str, Any] = super().get_config()
         for cls in type(self).__mro__:
-            ours = issubclass(cls, Layer) and cls.__module__.startswith("stoker.")
-            for name in inspect.signature(cls.__init__).parameters if ours else ():
+            ours = "__init__" in vars(cls) and cls.__module__.startswith("stoker.")
+            for name in inspect.signature(vars(cls)["__init__"]).parameters if ours else ():
                 if hasattr(self, name):
                     value = getattr(self, name)
                     is_initializer = name.endswith("initializer")

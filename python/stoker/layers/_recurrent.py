@@ -90,7 +90,7 @@ class _Recurrent(Layer):
     def call(
         self, sequences: Any, initial_state: Any = None, mask: Any = None, training: bool = False
     ) -> Any:
-        if training and self.dropout:
+        if training and self.seed_generator is not None:
             sequences = nn.dropout(sequences, self.dropout, seed=self.seed_generator.next())
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
         if given and len(given) != self._state_parts:

@@ -18,7 +18,7 @@ def check_rate(rate: float) -> None:
 
 def _key(seed: Any) -> Any:
     if seed is None:
-        word = [jax.ShapeDtypeStruct((), jnp.uint32)]
+        word = [_jax_calls.array_type((), jnp.uint32)]
         seed = [_jax_calls.call(_FRESH_WORD, (), word)[0] for _ in range(2)]
     seed = jnp.asarray(seed)
     if jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 
 def as_indices(ids: Any) -> jax.Array:
@@ -19,5 +20,5 @@ def embedding_lookup(params: Any, ids: Any) -> jax.Array:
     if not params.ndim or not len(params):
         raise ValueError(f"a table of shape {params.shape} has no rows")
     # A gather clamps by itself, but the scatter of its gradient would drop such ids.
-    last = min(len(params) - 1, jnp.iinfo(ids.dtype).max)
+    last = min(len(params) - 1, np.iinfo(ids.dtype).max)
     return jnp.take(params, jnp.clip(ids, 0, last), axis=0, mode="clip")

@@ -160,7 +160,7 @@ class HostEmbedding:
         """
         ids, shape = self._indices(indices)
         target = self._target("stoker.table_lookup", clip_indices)
-        result = jax.ShapeDtypeStruct(shape, self._table.dtype)
+        result = _jax_calls.array_type(shape, self._table.dtype)
 
         def rows(ids: jax.Array, _: Any) -> Any:
             return _jax_calls.call(target, [ids], [result])[0]

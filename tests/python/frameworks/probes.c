@@ -7,15 +7,19 @@
 #endif
 int32_t custom_op_api_level = LEVEL;
 
-/* How often either op has been called. */
+/* How often this op or its twins have been called. */
 int ticket(const stk_op_call *call) {
-  static int32_t calls;
+  static _Atomic int32_t calls;
   *(int32_t *)call->outputs[0].data = ++calls;
   return 0;
 }
 
 int pure_ticket(const stk_op_call *call) { return ticket(call); }
 void pure_ticket_metadata(stk_op_metadata *m) { m->is_stateless = m->is_hashable = true; }
+
+/* The claim is false, since each replica draws its own. */
+int same_ticket(const stk_op_call *call) { return ticket(call); }
+void same_ticket_metadata(stk_op_metadata *m) { m->replica_identical_outputs[0] = true; }
 
 /* Adds the first element of input 1 to all of input 0, in place, and gives its address too. */
 int bump(const stk_op_call *call) {

@@ -12,7 +12,9 @@ import stoker
 from stoker import errors, ipu
 from stoker.custom_ops import CustomOp
 
-EXAMPLE = runpy.run_path(Path(__file__).parents[3] / "examples" / "custom_op.py")
+PROJECT = Path(__file__).resolve().parents[3]
+COMMAND = PROJECT / "build/dev/bin/stoker"
+EXAMPLE = runpy.run_path(PROJECT / "examples/custom_op.py")
 COUNT, ADDRESS = (jax.ShapeDtypeStruct((), dtype) for dtype in (np.int32, np.uint32))
 X = np.linspace(-2, 2, 15, dtype=np.float32).reshape(3, 5)
 
@@ -129,6 +131,33 @@ def test_only_hashable_ops_are_stored(probes, tmp_path):
         pytest.raises(errors.FailedPreconditionError, match="ticket is not hashable"),
     ):
         use("ticket")
+
+
+@pytest.mark.skipif(not COMMAND.exists(), reason="needs `make build`")
+def test_a_saved_step_runs_only_with_its_own_library(snakes, probes, tmp_path):
+    snake, bump = CustomOp(snakes, "snake"), CustomOp(probes, "bump")
+    path, data = tmp_path / "step", stoker.data.Dataset.from_tensors(np.float32(1))
+    with pytest.raises(ValueError, match="stateless and hashable"):
+        stoker.save_step(path, lambda s, x: (bump(s, x, outs=(s, ADDRESS))[0], {}), X, data)
+    stoker.save_step(path, lambda a, x: (a, {"y": snake(x, a)}), np.float32(2), data)
+
+    def train(ops):
+        command = [COMMAND, "run", path, "--custom-ops", ops]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert f"y {1 + np.sin(2) ** 2 / 2:.6g}" in train(f"{probes}:bump,{snakes}:snake").stdout
+    assert "has not loaded the custom op snake" in train(f"{probes}:bump").stderr
+
+
+@pytest.mark.filterwarnings("ignore:.*they will share cores")
+def test_a_claim_of_equality_across_replicas_can_be_checked(probes):
+    op = CustomOp(probes, "same_ticket", check_replicas=True)
+    assert run(lambda: op(outs=COUNT)) > 0
+    with (
+        stoker.config.applied({"auto_select_units": [2]}),
+        pytest.raises(errors.OpError, match="differs"),
+    ):
+        run(lambda: op(outs=COUNT))
 
 
 def test_a_failure_reaches_the_caller(snakes):

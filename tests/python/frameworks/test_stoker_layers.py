@@ -86,3 +86,12 @@ def test_the_ipus_defaults_and_limits():
     assert layers.GroupNormalization.from_config(config).strided_channel_grouping
     with pytest.raises(ValueError, match="only go_backwards=False"):
         ipu.layers.PopnnGRU(3, go_backwards=True)
+
+
+def test_the_ipus_op_level_state_is_cell_then_output():
+    x = RNG.normal(size=(4, 2, 3)).astype(np.float32)
+    for make in (ipu.ops.rnn_ops.PopnnGRU, ipu.rnn_ops.PopnnLSTM):
+        rnn = make(5, weights_initializer="glorot_normal")
+        outputs, state = rnn(x)
+        np.testing.assert_allclose(rnn(x[2:], rnn(x[:2])[1])[0], outputs[2:], atol=1e-6)
+    np.testing.assert_array_equal(state[1], outputs[-1])

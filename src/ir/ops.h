@@ -155,6 +155,7 @@ enum {
   X(UNIT_DIAGONAL, "unit_diagonal")                                     \
   X(TRANSPOSE_A, "transpose_a")                                         \
   X(REPLICA_GROUPS, "replica_groups")                                   \
+  X(SHARDING, "sharding")                                               \
   X(CALL_TARGET_NAME, "call_target_name")                               \
   X(BACKEND_CONFIG, "backend_config")                                   \
   X(HAS_SIDE_EFFECT, "has_side_effect")

@@ -19,6 +19,7 @@
   X("stoker.collective_permute", collective_permute, collective_permute) \
   X("stoker.member", member, member)                                     \
   X("stoker.require", require, require)                                  \
+  X("stoker.manual", manual, manual)                                     \
   X("Qr", qr, qr)                                                        \
   X("ProductOfElementaryHouseholderReflectors", reflectors, reflectors)  \
   X("LuDecomposition", lu, lu)                                           \

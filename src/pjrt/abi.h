@@ -64,6 +64,7 @@ typedef enum {
   PJRT_Executable_SizeOfGeneratedCodeInBytes,
   PJRT_Executable_GetCostAnalysis,
   PJRT_Executable_OutputMemoryKinds,
+  PJRT_Executable_OptimizedProgram,
   PJRT_Executable_Serialize = 49,
   PJRT_LoadedExecutable_Destroy = 50,
   PJRT_LoadedExecutable_GetExecutable,

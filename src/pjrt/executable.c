@@ -9,9 +9,11 @@
 typedef struct {
   atomic_int references;
   atomic_bool deleted;
-  stk_executable *executable;
+  stk_mesh_program *mesh;           /* NULL on one device */
+  const stk_executable *executable; /* the mesh's, if there is one */
   const stk_graph *graph;
-  pjrt_device *device;
+  stk_device *devices[STK_MAX_MESH_DEVICES]; /* each is a pjrt_device */
+  int device_count;
   stk_bytes options; /* as XLA serialised them */
   /* The results, in the forms that PJRT asks for. */
   stk_arena arena;
@@ -25,13 +27,30 @@ typedef struct {
 
 static void release(loaded *self) {
   if (!self || atomic_fetch_sub(&self->references, 1) > 1) return;
-  stk_executable_destroy(self->executable);
+  if (self->mesh)
+    stk_mesh_destroy(self->mesh);
+  else
+    stk_executable_destroy((stk_executable *)self->executable);
   stk_arena_free(&self->arena);
   stk_free(self->analysis);
   stk_free(self);
 }
 
 static size_t result_count(const loaded *self) { return (size_t)self->graph->main->results.count; }
+
+/* These two give what one device holds. `dims` has room for any rank. */
+static stk_shape param_shape(const loaded *self, int index, int64_t *dims) {
+  stk_shape whole = self->graph->main->params.items[index]->shape;
+  return self->mesh ? stk_shard_shape(stk_mesh_partitioning(self->mesh)->params[index], whole, dims)
+                    : whole;
+}
+
+static stk_shape result_shape(const loaded *self, size_t index, int64_t *dims) {
+  stk_shape whole = self->graph->main->results.items[index]->shape;
+  return self->mesh
+             ? stk_shard_shape(stk_mesh_partitioning(self->mesh)->results[index], whole, dims)
+             : whole;
+}
 
 static stk_status describe_results(void *context) {
   loaded *self = context;
@@ -43,7 +62,8 @@ static stk_status describe_results(void *context) {
   self->memory_kinds = STK_NEW(&self->arena, const char *, count);
   self->memory_kind_sizes = STK_NEW(&self->arena, size_t, count);
   for (size_t i = 0; i < count; i++) {
-    stk_shape shape = self->graph->main->results.items[i]->shape;
+    int64_t dims[STK_MAX_RANK];
+    stk_shape shape = result_shape(self, i, dims);
     self->types[i] = stk_pjrt_type_of(shape.dtype);
     self->ranks[i] = (size_t)shape.rank;
     for (int axis = 0; axis < shape.rank; axis++)
@@ -54,14 +74,37 @@ static stk_status describe_results(void *context) {
   return STK_OK;
 }
 
+static stk_status find_devices(void *client, const pjrt_compile_options *options, loaded *self) {
+  if (options->replicas > 1 || options->partitions > STK_MAX_MESH_DEVICES)
+    return stk_fail(STK_UNIMPLEMENTED,
+                    "a program must have one of XLA's replicas and up to %d partitions",
+                    STK_MAX_MESH_DEVICES);
+  self->device_count = options->partitions > 1 ? (int)options->partitions : 1;
+  for (int i = 0; i < self->device_count; i++) {
+    pjrt_device *device = NULL;
+    STK_TRY(stk_pjrt_find_device(client, options->device_ids[i], &device));
+    if (stk_ints_contain((stk_ints){options->device_ids, i}, options->device_ids[i]))
+      return stk_fail(STK_INVALID_ARGUMENT, "%s is in the mesh twice", device->name);
+    self->devices[i] = &device->device;
+  }
+  return STK_OK;
+}
+
 static stk_status compile_with(void *client, stk_bytes bytecode, stk_config *config, loaded *self) {
   pjrt_compile_options options;
   STK_TRY(stk_pjrt_read_options(self->options, config, &options));
-  if (options.replicas > 1 || options.partitions > 1)
-    return stk_fail(STK_UNIMPLEMENTED, "a program must run on a single stoker device");
-  STK_TRY(stk_pjrt_find_device(client, options.device_id, &self->device));
-  STK_TRY(stk_executable_compile(&self->device->device, bytecode,
-                                 (stk_compile_options){.config = config}, &self->executable));
+  STK_TRY(find_devices(client, &options, self));
+  if (self->device_count > 1) {
+    stk_mesh_options mesh = {self->devices, self->device_count, options.free_params,
+                             options.free_results, config};
+    STK_TRY(stk_mesh_compile(bytecode, &mesh, &self->mesh));
+    self->executable = stk_mesh_whole(self->mesh);
+  } else {
+    stk_executable *executable = NULL;
+    STK_TRY(stk_executable_compile(self->devices[0], bytecode,
+                                   (stk_compile_options){.config = config}, &executable));
+    self->executable = executable;
+  }
   return stk_arena_try(&self->arena, describe_results, self);
 }
 
@@ -116,38 +159,52 @@ static stk_status deserialize(pjrt_deserialize_args *args) {
 }
 
 /* The interrupt's own exception is on its way to the caller, and a failure would take its place. */
-static stk_status return_deleted_results(const loaded *self, stk_buffer **results) {
+static stk_status return_deleted_results(const loaded *self, stk_buffer **const *results) {
   stk_status status = STK_OK;
-  for (size_t i = 0; !status && i < result_count(self); i++)
-    status = stk_buffer_create(&self->device->device, self->graph->main->results.items[i]->shape,
-                               NULL, &results[i]);
-  for (size_t i = 0; status && i < result_count(self); i++) stk_buffer_destroy(results[i]);
+  int64_t dims[STK_MAX_RANK];
+  for (int d = 0; d < self->device_count; d++)
+    for (size_t i = 0; i < result_count(self); i++) {
+      results[d][i] = NULL;
+      if (!status)
+        status =
+            stk_buffer_create(self->devices[d], result_shape(self, i, dims), NULL, &results[d][i]);
+    }
+  for (int d = 0; status && d < self->device_count; d++)
+    for (size_t i = 0; i < result_count(self); i++) stk_buffer_destroy(results[d][i]);
   return status;
+}
+
+static stk_status run(const loaded *self, const pjrt_execute_args *args, stk_host *host) {
+  stk_ints kept = {args->options->non_donatable_args, (int)args->options->non_donatable_count};
+  if (self->mesh)
+    return stk_mesh_run(self->mesh,
+                        &(stk_mesh_call){args->args, args->arg_count, kept, args->results, host});
+  return stk_executable_run(self->executable, &(stk_call){.args = args->args[0],
+                                                          .arg_count = args->arg_count,
+                                                          .kept = kept,
+                                                          .results = args->results[0],
+                                                          .host = host});
 }
 
 static stk_status execute(pjrt_execute_args *args) {
   loaded *self = args->self;
   if (atomic_load(&self->deleted))
     return stk_fail(STK_FAILED_PRECONDITION, "%s has been deleted", self->graph->name);
-  if (args->device_count != 1 || (args->device && args->device != self->device))
-    return stk_fail(STK_INVALID_ARGUMENT, "%s was compiled for %s alone", self->graph->name,
-                    self->device->name);
+  if (args->device_count != (size_t)self->device_count ||
+      (args->device && args->device != self->devices[0]))
+    return stk_fail(STK_INVALID_ARGUMENT, "%s was compiled for %s %s", self->graph->name,
+                    ((const pjrt_device *)self->devices[0])->name,
+                    self->mesh ? "and the rest of its mesh" : "alone");
   stk_host host = stk_interruptible_host();
-  stk_call call = {
-      .host = &host,
-      .args = args->args[0],
-      .arg_count = args->arg_count,
-      .kept = {args->options->non_donatable_args, (int)args->options->non_donatable_count},
-      .results = args->results[0],
-  };
-  stk_status status = stk_executable_run(self->executable, &call);
+  stk_status status = run(self, args, &host);
   stk_host_finish(&host);
   if (host.interrupted) {
     stk_status_free(status);
-    status = return_deleted_results(self, call.results);
+    status = return_deleted_results(self, args->results);
   }
   STK_TRY(status);
-  if (args->events) args->events[0] = stk_pjrt_ready_event();
+  for (int d = 0; args->events && d < self->device_count; d++)
+    args->events[d] = stk_pjrt_ready_event();
   return STK_OK;
 }
 
@@ -174,7 +231,20 @@ static stk_status is_deleted(pjrt_flag_args *args) {
 }
 
 static stk_status devices(pjrt_list_args *args) {
-  return stk_pjrt_list(args, &((const loaded *)args->self)->device, 1);
+  const loaded *self = args->self;
+  return stk_pjrt_list(args, self->devices, (size_t)self->device_count);
+}
+
+static stk_status partition_count(pjrt_size_args *args) {
+  args->answer = (size_t)((const loaded *)args->self)->device_count;
+  return STK_OK;
+}
+
+static stk_status optimized_program(pjrt_pointer_args *args) {
+  const loaded *self = args->self;
+  if (!self->mesh) return stk_fail(STK_UNIMPLEMENTED, "the program has no form in XLA's formats");
+  return stk_pjrt_describe_shardings(stk_mesh_partitioning(self->mesh), self->graph->main,
+                                     args->answer);
 }
 
 static stk_status name(pjrt_list_args *args) {
@@ -225,10 +295,13 @@ static stk_status compiled_memory(pjrt_compiled_memory_args *args) {
   /* Later versions of the struct have more figures, which the caller does not clear. */
   memset(&args->device, 0, args->header.struct_size - offsetof(pjrt_compiled_memory_args, device));
   args->device.temporary = stk_program_workspace_bytes(stk_executable_program(self->executable));
+  for (int i = 0; self->mesh && i < stk_mesh_partitioning(self->mesh)->regions.count; i++)
+    args->device.temporary += stk_program_workspace_bytes(stk_mesh_region(self->mesh, i));
+  int64_t dims[STK_MAX_RANK];
   for (int i = 0; i < entry->params.count; i++)
-    args->device.arguments += stk_shape_bytes(entry->params.items[i]->shape);
+    args->device.arguments += stk_shape_bytes(param_shape(self, i, dims));
   for (int i = 0; i < entry->results.count; i++) {
-    int64_t bytes = stk_shape_bytes(entry->results.items[i]->shape);
+    int64_t bytes = stk_shape_bytes(result_shape(self, (size_t)i, dims));
     args->device.outputs += bytes;
     if (self->graph->result_donors && self->graph->result_donors[i] >= 0)
       args->device.aliased += bytes;
@@ -240,7 +313,7 @@ static stk_status cost_analysis(pjrt_device_attributes_args *args) {
   loaded *self = args->self;
   if (!atomic_load(&self->analysis)) {
     pjrt_named_value *none = NULL,
-                     *made = stk_pjrt_analyse(stk_executable_program(self->executable));
+                     *made = stk_pjrt_analyse(stk_executable_program(self->executable), self->mesh);
     if (!made) return stk_out_of_memory();
     if (!atomic_compare_exchange_strong(&self->analysis, &none, made)) stk_free(made);
   }
@@ -262,7 +335,8 @@ void stk_pjrt_add_executables(pjrt_api *api) {
   PJRT_SET(api, PJRT_Executable_Destroy, destroy);
   PJRT_SET(api, PJRT_Executable_Name, name);
   PJRT_SET(api, PJRT_Executable_NumReplicas, one);
-  PJRT_SET(api, PJRT_Executable_NumPartitions, one);
+  PJRT_SET(api, PJRT_Executable_NumPartitions, partition_count);
+  PJRT_SET(api, PJRT_Executable_OptimizedProgram, optimized_program);
   PJRT_SET(api, PJRT_Executable_NumOutputs, output_count);
   PJRT_SET(api, PJRT_Executable_SizeOfGeneratedCodeInBytes, code_size);
   PJRT_SET(api, PJRT_Executable_OutputElementTypes, output_types);

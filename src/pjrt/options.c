@@ -7,6 +7,7 @@
 /* Field numbers, by message. */
 enum { OPTIONS_BUILD = 3, OPTIONS_OVERRIDE = 7 };
 enum { BUILD_REPLICAS = 4, BUILD_PARTITIONS = 5, BUILD_ASSIGNMENT = 9 };
+enum { BUILD_FREE_RESULTS = 12, BUILD_FREE_PARAMS = 18 };
 enum { ASSIGNMENT_PARTITION = 3, PARTITION_DEVICE_IDS = 1 };
 enum { OVERRIDE_NAME = 1, OVERRIDE_VALUE = 2 };
 enum { VALUE_TEXT = 1, VALUE_BOOL = 2, VALUE_INT = 3, VALUE_REAL = 4 };
@@ -115,16 +116,27 @@ static stk_status read_override(message entry, stk_config *config) {
   return status;
 }
 
+/* Without an assignment, partitions take the devices in order. */
+static void read_device_ids(message assignment, int64_t *out) {
+  for (int i = 0; i < STK_MAX_MESH_DEVICES; i++) {
+    field partition = next_field(&assignment);
+    while (partition.number && partition.number != ASSIGNMENT_PARTITION)
+      partition = next_field(&assignment);
+    message ids = find_field(partition.content, PARTITION_DEVICE_IDS).content;
+    out[i] = ids.rest.size ? (int64_t)take_varint(&ids) : i;
+  }
+}
+
 stk_status stk_pjrt_read_options(stk_bytes proto, stk_config *config, pjrt_compile_options *out) {
   bool damaged = false;
   message options = {proto, &damaged};
   message build = find_field(options, OPTIONS_BUILD).content;
   message assignment = find_field(build, BUILD_ASSIGNMENT).content;
-  message partition = find_field(assignment, ASSIGNMENT_PARTITION).content;
-  message ids = find_field(partition, PARTITION_DEVICE_IDS).content;
   *out = (pjrt_compile_options){.replicas = (int64_t)find_field(build, BUILD_REPLICAS).value,
                                 .partitions = (int64_t)find_field(build, BUILD_PARTITIONS).value,
-                                .device_id = ids.rest.size ? (int64_t)take_varint(&ids) : 0};
+                                .free_params = find_field(build, BUILD_FREE_PARAMS).content.rest,
+                                .free_results = find_field(build, BUILD_FREE_RESULTS).content.rest};
+  read_device_ids(assignment, out->device_ids);
   for (field each = next_field(&options); each.number; each = next_field(&options))
     if (each.number == OPTIONS_OVERRIDE) STK_TRY(read_override(each.content, config));
   return damaged ? stk_fail(STK_INVALID_ARGUMENT, "the compile options are malformed") : STK_OK;

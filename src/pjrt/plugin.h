@@ -4,7 +4,7 @@
 
 #include "compiler/compile.h"
 #include "pjrt/abi.h"
-#include "runtime/device.h"
+#include "runtime/mesh/mesh.h"
 
 /* Stands for a device, for its description and for its one memory. */
 typedef struct pjrt_device {
@@ -52,14 +52,21 @@ stk_status stk_pjrt_find_device(void *client_handle, int64_t id, pjrt_device **o
 int stk_pjrt_type_of(stk_dtype dtype);
 
 typedef struct {
-  int64_t replicas, partitions, device_id;
+  int64_t replicas, partitions;
+  int64_t device_ids[STK_MAX_MESH_DEVICES]; /* by partition */
+  stk_bytes free_params, free_results;      /* as in stk_mesh_options */
 } pjrt_compile_options;
 
 /* Reads XLA's serialised CompileOptionsProto, and sets its compiler_options in `config`. */
 stk_status stk_pjrt_read_options(stk_bytes proto, stk_config *config, pjrt_compile_options *out);
 
-/* A program's cost and text, for stk_free to release; NULL if memory ran out. */
+/* A program's cost and text, for stk_free to release; NULL if memory ran out. `mesh` may be NULL.
+ */
 enum { PJRT_ANALYSIS_PROPERTIES = 2 };
-pjrt_named_value *stk_pjrt_analyse(const stk_program *program);
+pjrt_named_value *stk_pjrt_analyse(const stk_program *program, const stk_mesh_program *mesh);
+
+/* Answers a request for the optimised program, or for its size if there is no room for code. */
+stk_status stk_pjrt_describe_shardings(const stk_partitioning *partitioning, const stk_region *main,
+                                       pjrt_program *program);
 
 #endif

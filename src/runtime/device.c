@@ -197,6 +197,28 @@ stk_status stk_device_describe(const stk_device *device, stk_device_layout *layo
   return status;
 }
 
+static stk_status find_joint_pool(stk_device *const *devices, int count, stk_pool **out) {
+  kept_pool joint = {.role = 2 * STK_MAX_UNITS};
+  for (int i = 0; i < count; i++) {
+    STK_TRY(find_device(devices[i]->id));
+    const stk_device_layout *device = &current->layout.devices[devices[i]->id];
+    CPU_OR(&joint.cores, &joint.cores, &device->compute_cores);
+    joint.tiles += device->compute_tiles;
+  }
+  *out = stk_shared_pool();
+  joint.tiles = (int)stk_clamp(CPU_COUNT(&joint.cores), 1, joint.tiles);
+  if (current->layout.pinned) return find_pool(joint, out);
+  CPU_ZERO(&joint.cores);
+  return joint.tiles < stk_pool_tiles(*out) ? find_pool(joint, out) : STK_OK;
+}
+
+stk_status stk_joint_pool(stk_device *const *devices, int count, stk_pool **out) {
+  lock_devices();
+  stk_status status = find_joint_pool(devices, count, out);
+  drop_lock();
+  return status;
+}
+
 /* A unit whose cores have all gone to the I/O tiles borrows those of the device's first unit. */
 static stk_status find_share(stk_share *share) {
   int id = share->device.id;

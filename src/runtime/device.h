@@ -22,6 +22,9 @@ stk_pool *stk_device_io_pool(const stk_device *device); /* its I/O tiles, or els
 
 stk_status stk_device_describe(const stk_device *device, stk_device_layout *layout, bool *attached);
 
+/* The compute tiles of several devices as one pool, which is never destroyed. */
+stk_status stk_joint_pool(stk_device *const *devices, int count, stk_pool **out);
+
 /* Some consecutive units of a device, in its selection order. */
 typedef struct {
   stk_device device;

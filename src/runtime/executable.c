@@ -153,7 +153,7 @@ stk_status stk_executable_run(const stk_executable *executable, const stk_call *
   const stk_graph *graph = stk_program_graph(executable->program);
   frame f = {.call = call,
              .graph = graph,
-             .device = executable->device,
+             .device = call->device ? call->device : executable->device,
              .arg_count = graph->main->params.count,
              .result_count = graph->main->results.count};
   if (call->arg_count != (size_t)f.arg_count)
@@ -161,7 +161,7 @@ stk_status stk_executable_run(const stk_executable *executable, const stk_call *
                     f.arg_count, call->arg_count);
   stk_attachment attachment;
   STK_TRY(stk_device_enter(f.device, call->host, &attachment));
-  f.pool = attachment.pool;
+  f.pool = attachment.pool && call->pool ? call->pool : attachment.pool;
   size_t slots = (size_t)f.arg_count + (size_t)f.result_count + 1;
   f.held = stk_calloc(slots, sizeof(stk_storage *));
   f.addresses = stk_calloc(slots, sizeof(void *));

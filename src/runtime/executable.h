@@ -12,6 +12,12 @@ typedef struct stk_executable stk_executable;
 /* Compiles StableHLO bytecode. What `options` leaves at zero comes from its configuration. */
 stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
                                   stk_compile_options options, stk_executable **out);
+
+/* The same for a graph that has been read, which it takes over, also on failure. Without bytecode
+ * the executable cannot be saved. */
+stk_status stk_executable_compile_graph(stk_device *device, stk_graph *graph, stk_bytes bytecode,
+                                        stk_compile_options options, stk_executable **out);
+
 void stk_executable_destroy(stk_executable *executable); /* accepts NULL */
 
 const stk_program *stk_executable_program(const stk_executable *executable);
@@ -36,6 +42,8 @@ typedef struct {
   stk_ints kept;        /* the arguments that survive although the program would take them */
   stk_buffer **results; /* room for each of the program's; the caller owns them after a success */
   stk_host *host;       /* as in stk_run */
+  stk_device *device;   /* NULL for the one that it was compiled for */
+  stk_pool *pool;       /* NULL for the device's own tiles */
 } stk_call;
 
 /* Returns when the results are written. Donated arguments are deleted, unless the call fails before

@@ -70,10 +70,13 @@ static stk_status complete_options(const stk_executable *self, stk_compile_optio
   return choose_kernels(stk_option_text(config, STK_OPTION_KERNELS), &options->kernels);
 }
 
-static stk_status run_stages(stk_executable *self, stk_compile_options options, progress_bar *bar) {
-  stk_graph *graph = NULL;
+/* Takes *given over, or else reads the bytecode. */
+static stk_status run_stages(stk_executable *self, stk_graph **given, stk_compile_options options,
+                             progress_bar *bar) {
+  stk_graph *graph = *given;
+  *given = NULL;
   advance(bar, "", READING);
-  STK_TRY(stk_read_stablehlo(self->bytecode, &graph));
+  if (!graph) STK_TRY(stk_read_stablehlo(self->bytecode, &graph));
   advance(bar, graph->name, REWRITING);
   stk_status status = stk_find_replication(graph->main, &self->replication);
   if (!status) status = complete_options(self, &options);
@@ -91,7 +94,8 @@ static stk_status run_stages(stk_executable *self, stk_compile_options options, 
   return STK_OK;
 }
 
-static stk_status build(stk_executable *self, stk_bytes bytecode, stk_compile_options options) {
+static stk_status build(stk_executable *self, stk_graph **graph, stk_bytes bytecode,
+                        stk_compile_options options) {
   STK_TRY(stk_config_copy(options.config ? options.config : stk_applied_config(), &self->config));
   unsigned char *copy = stk_malloc(bytecode.size);
   if (!copy) return stk_out_of_memory();
@@ -99,14 +103,14 @@ static stk_status build(stk_executable *self, stk_bytes bytecode, stk_compile_op
   self->bytecode = (stk_bytes){copy, bytecode.size};
   stk_compile_gate_enter(self->config);
   progress_bar bar = start_bar(self);
-  stk_status status = run_stages(self, options, &bar);
+  stk_status status = run_stages(self, graph, options, &bar);
   if (bar.shown) fputc('\n', stderr);
   stk_compile_gate_leave();
   return status;
 }
 
-stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
-                                  stk_compile_options options, stk_executable **out) {
+static stk_status create(stk_device *device, stk_graph **graph, stk_bytes bytecode,
+                         stk_compile_options options, stk_executable **out) {
   *out = NULL;
   int device_count = 0;
   STK_TRY(stk_device_count(&device_count)); /* which reports bad flags */
@@ -114,13 +118,25 @@ stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
   if (!self) return stk_out_of_memory();
   self->device = device;
   int64_t start_ns = stk_trace_begin();
-  stk_status status = build(self, bytecode, options);
+  stk_status status = build(self, graph, bytecode, options);
   stk_trace_named(STK_SITE_COMPILE, "compile", "", start_ns, 0);
   if (status)
     stk_executable_destroy(self);
   else
     *out = self;
   return status;
+}
+
+stk_status stk_executable_compile_graph(stk_device *device, stk_graph *graph, stk_bytes bytecode,
+                                        stk_compile_options options, stk_executable **out) {
+  stk_status status = create(device, &graph, bytecode, options, out);
+  stk_graph_destroy(graph);
+  return status;
+}
+
+stk_status stk_executable_compile(stk_device *device, stk_bytes bytecode,
+                                  stk_compile_options options, stk_executable **out) {
+  return stk_executable_compile_graph(device, NULL, bytecode, options, out);
 }
 
 void stk_executable_destroy(stk_executable *executable) {

@@ -112,11 +112,16 @@ static stk_value *to_rows(const collective *c, stk_value *x, int axis) {
   return move_axis(c->site, add_unary(c->site, STK_OP_RESHAPE, x, cut)->results, axis, 0);
 }
 
-/* Joins the rows along an axis, as the op's next result. */
-static void give_joined(stk_site *site, stk_value *rows, int axis) {
-  stk_shape shape = site->result_shapes.items[site->results.count];
-  stk_node *joined = add_unary(site, STK_OP_RESHAPE, move_axis(site, rows, 0, axis), shape);
-  stk_site_append(site, &site->results, joined->results);
+static stk_value *join_rows(stk_site *site, stk_value *rows, int axis, stk_shape joined) {
+  return add_unary(site, STK_OP_RESHAPE, move_axis(site, rows, 0, axis), joined)->results;
+}
+
+stk_value *stk_site_all_gather(stk_site *site, stk_value *x, stk_ints groups, int size, int axis,
+                               stk_shape joined) {
+  if (x->shape.rank >= STK_MAX_RANK) stk_site_refuse(site, STK_UNIMPLEMENTED, "too many axes");
+  collective c = {site, groups, size, ""};
+  return join_rows(site, call_on(&c, "stoker.all_gather", x, with_axis(site, x->shape, 0, size)),
+                   axis, joined);
 }
 
 static void give_all_reduced(const collective *c) {
@@ -148,8 +153,9 @@ void stk_expand_all_gather(stk_site *site) {
     stk_value *x = site->operands.items[i];
     int axis = read_axis(site, "all_gather_dim", x->shape);
     infer_size(&c, site->result_shapes.items[i], x->shape, axis);
-    give_joined(site, call_on(&c, "stoker.all_gather", x, with_axis(site, x->shape, 0, c.size)),
-                axis);
+    stk_site_append(
+        site, &site->results,
+        stk_site_all_gather(site, x, c.groups, c.size, axis, site->result_shapes.items[i]));
   }
 }
 
@@ -176,8 +182,10 @@ void stk_expand_all_to_all(stk_site *site) {
   for (int i = 0; i < site->operands.count; i++) {
     stk_value *x = site->operands.items[i];
     stk_value *rows = to_rows(&c, x, read_axis(site, "split_dimension", x->shape));
-    give_joined(site, call_on(&c, "stoker.all_to_all", rows, rows->shape),
-                read_axis(site, "concat_dimension", x->shape));
+    int axis = read_axis(site, "concat_dimension", x->shape);
+    rows = call_on(&c, "stoker.all_to_all", rows, rows->shape);
+    stk_site_append(site, &site->results,
+                    join_rows(site, rows, axis, site->result_shapes.items[i]));
   }
 }
 

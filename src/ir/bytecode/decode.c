@@ -73,7 +73,7 @@ static opened open_entry(stk_mlir *mlir, stk_mlir_entry *entries, int count, uin
                                  "malformed bytecode: an attribute or a type is missing"));
   stk_mlir_entry *entry = &entries[index];
   opened out = {entry, stk_mlir_open(mlir, entry->encoding), UNKNOWN_KIND};
-  if (entry->dialect == STK_DIALECT_OTHER) return out;
+  if (entry->dialect != STK_DIALECT_VHLO && entry->dialect != STK_DIALECT_BUILTIN) return out;
   uint64_t code = stk_mlir_varint(&out.cursor);
   if (code < CODES_PER_DIALECT)
     out.kind = (int)code + (entry->dialect == STK_DIALECT_VHLO ? VHLO : BUILTIN);

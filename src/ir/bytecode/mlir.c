@@ -162,6 +162,7 @@ static void parse_dialects(stk_mlir *mlir, stk_mlir_cursor section) {
 
 static stk_mlir_dialect dialect_named(stk_bytes name) {
   if (stk_mlir_is(name, "vhlo")) return STK_DIALECT_VHLO;
+  if (stk_mlir_is(name, "sdy")) return STK_DIALECT_SDY;
   return stk_mlir_is(name, "builtin") ? STK_DIALECT_BUILTIN : STK_DIALECT_OTHER;
 }
 

@@ -14,7 +14,12 @@
 #define STK_MLIR_TEXT(bytes) \
   (int)((bytes).size < 200 ? (bytes).size : 200), (const char *)(bytes).data
 
-typedef enum { STK_DIALECT_OTHER, STK_DIALECT_BUILTIN, STK_DIALECT_VHLO } stk_mlir_dialect;
+typedef enum {
+  STK_DIALECT_OTHER,
+  STK_DIALECT_BUILTIN,
+  STK_DIALECT_VHLO,
+  STK_DIALECT_SDY
+} stk_mlir_dialect;
 
 typedef struct {
   stk_mlir_dialect dialect; /* OTHER also for an entry that is stored as text */

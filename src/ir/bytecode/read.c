@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ir/bytecode/reader.h"
+#include "ir/bytecode/sdy.h"
 #include "ir/verify.h"
 
 typedef struct stk_function {
@@ -118,16 +118,35 @@ static bool op_is(const stk_mlir_op *op, const char *dialect, const char *name) 
   return stk_mlir_is(op->name->name, name) && stk_mlir_is(op->name->dialect, dialect);
 }
 
+static bool is_constraint(const stk_mlir_op *op) {
+  return op_is(op, "sdy", "sharding_constraint") || op_is(op, "sdy", "reshard");
+}
+
 /* On one device these hand on their operands. Their types are not VHLO's, and are not read. */
 static bool is_identity(const stk_mlir_op *op) {
-  return op_is(op, "builtin", "unrealized_conversion_cast") ||
-         op_is(op, "sdy", "sharding_constraint") || op_is(op, "sdy", "reshard") ||
+  return op_is(op, "builtin", "unrealized_conversion_cast") || is_constraint(op) ||
          op_is(op, "sdy", "propagation_barrier");
+}
+
+/* Returns false if the op has no special meaning on several devices. */
+static bool translate_sharded(stk_site *site) {
+  const stk_mlir_op *op = site->op;
+  if (is_constraint(op))
+    stk_sdy_constraint(site);
+  else if (op_is(op, "sdy", "manual_computation"))
+    stk_sdy_manual_computation(site);
+  else
+    return false;
+  if (site->results.count != op->result_count) malformed(site->reader, "a wrong number of results");
+  for (int i = 0; i < op->result_count; i++)
+    bind(site->reader, site->scope, &op->results[i], &site->results.items[i], 1);
+  return true;
 }
 
 static void translate_op(stk_reader *reader, scope *home, const stk_mlir_op *op) {
   stk_site site = {.reader = reader, .scope = home, .region = home->region, .op = op};
   site.operands = operands_of(reader, home, op);
+  if (reader->partitioning && translate_sharded(&site)) return;
   if (is_identity(op) && op->result_count == 1) {
     bind(reader, home, op->results, site.operands.items, site.operands.count);
     return;
@@ -161,9 +180,13 @@ static void add_params(stk_reader *reader, const scope *home, const stk_mlir_reg
   }
 }
 
+static bool is_return(const stk_mlir_op *op) {
+  return op_is(op, "vhlo", "return_v1") || op_is(op, "sdy", "return");
+}
+
 static void translate_body(stk_reader *reader, scope *home, const stk_mlir_region *source) {
   if (++reader->depth > STK_MAX_NESTING) stk_mlir_fail(&reader->mlir, stk_nesting_failure());
-  if (!source->op_count || !op_is(&source->ops[source->op_count - 1], "vhlo", "return_v1"))
+  if (!source->op_count || !is_return(&source->ops[source->op_count - 1]))
     malformed(reader, "a region does not end in a return");
   const stk_mlir_op *last = &source->ops[source->op_count - 1];
   const stk_mlir_op_name *outer_name = reader->op_name;
@@ -194,6 +217,21 @@ stk_region **stk_site_regions(stk_site *site, stk_values *captures) {
   }
   for (int i = 0; i < count; i++) translate_body(reader, &scopes[i], &site->op->regions[i]);
   return regions;
+}
+
+stk_region *stk_site_closed_region(stk_site *site, const stk_shape *shapes) {
+  stk_reader *reader = site->reader;
+  const stk_mlir_region *source = site->op->regions;
+  if (site->op->region_count != 1 || source->arg_count != site->operands.count)
+    malformed(reader, "a region does not take its op's operands");
+  scope *body = STK_NEW(&reader->mlir.arena, scope, 1);
+  body->region = stk_region_new(reader->graph);
+  for (int i = 0; i < source->arg_count; i++) {
+    stk_value *param = stk_region_add_param(reader->graph, body->region, shapes[i]);
+    bind(reader, body, &source->args[i], &param, 1);
+  }
+  translate_body(reader, body, source);
+  return body->region;
 }
 
 static int compare_names(const void *left, const void *right) {
@@ -316,6 +354,7 @@ static void translate_module(stk_reader *reader) {
   function *entry = find_function(reader, (stk_bytes){(const unsigned char *)"main", 4});
   translate_function(reader, entry, reader->graph->main);
   read_donations(reader, entry->op);
+  if (reader->partitioning) stk_sdy_read_signature(reader, entry->op);
 }
 
 /* Running out of either arena leaves by the same jump as any other failure. */
@@ -335,10 +374,11 @@ static stk_status blame_op(const stk_reader *reader, stk_status status) {
                       reader->location ? " at " : "", reader->location ? reader->location : "");
 }
 
-stk_status stk_read_stablehlo(stk_bytes bytecode, stk_graph **out) {
+static stk_status read_program(stk_bytes bytecode, stk_partitioning *partitioning,
+                               stk_graph **out) {
   *out = NULL;
   if (!bytecode.size) return stk_fail(STK_INVALID_ARGUMENT, "the program is empty");
-  stk_reader reader = {.mlir.file = bytecode};
+  stk_reader reader = {.mlir.file = bytecode, .partitioning = partitioning};
   STK_TRY(stk_graph_create(&reader.graph));
   stk_status status = try_to_translate(&reader);
   reader.graph->arena.on_exhaustion = NULL;
@@ -349,4 +389,18 @@ stk_status stk_read_stablehlo(stk_bytes bytecode, stk_graph **out) {
   else
     *out = reader.graph;
   return status;
+}
+
+stk_status stk_read_stablehlo(stk_bytes bytecode, stk_graph **out) {
+  return read_program(bytecode, NULL, out);
+}
+
+stk_status stk_read_partitioned(stk_bytes bytecode, int devices, stk_graph **out,
+                                stk_partitioning *partitioning) {
+  *out = NULL;
+  *partitioning = (stk_partitioning){.devices = devices};
+  if (devices < 1 || devices > STK_MAX_MESH_DEVICES)
+    return stk_fail(STK_INVALID_ARGUMENT, "a program runs on 1 to %d devices",
+                    STK_MAX_MESH_DEVICES);
+  return read_program(bytecode, partitioning, out);
 }

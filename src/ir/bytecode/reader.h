@@ -4,6 +4,7 @@
 #define STK_IR_BYTECODE_READER_H
 
 #include "ir/bytecode/decode.h"
+#include "ir/sharding.h"
 
 typedef STK_LIST(stk_value *) stk_values;
 
@@ -15,6 +16,8 @@ typedef struct {
   int64_t size;                    /* the tensors that ops have used and defined */
   const stk_mlir_op_name *op_name; /* the op in hand and its place, for a failure's message */
   const char *location;
+  stk_partitioning *partitioning; /* NULL on one device */
+  bool in_manual_region;
 } stk_reader;
 
 /* One op on its way into a region. Tuples are flattened into their tensors. */
@@ -53,6 +56,10 @@ stk_node *stk_site_add_node(stk_site *site, stk_opcode op, stk_values operands,
  * constants aside; those values are added to `captures`. */
 stk_region **stk_site_regions(stk_site *site, stk_values *captures);
 
+/* Translates the op's one region, which uses no outer value. It has a parameter for each operand,
+ * of these shapes. */
+stk_region *stk_site_closed_region(stk_site *site, const stk_shape *shapes);
+
 /* The region of the function that a string attribute names. */
 stk_region *stk_site_callee(stk_site *site, uint64_t name);
 
@@ -78,5 +85,9 @@ stk_expansion stk_expand_batch_norm_inference, stk_expand_batch_norm_training,
 stk_expansion stk_expand_all_reduce, stk_expand_all_gather, stk_expand_reduce_scatter,
     stk_expand_all_to_all, stk_expand_collective_broadcast, stk_expand_collective_permute,
     stk_expand_process_id;
+
+/* Joins the `x` of each group of `size` members along an axis. */
+stk_value *stk_site_all_gather(stk_site *site, stk_value *x, stk_ints groups, int size, int axis,
+                               stk_shape joined);
 
 #endif

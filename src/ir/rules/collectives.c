@@ -111,3 +111,9 @@ stk_status stk_check_require(const stk_node *node) {
   STK_TRY(expect_counts(node, 1, 0));
   return stk_expect_operand(node, 0, stk_scalar_of(STK_BOOL));
 }
+
+/* The reader, which alone can give it a region, has worked its results out from that. */
+stk_status stk_check_manual(const stk_node *node) {
+  STK_REQUIRE(stk_node_int(node, STK_ATTR_SHARDING) > 0, "it has no region");
+  return STK_OK;
+}

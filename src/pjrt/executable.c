@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
+#include "ir/custom_call.h"
 #include "pjrt/plugin.h"
 
 typedef struct {
@@ -37,6 +38,10 @@ static void release(loaded *self) {
 }
 
 static size_t result_count(const loaded *self) { return (size_t)self->graph->main->results.count; }
+
+static int region_count(const loaded *self) {
+  return self->mesh ? stk_mesh_partitioning(self->mesh)->regions.count : 0;
+}
 
 /* These two give what one device holds. `dims` has room for any rank. */
 static stk_shape param_shape(const loaded *self, int index, int64_t *dims) {
@@ -136,6 +141,8 @@ static stk_status compile(pjrt_compile_args *args) {
 
 static stk_status serialize(pjrt_serialize_args *args) {
   const loaded *self = args->self;
+  for (int i = 0; i < region_count(self); i++)
+    STK_TRY(stk_require_hashable(stk_program_graph(stk_mesh_region(self->mesh, i))->main));
   stk_bytes file;
   STK_TRY(stk_executable_serialize(self->executable,
                                    &(stk_section){SECTION_XLA_OPTIONS, self->options}, 1, &file));
@@ -295,7 +302,7 @@ static stk_status compiled_memory(pjrt_compiled_memory_args *args) {
   /* Later versions of the struct have more figures, which the caller does not clear. */
   memset(&args->device, 0, args->header.struct_size - offsetof(pjrt_compiled_memory_args, device));
   args->device.temporary = stk_program_workspace_bytes(stk_executable_program(self->executable));
-  for (int i = 0; self->mesh && i < stk_mesh_partitioning(self->mesh)->regions.count; i++)
+  for (int i = 0; i < region_count(self); i++)
     args->device.temporary += stk_program_workspace_bytes(stk_mesh_region(self->mesh, i));
   int64_t dims[STK_MAX_RANK];
   for (int i = 0; i < entry->params.count; i++)

@@ -131,8 +131,9 @@ static stk_status path_of(const entry *e, stk_option folder, const char *suffix,
 /* Processes that race write the same bytes, and each rename is atomic, so they need no lock. */
 static stk_status keep(const entry *e, stk_option folder) {
   char path[PATH_MAX];
-  if (!*folder_of(e, folder) || !e->executable->bytecode.size) return STK_OK;
+  if (!*folder_of(e, folder)) return STK_OK;
   STK_TRY(check_storable(e->executable));
+  if (!e->executable->bytecode.size) return STK_OK; /* it is stored as part of another */
   STK_TRY(path_of(e, folder, "stoker", path));
   stk_bytes found;
   stk_status status = stk_saved_read(path, &found);

@@ -24,13 +24,13 @@ static stk_status explain(stk_bytes bytecode, const char *target) {
 }
 
 TEST(any_allocation_may_fail) {
-  const stk_bytes programs[] = {sample_bytecode(), numerics_bytecode()};
   assert_non_null(stk_applied_config());
   for (size_t i = 0; i < 2 * STK_COUNT_OF(targets); i++) {
+    stk_bytes program = i % 2 ? sample_bytecode() : numerics_bytecode();
     bool untouched = false;
     for (int64_t count = 0; !untouched; count++) {
       stk_fail_allocation_after(count);
-      stk_status status = explain(programs[i % 2], targets[i / 2]);
+      stk_status status = explain(program, targets[i / 2]);
       untouched = stk_fail_allocation_after(-1);
       if (untouched || status)
         assert_int_equal(stk_status_code(status), untouched ? STK_CODE_OK : STK_RESOURCE_EXHAUSTED);

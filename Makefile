@@ -5,6 +5,7 @@
 #   make bench     compare with the peers; BENCH="models:cnn loops" picks the rows
 #   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout of its tag
 #   make test-keras   train every family of Keras layers, here and on XLA:CPU
+#   make test-mpi  four processes, and two network namespaces with a killed process (needs root)
 #   make ops-page  regenerate docs/ops.md
 #   make build     only build the library and the Python module
 #   make lint      formatting, layering, ruff, mypy and clang-tidy
@@ -12,7 +13,7 @@
 #   make clean     remove what was built; .venv stays
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
-.PHONY: conformance test-keras ops-page
+.PHONY: conformance test-keras test-mpi ops-page
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -51,6 +52,9 @@ test-python: strict-build
 
 test-keras: build/ready/test build
 	ALL_KERAS_LAYERS=1 $(BIN)/python -m pytest -n $(JOBS) tests/python/device/test_keras_layers.py
+
+test-mpi: build/ready/test build
+	ALL_MPI=1 $(BIN)/python -m pytest tests/python/replicas
 
 conformance: build/ready/test build
 	$(if $(JAX_TESTS),,$(error set JAX_TESTS to a checkout of JAX at the installed version's tag))

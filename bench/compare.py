@@ -87,6 +87,12 @@ def feeds(*names: str) -> list[Contender]:
     return [Contender(name, ["feeds.py", how, RECORDS], ON_STOKER) for name, how in variants]
 
 
+def scaling(how: str) -> Section:
+    names = {f"two {how}": how, "one core": "one-core", "two tiles": "two-tiles"}
+    contenders = [Contender(name, ["scale_out.py", word]) for name, word in names.items()]
+    return Section(contenders, [Metric("examples_per_s", "examples a second", 1, "higher")], ["cnn"])
+
+
 SECTIONS = {
     "fit": Section(against_tensorflow("fit_keras.py"), [RATE, Metric("accuracy", "accuracy")]),
     "pipelines": Section(against_tensorflow("pipelines.py"), [RATE], list(TUNED), TUNED),
@@ -144,6 +150,8 @@ SECTIONS = {
         [STEP],
         ["cnn", "transformer"],
     ),
+    "replicas": scaling("replicas"),
+    "processes": scaling("processes"),
     "memory": Section(against_xla("footprint_jax.py"), [PLANNED, RESIDENT], MODELS),
     "depth": Section(
         against_xla("footprint_jax.py"), [COMPILE], ["transformer-2", "transformer-20"]

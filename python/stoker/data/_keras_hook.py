@@ -55,6 +55,16 @@ def _teach_trainer(trainer: Any) -> None:
         logging.getLogger("stoker").warning("Keras cannot use infeed queues: %s", error)
 
 
+def _teach_batch_norm(module: Any) -> None:
+    try:
+        if sys.modules["keras.src.backend.config"].backend() == "jax":
+            from stoker.data import _keras_replicas
+
+            _keras_replicas.teach_batch_norm(module)
+    except (ImportError, AttributeError, KeyError) as error:
+        logging.getLogger("stoker").warning("Keras cannot pool batch norms: %s", error)
+
+
 def _follow_seed(state: Any) -> None:
     store = state.set_global_attribute
 
@@ -72,6 +82,7 @@ def _follow_seed(state: Any) -> None:
 _LESSONS = {
     "keras.src.backend.common.global_state": _follow_seed,
     "keras.src.models.model": _keras_guard.teach,
+    "keras.src.layers.normalization.batch_normalization": _teach_batch_norm,
     "keras.src.trainers.data_adapters": _teach_adapters,
     "keras.src.backend.jax.trainer": _teach_trainer,
 }

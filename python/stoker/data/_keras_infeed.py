@@ -15,10 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from stoker import _core, _feed, _jax_queues, _streams
+from stoker import _core, _feed, _jax_queues, _replication, _streams, replicas
+from stoker.replicas._collectives import all_reduce
 
-# (state, batch) -> (outputs, state)
-Step = Callable[[Any, Any], tuple[Any, Any]]
+# (state, batch) -> (outputs, state). A replica's also takes whether the batch is its own.
+Step = Callable[..., tuple[Any, Any]]
 
 _MOST_OUTPUTS = 256  # that one loop holds
 
@@ -60,18 +61,22 @@ class Batches:
 
 
 class Loop:
-    """Up to `steps` steps a call. It gives the last step's outputs, or with `keeps_all` all."""
+    """Up to `steps` steps a call. It gives the last step's outputs, or with `keeps_all` all.
 
-    def __init__(self, step: Step, steps: int, keeps_all: bool) -> None:
+    A step of a `replicated` loop takes a batch for each replica, or as many as there are.
+    """
+
+    def __init__(self, step: Step, steps: int, keeps_all: bool, replicated: bool = False) -> None:
         self._longest = min(steps, _MOST_OUTPUTS if keeps_all else np.iinfo(np.int32).max)
         self._step = jax.jit(step)
         self._keeps_all = keeps_all
+        self._replicated = replicated
         self._program = functools.lru_cache(None)(self._make_program)
 
     def run(
         self, state: Any, batches: Batches, layout: _feed.Layout, most: int
     ) -> tuple[Any, Any, int]:
-        """`layout` is the next batch's. Returns the outputs, the state and how many steps ran."""
+        """`layout` is the next batch's. Returns the outputs, the state and the batches taken."""
         program = self._program(batches.structure, layout)
         handle = batches.feed.handle
         before, _ = _core.infeed_counters(handle)
@@ -84,10 +89,26 @@ class Loop:
             outputs = jax.tree.map(lambda rows: np.concatenate(np.asarray(rows)[:count]), outputs)
         return outputs, state, count
 
+    def _dequeue(self, queue: Any, layout: _feed.Layout) -> tuple[Any, ...]:
+        replication = _replication.current()
+        if not self._replicated or replication.local == 1:
+            return _jax_queues.dequeue_threaded(queue, layout)
+        before = _jax_queues.taken(queue)
+        queue, tensors = _jax_queues.dequeue_threaded(queue, layout, f"{replication.options},fill")
+        dealt = (_jax_queues.taken(queue) - before).astype("int32")
+        return queue, tensors, replicas.index() % replication.local < dealt
+
+    def _continues(self, queue: Any, wanted: Any) -> Any:
+        if not self._replicated:
+            return _jax_queues.continues(queue, wanted)
+        replication = _replication.current()
+        here = _jax_queues.continues(queue, wanted, replication.options)
+        return all_reduce(here, "and") if replication.processes > 1 else here
+
     def _make_program(self, structure: _streams.Structure, layout: _feed.Layout) -> Any:
         def one_step(state: Any, queue: Any, most: Any = 1) -> tuple[Any, Any, Any]:
-            queue, tensors = _jax_queues.dequeue_threaded(queue, layout)
-            return *self._step(state, _streams.pack(structure, tensors)), queue
+            queue, tensors, *fed = self._dequeue(queue, layout)
+            return *self._step(state, _streams.pack(structure, tensors), *fed), queue
 
         def some_steps(state: Any, queue: Any, most: Any) -> tuple[Any, Any, Any]:
             def iterate(carried: Any) -> Any:
@@ -95,7 +116,7 @@ class Loop:
                 outputs, state, same_queue = one_step(state, queue)
                 if self._keeps_all:
                     outputs = jax.tree.map(lambda rows, x: rows.at[done].set(x), kept, outputs)
-                return outputs, state, done + 1, _jax_queues.continues(same_queue, done + 1 < most)
+                return outputs, state, done + 1, self._continues(same_queue, done + 1 < most)
 
             rows = (self._longest,) if self._keeps_all else ()
             outputs = jax.eval_shape(one_step, state, queue)[0]

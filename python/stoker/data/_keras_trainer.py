@@ -17,7 +17,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from stoker import _feed, _nest, _running, _synthetic
+from stoker import _feed, _nest, _replication, _running, _synthetic
+from stoker.data import _keras_replicas
 from stoker.data._keras_infeed import Batches, Loop
 
 # The parts of the state of each kind of step, by the names that the trainer keeps them under.
@@ -43,10 +44,15 @@ class _Call:
     def __init__(self, model: Any, scope: _running.Scope) -> None:
         self.model = model
         self.scope = scope
+        self.awaits_fit = False  # until fit's own iterator is ready
         self._handler: Any = None
         self._is_stepping = False
         self._batches: Batches | None = None
         self._deferred: tuple[int, Any] | None = None
+
+    @functools.cached_property
+    def replication(self) -> _replication.Replication:
+        return _replication.current()
 
     @contextlib.contextmanager
     def catching_ctrl_c(self) -> Iterator[None]:
@@ -104,8 +110,11 @@ class _StepFunction:
 
     @functools.cached_property
     def _loop(self) -> Loop:
-        if self._kind != "predict":
-            return Loop(getattr(self._model, f"{self._kind}_step"), self._steps, keeps_all=False)
+        if self._kind == "train":
+            step = _keras_replicas.replicated(self._model, self._model.train_step)
+            return Loop(step, self._steps, keeps_all=False, replicated=True)
+        if self._kind == "test":
+            return Loop(self._model.test_step, self._steps, keeps_all=False)
 
         def predict_step(state: Any, batch: Any) -> tuple[Any, Any]:
             outputs, non_trainable = self._model.predict_step(state, batch)
@@ -114,6 +123,15 @@ class _StepFunction:
         return Loop(predict_step, self._steps, keeps_all=True)
 
     def __call__(self, state: Any, batches: Any) -> Any:
+        """Only training from an infeed has several replicas in a process."""
+        call = _current_call.get()
+        is_dealt = self._kind == "train" and isinstance(batches, Batches)
+        if is_dealt or (call is not None and call.replication.local == 1):
+            return self._run(state, batches)
+        with _replication.local_count(1):
+            return self._run(state, batches)
+
+    def _run(self, state: Any, batches: Any) -> Any:
         call = _current_call.get()
         if call is None or call.model is not self._model:
             return self._plain(state, batches)
@@ -127,12 +145,20 @@ class _StepFunction:
 
     def _run_fed(self, call: _Call, state: Any, batches: Batches) -> tuple[Any, Any]:
         parts = []
-        left = self._steps
-        while left and (layout := batches.feed.peek()) is not None:
-            run = functools.partial(self._loop.run, state, batches, layout, left)
+        trains = self._kind == "train"
+        replicas = call.replication.local if trains else 1
+        left = self._steps * replicas
+        while left > 0:
+            layout = batches.feed.peek()
+            if trains and call.replication.processes > 1:
+                layout = layout if _keras_replicas.all_processes(layout is not None) else None
+            if layout is None:
+                break
+            run = functools.partial(self._loop.run, state, batches, layout, -(-left // replicas))
             outputs, state, done = call.step(self._names, batches, run)
             parts.append(outputs)
-            left -= done
+            # Processes must make as many calls, however many batches each has taken.
+            left -= done if call.replication.processes == 1 else -(-done // replicas) * replicas
         if not parts:
             raise StopIteration
         if self._kind == "predict" and len(parts) > 1:
@@ -174,6 +200,19 @@ def _feeding(get_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return get_batches
 
 
+def _preparing(reset: Callable[[Any], None]) -> Callable[[Any], None]:
+    @functools.wraps(reset)
+    def reset_and_prepare(epochs: Any) -> None:
+        reset(epochs)
+        call = _current_call.get()
+        if call is not None and call.awaits_fit:
+            call.awaits_fit = False
+            is_fed = _can_feed(call.model, epochs.data_adapter)
+            _keras_replicas.prepare_fit(call.model, epochs, is_fed)
+
+    return reset_and_prepare
+
+
 def _scope_of(model: Any) -> _running.Scope | None:
     """A model that was made in a scope stays on its device, unless another is chosen."""
     scope = _running.scope.get() or _scope_by_model.get(model)
@@ -201,6 +240,7 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
         if prefetch_depth is not None:
             scope = scope._replace(prefetch_depth=_feed.check_depth(prefetch_depth))
         call = _Call(model, scope)
+        call.awaits_fit = method.__name__ == "fit"
         token = _current_call.set(call)
         try:
             with jax.default_device(scope.device), _running.own_errors(), call.catching_ctrl_c():
@@ -226,6 +266,18 @@ def _making(kind: str, make: Callable[..., Any]) -> Callable[..., Any]:
     return make_function
 
 
+def _replicating(make: Callable[..., Any]) -> Callable[..., Any]:
+    """For batches that go through Python, which processes still train on together."""
+
+    @functools.wraps(make)
+    def make_function(model: Any, step: Any, *args: Any, **kwargs: Any) -> Any:
+        if step == model.train_step:
+            step = _keras_replicas.replicated(model, step)
+        return make(model, step, *args, **kwargs)
+
+    return make_function
+
+
 def _noting_scope(initialise: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(initialise)
     def init(model: Any, *args: Any, **kwargs: Any) -> None:
@@ -245,4 +297,6 @@ def teach(module: Any) -> None:
     for kind in _STATE_NAMES:
         name = f"make_{kind}_function"
         setattr(trainer, name, _making(kind, getattr(trainer, name)))
+    trainer._make_function = _replicating(trainer._make_function)
+    module.JAXEpochIterator.reset = _preparing(module.JAXEpochIterator.reset)
     module.JAXEpochIterator._get_iterator = _feeding(module.JAXEpochIterator._get_iterator)

@@ -9,7 +9,10 @@ from typing import Any
 from stoker.ipu import _flags
 
 _SUBMODULES = (
+    "all_to_all_op",
     "config",
+    "cross_replica_ops",
+    "cross_replica_optimizer",
     "custom_ops",
     "dataset_benchmark",
     "embedding_ops",
@@ -24,6 +27,8 @@ _SUBMODULES = (
     "normalization_ops",
     "ops",
     "rand_ops",
+    "reduce_scatter_op",
+    "replication_ops",
     "rnn_ops",
     "utils",
 )

@@ -6,12 +6,13 @@ import numpy as np
 
 from stoker import layers
 from stoker.ipu.embedding_ops import _check_serialization
-from stoker.layers import Dropout, InstanceNormalization, LayerNormalization
+from stoker.layers import AssumeEqualAcrossReplicas, Dropout, InstanceNormalization, LayerNormalization
 from stoker.layers._base import saveable
 
 __all__ = [
     "GRU",
     "LSTM",
+    "AssumeEqualAcrossReplicas",
     "Dropout",
     "Embedding",
     "GroupNorm",

@@ -9,35 +9,11 @@ import numpy as np
 import optax
 import pytest
 
+from replica_cases import assert_close, by_group, on_each, random_rows, train, units
+
 import stoker
-from stoker import errors, loops, replicas
+from stoker import errors, ipu, loops, replicas
 from stoker.data import Dataset
-
-
-@contextlib.contextmanager
-def units(count, **options):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*they will share cores")
-        with stoker.config.applied({"auto_select_units": [count], **options}):
-            strategy = stoker.Strategy()
-            with strategy.scope():
-                yield strategy
-
-
-def on_each(strategy, function, rows):
-    """What each replica makes of its row."""
-    outfeed = stoker.OutfeedQueue(stoker.OutfeedMode.LAST)
-    strategy.run(lambda rows: outfeed.enqueue(function(rows[replicas.index()])), [rows])
-    return outfeed.dequeue()
-
-
-def by_group(rows, size):
-    """For each replica, the rows of its group."""
-    return np.repeat(rows.reshape(-1, size, *rows.shape[1:]), size, axis=0)
-
-
-def random_rows(*shape, dtype="float32"):
-    return (np.random.default_rng(0).normal(size=shape) * 8).astype(dtype)
 
 
 @pytest.mark.parametrize(("count", "size"), [(2, 2), (4, 1), (4, 2), (6, 3), (8, 4), (8, 8)])
@@ -128,39 +104,11 @@ def test_infeeds_deal_and_outfeeds_gain_an_axis():
         assert strategy.run(program) == 12
 
 
-def train(count, batch, pooled_norm=False):
-    images, labels = random_rows(20 * 16, 6), random_rows(20 * 16, 2) / 8
-    weights = {"a": random_rows(6, 5) / 20, "b": random_rows(5, 2) / 20, "scale": np.ones(5, "f")}
-    optimizer = replicas.averaging(optax.adam(0.01))
-
-    def loss(weights, x, y):
-        hidden = x @ weights["a"] + 100 * pooled_norm
-        if pooled_norm:
-            hidden = replicas.batch_norm(hidden, weights["scale"])[0]
-        return jnp.mean((jnp.tanh(hidden) @ weights["b"] - y) ** 2)
-
-    def step(weights, state, x, y):
-        updates, state = optimizer.update(jax.grad(loss)(weights, x, y), state)
-        return optax.apply_updates(weights, updates), state
-
-    option = {"norms.experimental.distributed_batch_norm_replica_group_size": count}
-    with units(count, **option) as strategy:
-        dataset = Dataset.from_tensor_slices((images, labels)).batch(batch, drop_remainder=True)
-        infeed = stoker.InfeedQueue(dataset)
-        program = jax.jit(lambda *state: loops.repeat(10, step, state, infeed), donate_argnums=0)
-        state = jax.device_put(weights), optimizer.init(weights)
-        for _ in range(2):
-            state = strategy.run(program, state)
-        weights = replicas.assume_equal_across_replicas(state[0])
-        return jax.device_get(weights)
-
-
 @pytest.mark.parametrize("pooled_norm", [False, True])
 def test_replicas_give_the_weights_of_one_unit(pooled_norm):
     expected = train(1, 16, pooled_norm)
     for count in (2, 4, 8):
-        for name, weight in train(count, 16 // count, pooled_norm).items():
-            np.testing.assert_allclose(weight, expected[name], rtol=2e-4, atol=2e-5)
+        assert_close(train(count, 16 // count, pooled_norm), expected)
 
 
 def test_moments_match_numpy():
@@ -263,6 +211,21 @@ def test_stochastic_rounding_keeps_replicas_equal():
     with units(3, **{"floating_point_behaviour.esr": True}) as strategy:
         rounded = strategy.run(narrowed, [jnp.full(1000, 1.003)])
     assert len(np.unique(rounded)) == 2
+
+
+def test_the_names_of_the_ipu():
+    def program(x):
+        return (
+            ipu.cross_replica_ops.cross_replica_sum(x, replica_group_size=2),
+            ipu.all_to_all_op.all_gather(ipu.replication_ops.replication_index(), 4),
+            ipu.reduce_scatter_op.reduce_scatter(x, 4, op="COLLECTIVE_OP_MAX"),
+            ipu.cross_replica_optimizer.CrossReplicaOptimizer(optax.sgd(1)).update(x, ((), ()))[0],
+        )
+
+    rows = np.arange(16.0).reshape(4, 4)
+    with units(4) as strategy:
+        results = strategy.run(lambda rows: program(rows[replicas.index()]), [rows])
+    assert_close(results, (rows[:2].sum(0), np.arange(4), rows[3, :1], -rows.mean(0)))
 
 
 def test_one_process_needs_no_mpi():

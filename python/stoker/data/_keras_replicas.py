@@ -1,0 +1,148 @@
+"""Keras's `fit` over replicas: each trains on its own batch, and all keep the same state.
+
+Keras is still loading when this module is, so it imports nothing of it at the top.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from stoker import _replication, _running, config, replicas
+from stoker.replicas._processes import reduce_over_processes
+from stoker.replicas._training import NORM_GROUP_OPTION, AveragingApply
+
+
+def _is_replicated() -> bool:
+    return _running.default_device() is not None and replicas.count() > 1
+
+
+def _weighted_mean(tree: Any, weight: Any, group_size: int | None = None) -> Any:
+    scaled = jax.tree.map(lambda x: x * weight, tree)
+    totals, total = replicas.cross_replica_sum((scaled, weight), group_size)
+    share = 1 / jnp.maximum(total, 1)
+    return jax.tree.map(lambda x, like: (x * share).astype(jnp.result_type(like)), totals, tree)
+
+
+@contextlib.contextmanager
+def _averaging_gradients(model: Any, weight: Any) -> Iterator[None]:
+    """Has the model's optimisers average, and refuses a step that uses none of them."""
+    from keras.optimizers import Optimizer
+
+    optimizers = {id(x): x for x in vars(model).values() if isinstance(x, Optimizer)}.values()
+    earlier = [vars(optimizer).get("stateless_apply") for optimizer in optimizers]
+    calls = []
+
+    def average(group_size: int | None, gradients: Any) -> Any:
+        calls.append(group_size)
+        return _weighted_mean(gradients, weight, group_size)
+
+    for optimizer, wrapper in zip(optimizers, earlier, strict=True):
+        own = functools.partial(average, getattr(wrapper, "group_size", None))
+        vars(optimizer)["stateless_apply"] = AveragingApply(optimizer, own)
+    try:
+        yield
+    finally:
+        for optimizer, wrapper in zip(optimizers, earlier, strict=True):
+            del vars(optimizer)["stateless_apply"]
+            if wrapper is not None:
+                vars(optimizer)["stateless_apply"] = wrapper
+    if not calls:
+        raise ValueError(
+            "over replicas, train_step must call stateless_apply on an optimiser that is an "
+            "attribute of the model, which is where the gradients are averaged"
+        )
+
+
+def _shift_seeds(model: Any, values: Any, offset: Any) -> list[Any]:
+    """Gives each replica its own dropout."""
+    pairs = zip(model.non_trainable_variables, values, strict=True)
+    return [
+        x.at[0].add(jnp.asarray(offset).astype(x.dtype))
+        if variable.name == "seed_generator_state"
+        else x
+        for variable, x in pairs
+    ]
+
+
+def _exact_logs(model: Any, logs: Any, metrics: Any) -> Any:
+    from keras import StatelessScope
+
+    with StatelessScope(list(zip(model.metrics_variables, metrics, strict=True))):
+        results = model.get_metrics_result()
+    return {name: results.get(name, value) for name, value in logs.items()}
+
+
+def replicated(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
+    """A step that weighs each replica by its examples. One that is not `fed` counts for nothing."""
+
+    def train_step(state: Any, batch: Any, fed: Any = True) -> tuple[Any, Any]:
+        if not _is_replicated():
+            return plain(state, batch)  # type: ignore[no-any-return]
+        weight = jnp.float32(fed) * len(jax.tree.leaves(batch)[0])
+        offset = replicas.index() * 7919
+        given = _shift_seeds(model, state[1], offset)
+        with _averaging_gradients(model, weight):
+            logs, (trained, others, moments, metrics) = plain((state[0], given, *state[2:]), batch)
+        statistics = {
+            i: new
+            for i, (new, old) in enumerate(zip(others, given, strict=True))
+            if new is not old and jnp.issubdtype(new.dtype, jnp.floating)
+        }
+        gains = [jnp.where(fed, new - old, 0) for new, old in zip(metrics, state[3], strict=True)]
+        scaled = jax.tree.map(lambda x: x * weight, (statistics, logs))
+        sums, gains, total = replicas.cross_replica_sum((scaled, gains, weight))
+        statistics, logs = jax.tree.map(lambda x: x / total, sums)
+        others = [statistics.get(i, x).astype(x.dtype) for i, x in enumerate(others)]
+        metrics = [old + gain for old, gain in zip(state[3], gains, strict=True)]
+        state = trained, _shift_seeds(model, others, -offset), moments, metrics
+        return _exact_logs(model, logs, metrics), state
+
+    return train_step
+
+
+def all_processes(condition: bool) -> bool:
+    return bool(reduce_over_processes(np.bool_(condition), "and"))
+
+
+def prepare_fit(model: Any, epochs: Any, is_fed: bool) -> None:
+    """Called with the model built, before Keras counts the steps of an epoch."""
+    replication = _replication.current()
+    if is_fed:
+        epochs.steps_per_execution = model.steps_per_execution * replication.local
+    if replication.processes == 1:
+        return
+    count = -1 if epochs._num_batches is None else epochs._num_batches
+    least, negated_most = map(int, reduce_over_processes(np.int32([count, -count]), "minimum"))
+    if not is_fed and least != -negated_most:
+        raise ValueError(
+            f"the processes have from {least} to {-negated_most} batches: give them as many "
+            "each, or use a stoker.data.Dataset"
+        )
+    epochs._num_batches = None if least < 0 else least
+    variables = [*model.weights, *(model.optimizer.variables if model.optimizer else ())]
+    values = replicas.broadcast([variable.value for variable in variables])
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)
+
+
+def teach_batch_norm(module: Any) -> None:
+    """Takes the module of BatchNormalization."""
+    plain = module.BatchNormalization._moments
+
+    @functools.wraps(plain)
+    def moments(layer: Any, inputs: Any, mask: Any) -> Any:
+        size = config.get_option(NORM_GROUP_OPTION)
+        if size == 1 or _running.default_device() is None:
+            return plain(layer, inputs, mask)
+        where = None if mask is None else jnp.asarray(mask, bool)[..., None]
+        pooled = replicas.moments(inputs, tuple(layer._reduction_axes), size, where=where)
+        return tuple(moment.astype(inputs.dtype) for moment in pooled)
+
+    module.BatchNormalization._moments = moments

@@ -1,0 +1,11 @@
+"""Gathering over replicas, under the IPU's name."""
+
+from typing import Any
+
+from stoker import replicas
+
+__all__ = ["all_gather"]
+
+
+def all_gather(x: Any, replication_factor: int, name: str | None = None) -> Any:
+    return replicas.all_gather(x, replication_factor)

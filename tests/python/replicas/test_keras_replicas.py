@@ -1,0 +1,67 @@
+"""Keras over replicas, against the same examples on a single unit."""
+
+import os
+
+import jax
+import numpy as np
+import pytest
+from replica_cases import assert_close, fit, on_each, random_rows, units
+
+from stoker import replicas
+from stoker.data import Dataset
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
+import keras
+
+
+def test_fit_gives_the_weights_and_metrics_of_one_unit():
+    expected = fit(1, 16)
+    assert_close(fit(2, 8), expected)
+    assert_close(fit(8, 2, steps_per_execution=3, source="unknown length"), expected)
+
+
+def test_replicas_without_a_batch_count_for_nothing():
+    """The last step of an epoch has a batch for three replicas of four."""
+    assert_close(fit(4, 4, examples=44, steps_per_execution=2), fit(1, 16, examples=44))
+
+
+def test_each_replica_has_its_own_dropout():
+    with units(2):
+        model = keras.Sequential(
+            [
+                keras.Input((64,)),
+                keras.layers.Dropout(0.5),
+                keras.layers.Dense(1, None, False, "zeros"),
+            ]
+        )
+        model.compile(keras.optimizers.SGD(1.0), "mae")
+        ones = np.ones((2, 64), "f"), np.ones((2, 1), "f")
+        model.fit(Dataset.from_tensor_slices(ones).batch(1), verbose=0, shuffle=False)
+    assert set(model.get_weights()[0].ravel()) == {0, 1, 2}
+
+
+def test_a_step_that_cannot_be_averaged_is_refused():
+    class Model(keras.Sequential):
+        def train_step(self, state, data):
+            return {}, state
+
+    with units(2):
+        model = Model([keras.Input((1,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        pairs = Dataset.from_tensor_slices((np.ones((4, 1), "f"),) * 2).batch(2)
+        with pytest.raises(ValueError, match="must call stateless_apply"):
+            model.fit(pairs, verbose=0, shuffle=False)
+
+
+def test_an_averaging_optimiser_in_a_loop_of_ones_own():
+    rows = random_rows(4, 3)
+    with units(4) as strategy:
+        optimizer = replicas.averaging(keras.optimizers.SGD(1.0), group_size=2)
+        optimizer.build([keras.Variable(np.zeros(3, "f"))])
+        state = [variable.value for variable in optimizer.variables]
+
+        def update(gradient):
+            return optimizer.stateless_apply(state, [gradient], [jax.numpy.zeros(3)])[0][0]
+
+        weights = on_each(strategy, update, rows)
+    assert_close(weights, -np.repeat(rows.reshape(2, 2, 3).mean(1), 2, 0))

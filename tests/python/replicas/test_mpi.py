@@ -1,0 +1,117 @@
+"""Several processes on this machine, under the mpirun on PATH, or the one that MPIRUN names."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from replica_cases import assert_close, by_group, fit, random_rows, train
+
+MPIRUN = shutil.which(os.environ.get("MPIRUN", "mpirun"))
+JOB = Path(__file__).with_name("mpi_job.py")
+ON_LOOPBACK = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "HYDRA_IFACE": "lo",
+    "UCX_TLS": "self,sm",
+}
+needs_mpi = pytest.mark.skipif(not MPIRUN, reason="needs the package openmpi-bin or mpich")
+
+
+def launch(folder, processes, *cases, succeeds=True, **environment):
+    """For each case, what each process that got through it returned."""
+    command = [MPIRUN, "-n", str(processes), sys.executable, JOB, folder, *cases]
+    env = os.environ | ON_LOOPBACK | environment
+    ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
+    assert (ended.returncode == 0) == succeeds, ended.stderr
+    return {
+        case: [pickle.loads(path.read_bytes()) for path in sorted(folder.glob(f"{case}-*"))]
+        for case in cases
+    }
+
+
+def check_collectives(results):
+    count = 2 * len(results)
+    rows = random_rows(count, 1001)
+    for rank, by_size in enumerate(results):
+        own = slice(2 * rank, 2 * rank + 2)
+        for size, (sums, gathered, (parts, _)) in by_size.items():
+            groups = by_group(rows, size)[own]
+            np.testing.assert_array_equal(gathered, groups)
+            assert_close(sums["float"], groups.sum(1))
+            np.testing.assert_array_equal(sums["integer"], groups[..., :3].astype("b").sum(1, "b"))
+            padded = np.pad(groups[0].max(0), (0, -1001 % size)).reshape(size, -1)
+            np.testing.assert_array_equal(parts, padded[np.arange(count)[own] % size])
+        np.testing.assert_array_equal(by_size[count][0]["float"], results[0][count][0]["float"])
+
+
+@needs_mpi
+def test_two_processes(tmp_path):
+    cases = "collectives", "broadcast", "training", "keras_fit", "failures", "second_exits"
+    results = launch(tmp_path, 2, *cases)
+    check_collectives(results["collectives"])
+
+    for sent in results["broadcast"]:
+        assert (sent["wide"].tolist(), sent["rank"]) == ([2**60] * 3, 0.1)
+        assert not sent["key"].any()
+
+    plain, pooled = train(1, 16), train(1, 16, pooled_norm=True)
+    assert_close(results["training"], [[plain, pooled, plain]] * 2)
+
+    whole = fit(1, 16)
+    for *even, _ in results["keras_fit"]:
+        assert_close(even, [whole] * 3)
+    np.testing.assert_equal(*(uneven[0] for *_, uneven in results["keras_fit"]))
+
+    for dry, strayed, afterwards in results["failures"]:
+        assert dry.startswith("OutOfRangeError")
+        assert "ended after 5 elements" in dry
+        assert "at another collective" in strayed
+        assert afterwards == 4
+    assert "process 1: " in results["failures"][0][0]
+
+    first, again = results["second_exits"][0]
+    assert first.startswith("UnavailableError")
+    assert "process 1 has exited" in first
+    assert "must be started again" in again
+
+
+@needs_mpi
+@pytest.mark.skipif(not os.environ.get("ALL_MPI"), reason="make test-mpi")
+def test_groups_of_some_processes(tmp_path):
+    check_collectives(launch(tmp_path, 4, "collectives")["collectives"])
+
+
+@needs_mpi
+def test_a_killed_process_releases_the_other(tmp_path):
+    """MPICH's launcher may kill the survivor before it has anything to say."""
+    results = launch(tmp_path, 2, "second_is_killed", succeeds=False)["second_is_killed"]
+    version = subprocess.run([MPIRUN, "--version"], capture_output=True, text=True).stdout
+    assert results or "HYDRA" in version
+    for first, again in results:
+        assert "process 1" in first
+        assert "must be started again" in again
+
+
+def test_without_mpi_the_error_says_what_to_install(tmp_path):
+    launched = {"OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_RANK": "1"}
+    absent = {"STOKER_FLAGS": f"--mpi_library={tmp_path}/libmpi.so"}
+    script = "from stoker import replicas as r; print(r.process_index(), r.count()); r.barrier()"
+    ended = subprocess.run(
+        [sys.executable, "-c", script],
+        env=os.environ | launched | absent,
+        capture_output=True,
+        text=True,
+    )
+    assert ended.stdout == "1 2\n"
+    assert "FailedPreconditionError" in ended.stderr
+    assert "install the package openmpi-bin" in ended.stderr

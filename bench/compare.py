@@ -90,7 +90,8 @@ def feeds(*names: str) -> list[Contender]:
 def scaling(how: str) -> Section:
     names = {f"two {how}": how, "one core": "one-core", "two tiles": "two-tiles"}
     contenders = [Contender(name, ["scale_out.py", word]) for name, word in names.items()]
-    return Section(contenders, [Metric("examples_per_s", "examples a second", 1, "higher")], ["cnn"])
+    rate = Metric("examples_per_s", "examples a second", better="higher")
+    return Section(contenders, [rate], ["cnn"])
 
 
 SECTIONS = {

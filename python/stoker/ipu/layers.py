@@ -6,7 +6,12 @@ import numpy as np
 
 from stoker import layers
 from stoker.ipu.embedding_ops import _check_serialization
-from stoker.layers import AssumeEqualAcrossReplicas, Dropout, InstanceNormalization, LayerNormalization
+from stoker.layers import (
+    AssumeEqualAcrossReplicas,
+    Dropout,
+    InstanceNormalization,
+    LayerNormalization,
+)
 from stoker.layers._base import saveable
 
 __all__ = [

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from replica_cases import assert_close, fit, on_each, random_rows, units
 
-from stoker import replicas
+from stoker import errors, ipu, replicas
 from stoker.data import Dataset
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
@@ -65,3 +65,11 @@ def test_an_averaging_optimiser_in_a_loop_of_ones_own():
 
         weights = on_each(strategy, update, rows)
     assert_close(weights, -np.repeat(rows.reshape(2, 2, 3).mean(1), 2, 0))
+
+
+def test_the_layer_that_assumes_equality():
+    layer = ipu.layers.AssumeEqualAcrossReplicas(check=True)
+    with units(2) as strategy:
+        assert_close(on_each(strategy, layer, np.ones((2, 3))), np.ones((2, 3)))
+        with pytest.raises(errors.InvalidArgumentError, match="assumed equal"):
+            on_each(strategy, layer, random_rows(2, 3))

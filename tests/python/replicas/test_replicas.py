@@ -1,14 +1,10 @@
 """Replicas within one process, against NumPy and against the run on a single unit."""
 
-import contextlib
-import warnings
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-
 from replica_cases import assert_close, by_group, on_each, random_rows, train, units
 
 import stoker

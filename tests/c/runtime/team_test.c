@@ -78,6 +78,7 @@ TEST(an_interrupt_is_heeded_after_the_first_member_has_ended) {
 }
 
 TEST(any_allocation_may_fail) {
+  assert_non_null(stk_applied_config());
   for (int64_t count = 0; count < 3 * (int64_t)SIZE; count++) {
     stk_fail_allocation_after(count);
     stk_status status = run(&(trial){.quitter = -1}, NULL);

@@ -200,7 +200,7 @@ double stk_host_cycles(const stk_chip *chip, double bytes) {
 static double crossings(stk_flow_tensor *tensor) {
   double count = 0;
   if (!stk_flow_home(tensor)->is_donated) count += !tensor->maker + tensor->is_result;
-  if (stk_flow_calls(tensor->maker, "stoker.infeed")) count += tensor->maker->runs;
+  if (tensor->maker && stk_flow_calls(tensor->maker, "stoker.infeed")) count += tensor->maker->runs;
   for (int i = 0; i < tensor->users.count; i++) {
     const stk_flow_op *user = tensor->users.items[i];
     if (stk_flow_calls(user, "stoker.outfeed") && tensor != stk_flow_in(user, 0))

@@ -86,10 +86,12 @@ static stk_flow_tensor **trace_case(const scope *s, stk_flow_op *start) {
   const stk_node *node = start->node;
   const stk_call_step *call = find_call(s->plan, node);
   int count = node->regions.count;
+  stk_flow_tensor **args = STK_NEW(s->flow->arena, stk_flow_tensor *, start->in.count);
+  for (int i = 1; i < start->in.count; i++) args[i - 1] = stk_flow_in(start, i);
   stk_flow_tensor ***results = STK_NEW(s->flow->arena, stk_flow_tensor **, count);
   for (int r = 0; r < count; r++)
     results[r] = trace(&(scope){s->flow, call ? call->plans[r] : NULL, s->runs / count},
-                       node->regions.items[r], start->in.items + 1);
+                       node->regions.items[r], args);
   stk_flow_op *end = new_op(s, node);
   for (int i = 0; i < node->result_count; i++) {
     stk_flow_tensor *result = new_tensor(s->flow, node->results[i].shape, end);

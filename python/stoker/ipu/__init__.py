@@ -21,6 +21,7 @@ _SUBMODULES = (
     "ipu_outfeed_queue",
     "ipu_session_run_hooks",
     "ipu_strategy",
+    "keras",
     "layers",
     "loops",
     "nn_ops",

@@ -37,15 +37,22 @@ def check_groups(groups: int | None, channels: int) -> int:
     return groups or channels
 
 
-def _group_means(x: jax.Array, axis: int, groups: int, strided: bool) -> jax.Array:
-    """For each sample and channel, the mean of its group. The spatial axes go first, so that the
-    large reduction runs along whole rows of channels."""
-    spatial = tuple(a for a in range(1, x.ndim) if a != axis)
-    means = x.mean(spatial, keepdims=True)
-    size = x.shape[axis] // groups
-    grouped = means.reshape((len(x), size, groups) if strided else (len(x), groups, size))
-    pooled = grouped.mean(1 if strided else 2, keepdims=True)
-    return jnp.broadcast_to(pooled, grouped.shape).reshape(means.shape)
+class _Groups:
+    """Moves between a tensor and one value for each group of each sample."""
+
+    def __init__(self, shape: tuple[int, ...], axis: int, count: int, strided: bool) -> None:
+        size = shape[axis] // count
+        self._spatial = tuple(a for a in range(1, len(shape)) if a != axis)
+        self._grouped = (shape[0], size, count) if strided else (shape[0], count, size)
+        self._within = 1 if strided else 2
+        self._per_channel = tuple(1 if a in self._spatial else n for a, n in enumerate(shape))
+
+    def means(self, x: jax.Array) -> jax.Array:
+        """The spatial axes go first, so that the large reduction runs along whole rows."""
+        return x.mean(self._spatial).reshape(self._grouped).mean(self._within, keepdims=True)
+
+    def spread(self, values: jax.Array) -> jax.Array:
+        return jnp.broadcast_to(values, self._grouped).reshape(self._per_channel)
 
 
 def _per_channel(name: str, value: Any, x: jax.Array, axis: int) -> jax.Array:
@@ -68,17 +75,18 @@ def normalise(
     if not jnp.issubdtype(inputs.dtype, jnp.floating):
         raise TypeError(f"a norm takes floating-point values, not {inputs.dtype}")
     axis = check_axis(channels_axis, inputs.ndim)
-    grouping = axis, check_groups(groups, inputs.shape[axis]), strided
+    grouping = _Groups(inputs.shape, axis, check_groups(groups, inputs.shape[axis]), strided)
     x = inputs.astype(jnp.promote_types(inputs.dtype, jnp.float32))
-    mean = _group_means(x, *grouping)
+    mean = grouping.means(x)
+    centred = x - grouping.spread(mean)
     if config.get_option("norms.use_stable_statistics"):
-        variance = _group_means(jnp.square(x - mean), *grouping)
+        variance = grouping.means(jnp.square(centred))
     else:
-        variance = jnp.maximum(_group_means(jnp.square(x), *grouping) - jnp.square(mean), 0)
-    scale = jax.lax.rsqrt(variance + epsilon)
+        variance = jnp.maximum(grouping.means(jnp.square(x)) - jnp.square(mean), 0)
+    scale = grouping.spread(jax.lax.rsqrt(variance + epsilon))
     if gamma is not None:
         scale *= _per_channel("gamma", gamma, x, axis)
-    y = (x - mean) * scale
+    y = centred * scale
     if beta is not None:
         y += _per_channel("beta", beta, x, axis)
     return jnp.asarray(y, inputs.dtype)

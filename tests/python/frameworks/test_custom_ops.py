@@ -52,7 +52,7 @@ def test_values_and_gradients(snakes, separate):
         return lambda x, a: (loss(x, a), jax.vmap(loss, (1, None))(x, a))
 
     ours = run(check(CustomOp(snakes, "snake", separate_gradients=separate)), X, 0.7)
-    theirs = check(lambda x, a: x + jnp.sin(a * x) ** 2 / a)(X, 0.7)
+    theirs = jax.jit(check(lambda x, a: x + jnp.sin(a * x) ** 2 / a))(X, 0.7)
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-4), ours, theirs)
 
 

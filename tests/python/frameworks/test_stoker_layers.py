@@ -31,7 +31,7 @@ def losses(model):
 
 def test_a_model_trains_as_with_keras_layers_and_is_saved(tmp_path):
     ours = make_model(
-        ipu.layers.Embedding(9, 4),
+        ipu.keras.layers.Embedding(9, 4),
         layers.GroupNormalization(2),
         ipu.layers.PopnnLSTM(4, return_sequences=True, activation="tanh"),
         layers.InstanceNormalization(center=False),

@@ -153,6 +153,19 @@ SECTIONS = {
     ),
     "replicas": scaling("replicas"),
     "processes": scaling("processes"),
+    "pipelined": Section(
+        [
+            Contender(name, ["pipelined.py", how], ON_STOKER)
+            for name, how in [
+                ("two stages", "pipeline"),
+                ("one core", "one-core"),
+                ("1 core, whole", "one-core-whole"),
+                ("2 cores, whole", "one-unit"),
+            ]
+        ],
+        [STEP, Metric("moved", "change of the weights")],
+        ["mlp", "cnn"],
+    ),
     "memory": Section(against_xla("footprint_jax.py"), [PLANNED, RESIDENT], MODELS),
     "depth": Section(
         against_xla("footprint_jax.py"), [COMPILE], ["transformer-2", "transformer-20"]

@@ -35,6 +35,7 @@ _SUBMODULES = (
     "loops",
     "nn",
     "ops",
+    "pipelining",
     "replicas",
     "tf",
     "train",

@@ -12,7 +12,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from stoker import _feed, _keras_guard, _running, _streams, _synthetic, _tensorflow, data
+from stoker import (
+    _feed,
+    _keras_guard,
+    _retracing,
+    _running,
+    _streams,
+    _synthetic,
+    _tensorflow,
+    data,
+)
 
 _FUNCTIONS_KEPT = 32
 
@@ -73,7 +82,7 @@ class Strategy:
         place = self._replace if _synthetic.replaces("parameters") else self._place
         with self._entered():
             args, keywords = jax.tree.map(place, (args, dict(kwargs or {})))
-            results = compiled(*args, **keywords)
+            results = _retracing.call(compiled, args, keywords)
         _running.after_run()
         return results
 

@@ -45,7 +45,7 @@ static stk_status visit_plans(const stk_plan *plan, FILE *out, void (*print)(con
     const stk_steps *steps = &plan->bands.items[b].steps;
     for (int s = 0; s < steps->count; s++) {
       const stk_step *step = steps->items[s];
-      bool nests = step->kind == STK_STEP_WHILE || step->kind == STK_STEP_CASE;
+      bool nests = step->kind >= STK_STEP_WHILE;
       for (int r = 0; nests && r < step->node->regions.count; r++)
         STK_TRY(visit_plans(step->call->plans[r], out, print, count));
     }

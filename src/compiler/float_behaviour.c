@@ -321,7 +321,8 @@ static stk_node *copy_node(rewriter *r, stk_value *const *operands, const stk_sh
                                        shapes, node->result_count);
   copy->attrs = node->attrs;
   copy->location = node->location;
-  bool nests = node->op == STK_OP_WHILE || node->op == STK_OP_CASE || node->op == STK_OP_CALL;
+  bool nests = node->op == STK_OP_WHILE || node->op == STK_OP_CASE || node->op == STK_OP_CALL ||
+               node->op == STK_OP_CUSTOM_CALL;
   for (int i = 0; i < node->regions.count; i++) {
     stk_region *region = node->regions.items[i];
     STK_PUSH(&r->graph->arena, copy->regions, nests ? rewrite_region(*r, region) : region);

@@ -76,7 +76,7 @@ static void visit_step(generator *g, const stk_band *band, stk_step *step, bool 
     }
   }
   for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
-    visit_bands(g, step->call->plans[r], repeats || step->kind == STK_STEP_WHILE);
+    visit_bands(g, step->call->plans[r], repeats || step->kind != STK_STEP_CASE);
   e.kind = STEP_CODE;
   if (repeats && stk_band_runs_whole(band) && x86_is_tiny(step) && generate(g, band, e)) return;
   e.kind = BLOCK_CODE;

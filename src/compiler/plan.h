@@ -178,6 +178,7 @@ typedef struct {
   stk_buffer *effects;   /* written by every step with effects, which keeps them in order */
   int64_t trips;         /* of a while loop that needs no condition; else negative */
   stk_while_code code;   /* may be NULL */
+  const struct stk_pipeline *pipeline; /* whose tasks the plans are, or NULL */
 } stk_call_step;
 
 /* ---- Steps and bands ---- */
@@ -191,6 +192,7 @@ typedef enum {
   STK_STEP_EVALUATE,
   STK_STEP_WHILE,
   STK_STEP_CASE,
+  STK_STEP_PIPELINE,
 } stk_step_kind;
 
 typedef enum {

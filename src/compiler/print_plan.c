@@ -4,8 +4,8 @@
 #include "compiler/passes.h"
 
 const char *stk_step_kind_name(stk_step_kind kind) {
-  static const char *const kinds[] = {"loop",    "product",  "pack",  "gather",
-                                      "scatter", "evaluate", "while", "case"};
+  static const char *const kinds[] = {"loop",     "product", "pack", "gather",  "scatter",
+                                      "evaluate", "while",   "case", "pipeline"};
   return kinds[kind];
 }
 

@@ -217,6 +217,7 @@ void stk_describe_step(const stk_draft *draft, stk_step *step) {
     case STK_STEP_SCATTER: describe_indexed(draft, step); break;
     case STK_STEP_EVALUATE:
     case STK_STEP_WHILE:
-    case STK_STEP_CASE: describe_call(draft, step); break;
+    case STK_STEP_CASE:
+    case STK_STEP_PIPELINE: describe_call(draft, step); break;
   }
 }

@@ -32,5 +32,7 @@ stk_status stk_check_target(const stk_node *node) {
   int row = stk_target_of(node);
   if (row < 0)
     return stk_fail(STK_UNIMPLEMENTED, "the target %.200s is not supported", target_name(node));
+  if (node->regions.count && targets[row].check != stk_check_pipeline)
+    return stk_fail(STK_INVALID_ARGUMENT, "%s calls no computations", targets[row].name);
   return stk_annotate(targets[row].check(node), "%s", targets[row].name);
 }

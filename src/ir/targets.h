@@ -37,6 +37,7 @@
   X("stoker.table_update", table_update, table_update)                   \
   X("stoker.trap", trap, trap)                                           \
   X("stoker.rounding_seed", rounding_seed, rounding_seed)                \
+  X("stoker.pipeline", pipeline, pipeline)                               \
   X("dce_sink", sink, nothing)
 
 #define STK_DECLARE_TARGET_RULE(name, rule, function) \

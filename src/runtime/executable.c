@@ -123,6 +123,7 @@ static stk_status execute(const frame *f, const stk_executable *executable) {
                  .workspace = results[f->result_count],
                  .pool = f->pool,
                  .host = f->call->host};
+  if (run.host) run.host->device = f->device->id;
   bool together = stk_option_on(executable->config, STK_OPTION_SYNC_START);
   STK_TRY(executable->replication.replicas
               ? stk_execute_replicas(executable->program, executable->replication, f->device,

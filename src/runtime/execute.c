@@ -1,7 +1,9 @@
 #include "runtime/execute.h"
 
+#include "base/memory.h"
 #include "base/util.h"
 #include "runtime/float_mode.h"
+#include "runtime/pipeline.h"
 #include "runtime/profile/timing.h"
 #include "runtime/queues/targets.h"
 #include "runtime/reference.h"
@@ -152,6 +154,23 @@ static stk_status run_case(const stk_step *step, const stk_frame *frame, stk_run
   return run_plan(frame->kernels, step->call->plans[branch], &inner);
 }
 
+static stk_status run_task(const void *context, int task, stk_run run) {
+  const band_job *job = context;
+  const stk_call_step *call = job->band->steps.items[0]->call;
+  run.workspace = (char *)run.workspace + call->plan_offsets[task];
+  uint64_t mode = stk_flush_subnormals();
+  stk_status status = run_plan(job->kernels, call->plans[task], &run);
+  stk_set_float_mode(mode);
+  return status;
+}
+
+static stk_status run_pipeline(const band_job *job, const stk_frame *frame, stk_run inner) {
+  const stk_call_step *call = job->band->steps.items[0]->call;
+  int64_t table_bytes = (call->operand_count + call->result_count) * (int64_t)sizeof(void *);
+  inner.workspace = frame->scratch + stk_round_up(table_bytes, STK_CACHE_LINE);
+  return stk_run_pipeline(call->pipeline, run_task, job, &inner);
+}
+
 static stk_status run_call(const band_job *job) {
   const stk_step *step = job->band->steps.items[0];
   const stk_call_step *call = step->call;
@@ -170,6 +189,7 @@ static stk_status run_call(const band_job *job) {
   for (int i = 0; i < call->result_count; i++)
     addresses[call->operand_count + i] = stk_address(&frame, call->results[i]);
   if (step->kind == STK_STEP_CASE) return run_case(step, &frame, inner);
+  if (step->kind == STK_STEP_PIPELINE) return run_pipeline(job, &frame, inner);
   return stk_evaluate_node(step->node, inner.args, inner.results, inner.host);
 }
 

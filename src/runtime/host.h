@@ -25,6 +25,7 @@ typedef struct stk_host {
   struct stk_team *team; /* NULL unless the run is a member of one: see runtime/team.h */
   int member;
   const struct stk_mesh_program *mesh; /* whose manual regions the run may call, or NULL */
+  int device;                          /* that the run is on */
   uint64_t *rounding; /* the run's own stream for stochastic rounding, or NULL for the process's */
 } stk_host;
 

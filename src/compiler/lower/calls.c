@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "compiler/lower/lowering.h"
 #include "ir/custom_call.h"
+#include "ir/pipeline.h"
 
 static stk_call_step *new_call(stk_lowering *l) {
   const stk_node *node = l->node;
@@ -89,6 +90,31 @@ void stk_lower_case(stk_lowering *l) {
   stk_emit(l, (stk_step){.kind = STK_STEP_CASE,
                          .call = call,
                          .scratch_bytes = address_table_bytes(call) + largest});
+}
+
+/* Each task is cut for its unit's share of the tiles, and a unit's tasks share one workspace. */
+void stk_lower_pipeline(stk_lowering *l) {
+  stk_call_step *call = new_call(l);
+  pass_operands_and_results(l, call);
+  stk_pipeline *pipeline = NULL;
+  stk_status_free(stk_read_pipeline(l->arena, l->node, &pipeline)); /* it has been verified */
+  call->pipeline = pipeline;
+  stk_compiler *compiler = stk_arena_copy(l->arena, l->draft->compiler, 1, sizeof *compiler);
+  compiler->options.tiles = (int)stk_max(1, compiler->options.tiles / pipeline->units);
+  int64_t bytes = address_table_bytes(call) + pipeline->bytes;
+  for (int unit = 0; unit < pipeline->units; unit++) {
+    int64_t largest = 0;
+    for (int t = 0; t < pipeline->task_count; t++) {
+      const stk_pipeline_task *task = &pipeline->tasks[t];
+      if (task->unit != unit) continue;
+      call->plans[t] =
+          stk_make_plan(compiler, (stk_signature){.region = task->region, .donors = task->donors});
+      call->plan_offsets[t] = bytes - address_table_bytes(call);
+      largest = stk_max(largest, call->plans[t]->workspace_bytes);
+    }
+    bytes += stk_round_up(largest, STK_CACHE_LINE);
+  }
+  stk_emit(l, (stk_step){.kind = STK_STEP_PIPELINE, .call = call, .scratch_bytes = bytes});
 }
 
 void stk_lower_while(stk_lowering *l) {

@@ -1,5 +1,6 @@
 /* Walks a region, and decides which values are computed once and which again by each user. */
 #include "compiler/lower/lowering.h"
+#include "ir/pipeline.h"
 
 static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_BITCAST_CONVERT] = stk_lower_bitcast,
@@ -86,6 +87,8 @@ static void lower_node(stk_lowering *l) {
     stk_lower_while(l);
   } else if (node->op == STK_OP_CASE) {
     stk_lower_case(l);
+  } else if (stk_is_pipeline(node)) {
+    stk_lower_pipeline(l);
   } else if (node->op == STK_OP_OPTIMIZATION_BARRIER) {
     for (int i = 0; i < node->result_count; i++)
       l->values[node->results[i].id].expr = stk_computed(l, stk_operand(l, i).expr);

@@ -48,6 +48,7 @@ stk_rule stk_lower_arg_extreme;
 /* These set their node's results themselves. */
 void stk_lower_while(stk_lowering *l);
 void stk_lower_case(stk_lowering *l);
+void stk_lower_pipeline(stk_lowering *l);
 void stk_lower_to_evaluator(stk_lowering *l);
 
 /* ---- arithmetic.c ---- */

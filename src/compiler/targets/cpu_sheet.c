@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "compiler/targets/model.h"
+#include "ir/pipeline.h"
 
 enum { LEAST_BYTES = 4096, LEAST_STATE_BYTES = 65536, BYTES_A_CYCLE = 16, NAMED_OPS = 8 };
 
@@ -55,6 +56,7 @@ static void survey_plan(survey *s, const stk_plan *plan, double outer_runs, doub
 static void survey_call(survey *s, const stk_step *step, double runs) {
   double trips = step->kind == STK_STEP_CASE ? 1.0 / step->node->regions.count : 1;
   if (step->kind == STK_STEP_WHILE && step->call->trips >= 0) trips = (double)step->call->trips;
+  if (step->kind == STK_STEP_PIPELINE) trips = step->call->pipeline->micro_batches;
   for (int r = 0; r < step->node->regions.count; r++)
     survey_plan(s, step->call->plans[r], runs, fmin(1e30, runs * trips));
 }

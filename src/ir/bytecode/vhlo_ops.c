@@ -281,6 +281,11 @@ static void custom_call(stk_site *site) {
     stk_node_set_bytes(graph, node, STK_ATTR_CALL_TARGET_NAME, target.data, target.size);
     stk_node_set_int(graph, node, STK_ATTR_HAS_SIDE_EFFECT,
                      stk_decode_int(mlir, stk_site_attr(site, "has_side_effect")));
+    stk_ints callees = stk_decode_array(mlir, stk_site_attr(site, "called_computations"));
+    for (int i = 0; i < callees.count; i++) {
+      stk_region *callee = stk_site_callee(site, (uint64_t)callees.items[i]);
+      STK_PUSH(&graph->arena, node->regions, callee);
+    }
     if (!stk_attr_is_string(mlir, stk_site_attr(site, "backend_config"))) return;
     stk_bytes config = stk_decode_string(mlir, stk_site_attr(site, "backend_config"));
     stk_node_set_bytes(graph, node, STK_ATTR_BACKEND_CONFIG, config.data, config.size);

@@ -83,4 +83,5 @@ const stk_rule stk_rule_while_loop = {while_loop, STK_VARIADIC, .regions = 2,
                                       .passes_tokens = true};
 const stk_rule stk_rule_branches = {branches, STK_VARIADIC, .regions = STK_VARIADIC,
                                     .passes_tokens = true};
-const stk_rule stk_rule_custom_call = {stk_check_target, STK_VARIADIC, .passes_tokens = true};
+const stk_rule stk_rule_custom_call = {stk_check_target, STK_VARIADIC, STK_VARIADIC,
+                                       .passes_tokens = true};

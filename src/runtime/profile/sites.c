@@ -83,7 +83,7 @@ static int64_t bytes_moved(const stk_step *step) {
 }
 
 static bool runs_plans(const stk_step *step) {
-  return step->kind == STK_STEP_CASE || (step->kind == STK_STEP_WHILE && !step->call->code);
+  return step->kind >= STK_STEP_CASE || (step->kind == STK_STEP_WHILE && !step->call->code);
 }
 
 /* The end of a long path says more than its start. */

@@ -94,3 +94,25 @@ assert np.isfinite(model.predict(x, verbose=0)).all()
 assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 """
     )
+
+
+def test_a_pipeline_is_interrupted():
+    run(
+        """
+stoker.configure(stoker.Config({"auto_select_units": 2}))
+started = []
+
+def spin(_, x):
+    jax.debug.callback(lambda: started.append(True))
+    return jax.lax.while_loop(lambda x: x > 0, lambda x: x * x, x)
+
+def infer(x):
+    stages = [lambda _, x: x * x, spin]
+    stoker.pipelining.pipeline(stages, 8, inputs=[x], outfeed_queue=outfeed)
+
+outfeed = stoker.OutfeedQueue()
+assert is_interrupted(lambda: strategy.run(infer, [1.0]), lambda: started)
+strategy.run(infer, [0.0])
+assert list(outfeed.dequeue()) == [0] * 8
+"""
+    )

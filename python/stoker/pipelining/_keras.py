@@ -1,0 +1,250 @@
+"""A Keras Sequential model whose layers are cut into the stages of a pipeline."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import keras
+from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
+
+from stoker import _jax_pipeline, _replication
+from stoker.pipelining._accumulation import check_count
+from stoker.pipelining._layout import (
+    Layout,
+    PipelineSchedule,
+    RecomputationMode,
+    recomputation_checkpoint,
+)
+from stoker.pipelining._passes import MiniBatch, Stage
+
+_Layer: Any = keras.layers.Layer
+_Sequential: Any = keras.Sequential
+
+
+class RecomputationCheckpoint(_Layer):  # type: ignore[misc]
+    """`recomputation_checkpoint` as a layer."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+
+    def call(self, inputs: Any) -> Any:
+        return recomputation_checkpoint(inputs)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return input_shape
+
+
+def _with_masks(tensors: Any, masks: Any) -> Any:
+    for tensor, mask in zip(jax.tree.leaves(tensors), masks, strict=True):
+        set_keras_mask(tensor, mask)
+    return tensors
+
+
+def _join(rows: Any) -> Any:
+    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), rows)
+
+
+class _Step:
+    """One batch on its way through a model's stages.
+
+    A stage hands on the activations, their masks, the layers' own losses so far, and the targets.
+    """
+
+    def __init__(self, model: Any, state: Any, data: Any, training: bool) -> None:
+        self._model = model
+        self._training = training
+        layout = model._layout_of_stages
+        layout.count_replicas()
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+        size = len(jax.tree.leaves(x)[0])
+        self.count = max(n for n in range(1, model.gradient_accumulation_count + 1) if not size % n)
+        x, y, weights = _jax_pipeline.rows(jax.tree.map(self._split, (x, y, weights)))
+        self._inputs: Any = x, [None] * len(jax.tree.leaves(x)), [], (y, weights)
+        self._paths = [f"{i} {v.path}" for i, v in enumerate(model.trainable_variables)]
+        parameters = dict(zip(self._paths, state[0], strict=True))
+        self._batch = MiniBatch(layout, self.count, parameters, model.gradient_accumulation_dtype)
+        self._kept = _jax_pipeline.carried(list(state[1]))
+        self._owners: dict[int, int] = {}
+
+    def _split(self, array: Any) -> Any:
+        return jnp.reshape(array, (self.count, len(array) // self.count, *array.shape[1:]))
+
+    def _stage(
+        self, number: int, layers: Sequence[Any], finish: Callable[..., Any] | None
+    ) -> Stage:
+        model = self._model
+        own = {id(v) for layer in layers for v in layer.non_trainable_variables}
+        pairs = zip(model.non_trainable_variables, self._kept, strict=True)
+        kept = [(variable, port) for variable, port in pairs if id(variable) in own]
+        for variable, _ in kept:
+            if self._owners.setdefault(id(variable), number) != number:
+                raise ValueError(f"two stages cannot share the state {variable.path}")
+
+        def function(parameters: Any, state: Any, inputs: Any) -> tuple[Any, Any]:
+            x, masks, losses, targets = inputs
+            variables = [*model.trainable_variables, *(variable for variable, _ in kept)]
+            values = [*(parameters[path] for path in self._paths), *state]
+            mapping = list(zip(variables, values, strict=True))
+            with keras.StatelessScope(mapping, collect_losses=True) as scope:
+                x = _with_masks(x, masks)
+                for layer in layers:
+                    takes_flag = layer._call_has_training_arg
+                    x = layer(x, training=self._training) if takes_flag else layer(x)
+                    losses = [*losses, *map(jnp.sum, layer.losses)]
+                masks = [get_keras_mask(leaf) for leaf in jax.tree.leaves(x)]
+                outputs = x, masks, losses, targets
+                outputs = outputs if finish is None else finish(*outputs)
+            return outputs, [scope.get_current_value(variable) for variable, _ in kept]
+
+        return Stage(function, [port for _, port in kept])
+
+    def _finish(self, predictions: Any, masks: Any, losses: Any, targets: Any) -> Any:
+        model = self._model
+        model._losses_override = [sum(losses, jnp.zeros((), keras.config.floatx()))]
+        try:
+            loss = model._compute_loss(None, targets[0], predictions, targets[1], self._training)
+        finally:
+            model._losses_override = []
+        return predictions, masks, loss
+
+    def run(self, has_loss: bool, scale: Any = 1) -> tuple[Any, Any, list[Any], list[Any]]:
+        """Gives the predictions, the loss, the non-trainable variables and the gradients."""
+        *earlier, last = self._model.stages
+        finish = self._finish if has_loss else lambda x, masks, *_: (x, masks, None)
+        levels = [[self._stage(number, layers, None)] for number, layers in enumerate(earlier)]
+        levels.append([self._stage(len(earlier), last, finish)])
+        batch = self._batch
+        if self._training:
+            outputs, _ = batch.train(levels, self._inputs, lambda out: out[2] * scale / self.count)
+        else:
+            outputs = batch.infer(levels, self._inputs)
+        rows = batch.builder.collect(batch.last, outputs, every=True)
+        ((predictions, masks, losses), kept), gradients = batch.run((rows, self._kept))
+        loss = losses.mean() if has_loss else None
+        predictions = _with_masks(*_join((predictions, masks)))
+        return predictions, loss, kept, [gradients[path] for path in self._paths]
+
+
+class PipelineSequential(_Sequential):  # type: ignore[misc]
+    """A Sequential model, given as a list of layers for each stage.
+
+    `fit`, `evaluate` and `predict` cut each batch into `gradient_accumulation_count` micro-batches.
+    """
+
+    def __init__(
+        self,
+        stages: Sequence[Sequence[Any]],
+        gradient_accumulation_count: int,
+        *,
+        gradient_accumulation_dtype: Any = None,
+        device_mapping: Sequence[int] | None = None,
+        pipeline_schedule: PipelineSchedule | None = None,
+        recomputation_mode: RecomputationMode | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if keras.config.backend() != "jax":
+            raise RuntimeError("a pipeline needs Keras's JAX backend: set KERAS_BACKEND=jax")
+        if not all(isinstance(stage, list | tuple) for stage in stages):
+            raise TypeError("stages must hold a list of layers for each stage")
+        sizes = [sum(map(_is_computing, stage)) for stage in stages]
+        widths = [min(size, 1) for size in sizes]
+        layout = Layout.read(widths, device_mapping, pipeline_schedule, recomputation_mode)
+        count = check_count("gradient_accumulation_count", gradient_accumulation_count)
+        super().__init__([layer for stage in stages for layer in stage], **kwargs)
+        self.gradient_accumulation_count = count
+        self.gradient_accumulation_dtype = gradient_accumulation_dtype
+        self._cuts = tuple(itertools.accumulate(sizes))[:-1]
+        self._layout_of_stages = layout
+
+    @classmethod
+    def cut(
+        cls, model: Any, before: Sequence[int], gradient_accumulation_count: int, **options: Any
+    ) -> PipelineSequential:
+        """Starts a new stage at each of these indices in `model.layers`. The two share weights."""
+        if not isinstance(model, keras.Sequential):
+            raise TypeError(f"only a Sequential model can be cut, not {type(model).__name__}")
+        bounds = [0, *before, len(model.layers)]
+        if any(start >= end for start, end in itertools.pairwise(bounds)):
+            raise ValueError(f"the cuts must rise from 1 to {bounds[-1] - 1}, but are {before}")
+        stages = [model.layers[start:end] for start, end in itertools.pairwise(bounds)]
+        stages[0][:0] = [layer for layer in model._layers[:1] if not _is_computing(layer)]
+        return cls(stages, gradient_accumulation_count, **options)
+
+    @property
+    def stages(self) -> list[list[Any]]:
+        """Layers that are added later join the last."""
+        bounds = [0, *self._cuts, len(self.layers)]
+        return [self.layers[start:end] for start, end in itertools.pairwise(bounds)]
+
+    @functools.wraps(keras.Sequential.fit)
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        with _replication.local_count(1):
+            return super().fit(*args, **kwargs)
+
+    def _measure(self, metrics: Any, data: Any, predictions: Any, loss: Any) -> Any:
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+        return self._update_metrics_variables(metrics, loss, x, y, predictions, weights)
+
+    def train_step(self, state: Any, data: Any) -> Any:
+        trainable, _, slots, metrics = state
+        with keras.StatelessScope(list(zip(self.optimizer.variables, slots, strict=True))):
+            scale = self.optimizer.scale_loss(1.0)
+        predictions, loss, kept, gradients = _Step(self, state, data, True).run(True, scale)
+        trainable, slots = self.optimizer.stateless_apply(slots, gradients, trainable)
+        logs, metrics = self._measure(metrics, data, predictions, loss)
+        return logs, (trainable, kept, slots, metrics)
+
+    def test_step(self, state: Any, data: Any) -> Any:
+        predictions, loss, kept, _ = _Step(self, state, data, False).run(True)
+        logs, metrics = self._measure(state[2], data, predictions, loss)
+        return logs, (state[0], kept, metrics)
+
+    def predict_step(self, state: Any, data: Any) -> Any:
+        x = keras.utils.unpack_x_y_sample_weight(data)[0]
+        predictions, _, kept, _ = _Step(self, state, (x,), False).run(False)
+        return predictions, kept
+
+    def get_config(self) -> dict[str, Any]:
+        layout, dtype = self._layout_of_stages, self.gradient_accumulation_dtype
+        if callable(dtype) and not isinstance(dtype, type):
+            raise ValueError("a gradient_accumulation_dtype that is a function cannot be saved")
+        pipeline = {
+            "version": 1,
+            "cuts": list(self._cuts),
+            "count": self.gradient_accumulation_count,
+            "dtype": None if dtype is None else jnp.dtype(dtype).name,
+            "units": [units[0] for units in layout.mapping],
+            "schedule": layout.schedule.name,
+            "recomputation": layout.recomputation.name,
+        }
+        return {**super().get_config(), "pipeline": pipeline}
+
+    @classmethod
+    def from_config(cls, config: Any, custom_objects: Any = None) -> PipelineSequential:
+        saved = config["pipeline"]
+        if saved["version"] != 1:
+            raise ValueError(f"this release cannot read a pipeline of version {saved['version']}")
+        return cls.cut(
+            keras.Sequential.from_config(config, custom_objects),
+            saved["cuts"],
+            saved["count"],
+            gradient_accumulation_dtype=saved["dtype"],
+            device_mapping=saved["units"],
+            pipeline_schedule=PipelineSchedule[saved["schedule"]],
+            recomputation_mode=RecomputationMode[saved["recomputation"]],
+            **{key: config[key] for key in ("name", "trainable") if key in config},
+        )
+
+
+def _is_computing(layer: Any) -> bool:
+    return not isinstance(layer, keras.layers.InputLayer | keras.KerasTensor)
+
+
+for _class in (PipelineSequential, RecomputationCheckpoint):
+    keras.saving.register_keras_serializable("stoker")(_class)

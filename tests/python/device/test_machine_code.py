@@ -1,4 +1,4 @@
-"""Vector and scalar machine code against the reference evaluator, on every op and awkward values."""
+"""Machine code against the reference evaluator, on every op and on awkward values."""
 
 import itertools
 

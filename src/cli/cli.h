@@ -19,6 +19,7 @@
   X(devices) \
   X(explain) \
   X(run) \
+  X(report) \
   X(version)
 // clang-format on
 

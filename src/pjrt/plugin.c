@@ -56,6 +56,7 @@ static void fill_table(void) {
   PJRT_SET(&table, PJRT_Plugin_Initialize, stk_pjrt_succeed);
   PJRT_SET(&table, PJRT_Plugin_Attributes, plugin_attributes);
   stk_pjrt_add_events(&table);
+  stk_pjrt_add_profiler(&table);
   stk_pjrt_add_client(&table);
   stk_pjrt_add_buffers(&table);
   stk_pjrt_add_executables(&table);

@@ -20,6 +20,7 @@ STK_API const pjrt_api *GetPjrtApi(void);
 /* Each file enters its functions in the table. */
 #define PJRT_SET(api, slot, function) ((api)->functions[slot] = (pjrt_function)(function))
 void stk_pjrt_add_events(pjrt_api *api);
+void stk_pjrt_add_profiler(pjrt_api *api); /* after the functions for errors */
 void stk_pjrt_add_client(pjrt_api *api);
 void stk_pjrt_add_buffers(pjrt_api *api);
 void stk_pjrt_add_executables(pjrt_api *api);

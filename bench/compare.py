@@ -135,6 +135,19 @@ SECTIONS = {
         ["trivial"],
     ),
     "infeed": Section(feeds("records", "synthetic"), [STEP], ["tabular"]),
+    "verdicts": Section(
+        [
+            Contender("advice followed", ["profiled.py", "advised"], ON_STOKER),
+            Contender("as written", ["profiled.py", "written"], ON_STOKER),
+        ],
+        [STEP, Metric("right", "1 if the verdict was right")],
+        ["reading", "parsing", "copy", "compute"],
+    ),
+    "profiling": Section(
+        [Contender("Stoker", ["profiled.py", "overhead"], ON_STOKER)],
+        [Metric("ratio", "step, profiled over not"), STEP],
+        MODELS,
+    ),
     "gemm": Section(
         [
             Contender(name, ["gemm.py", name], ON_STOKER)

@@ -15,6 +15,7 @@ MARK = "<!-- scripts/option_pages.py writes the rest of this page. -->\n"
 # How the IPU's options and flags differ here, where they work at all.
 DIFFERENCES = {
     "auto_select_ipus": "Divides all the cores among the units; it locks none, so never waits",
+    "compilation_poplar_options": "Only the `autoReport` options act: they record a profile",
     "select_ipus": "The IDs are those of `stoker devices`, and locks bind only Stoker",
     "selection_order": "Orders the units, and so picks the cores of the I/O tiles",
     "serialization_output_folder": "Writes `.stoker` files",
@@ -74,7 +75,9 @@ def ipu_row(name: str, works: bool) -> list[str]:
 
 
 def ipu_tables() -> str:
-    options = (ipu_row(name, bool(_names.options()[name]._native)) for name in _names.DEFAULTS)
+    working = {name for name, option in _names.options().items() if option._native}
+    working.add("compilation_poplar_options")
+    options = (ipu_row(name, name in working) for name in _names.DEFAULTS)
     flags = (ipu_row(name, f"flags.{name}" in _options.table()) for name in _names.FLAGS)
     heads = ["Name", "Here", "Difference"]
     return table("IPUConfig's options", heads, options) + table("TF_POPLAR_FLAGS", heads, flags)

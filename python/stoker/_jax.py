@@ -5,7 +5,7 @@ import logging
 import re
 
 import jax
-from jax._src import config, xla_bridge
+from jax._src import config, lib, xla_bridge
 from jax._src.interpreters import mlir
 
 from stoker import _core, _jax_callbacks, _jax_devices, _jax_linalg, _jax_text
@@ -15,6 +15,9 @@ PLATFORM = "stoker"
 # The releases of JAX, as (major, minor), whose private names the tests have seen.
 OLDEST_TESTED = (0, 10)
 NEWEST_TESTED = (0, 10)
+
+# A jaxlib with a longer table of profiler functions would crash in jax.profiler.trace.
+_NEWEST_PROFILED = (0, 10, 2)
 
 # Below the CPU's 0, so that installing Stoker does not change the default device.
 _PRIORITY = -100
@@ -38,6 +41,8 @@ def register() -> None:
             *NEWEST_TESTED,
             jax.__version__,
         )
+    if OLDEST_TESTED <= lib.version <= _NEWEST_PROFILED:
+        _core.offer_profiler()
     xla_bridge.register_plugin(PLATFORM, priority=_PRIORITY, library_path=_core.__file__)
     # A plugin that cannot start would otherwise stop every backend. JAX still raises its error
     # for a user who asks for the platform.

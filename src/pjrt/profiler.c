@@ -177,28 +177,22 @@ static stk_status destroy(profiler_args *args) {
   return STK_OK;
 }
 
-static stk_status unimplemented(void *args) {
-  (void)args;
-  return stk_fail(STK_UNIMPLEMENTED, "the stoker device's trace is collected when it has stopped");
-}
-
 /* Its errors are laid out as PJRT's own, so the plugin's functions serve for them. */
 void stk_pjrt_add_profiler(pjrt_api *api) {
   enum { PROFILER_EXTENSION = 1 };
   static struct {
     pjrt_header header;
-    pjrt_function errors[3], calls[8];
-  } functions = {
-      .header.struct_size = sizeof functions,
-      .calls = {(pjrt_function)create, (pjrt_function)destroy, (pjrt_function)start,
-                (pjrt_function)stop, (pjrt_function)collect_data, (pjrt_function)unimplemented,
-                (pjrt_function)stk_pjrt_succeed, (pjrt_function)unimplemented}};
+    pjrt_function errors[3], calls[5];
+  } functions = {.header.struct_size = sizeof functions,
+                 .calls = {(pjrt_function)create, (pjrt_function)destroy, (pjrt_function)start,
+                           (pjrt_function)stop, (pjrt_function)collect_data}};
   static struct {
     size_t struct_size;
     int type;
     void *next, *functions;
     int64_t trace_context;
   } extension = {sizeof extension, PROFILER_EXTENSION, NULL, &functions, 0};
+  if (!stk_profiler_is_offered) return;
   functions.errors[0] = api->functions[PJRT_Error_Destroy];
   functions.errors[1] = api->functions[PJRT_Error_Message];
   functions.errors[2] = api->functions[PJRT_Error_GetCode];

@@ -2,18 +2,22 @@
 
 import os
 import re
+import shlex
 import warnings
 
 from stoker import _core, _options, config, errors
-from stoker.ipu import _names
+from stoker.ipu import _auto_report, _names
 
 _VALUE = r"""(?:(?:=|\s+(?=[^-\s]))(?:"[^"]*"|'[^']*'|[^\s"'])*)?"""
 
 
 def read_environment() -> None:
     flags = os.environ.get("TF_POPLAR_FLAGS", "")
-    if os.environ.get("POPLAR_ENGINE_OPTIONS"):
-        _names.warn_no_effect("POPLAR_ENGINE_OPTIONS", stacklevel=1)
+    for key in _auto_report.engine_options():
+        if key not in _auto_report.KEYS:
+            _names.warn_no_effect(f"POPLAR_ENGINE_OPTIONS[{key!r}]", stacklevel=1)
+    if reports := _auto_report.directory({}):
+        flags = f"--profile_directory={shlex.quote(os.path.abspath(reports))} {flags}"
     if not flags.strip():
         return
     for name in _names.FLAGS:

@@ -79,15 +79,12 @@ def create_ipu_config(
     enable_experimental_remote_buffer_embedding: bool = False,
 ) -> IPUConfig:
     _ignore(
-        profiling=profiling,
         enable_ipu_events=enable_ipu_events,
         use_poplar_text_report=use_poplar_text_report,
         use_poplar_cbor_report=use_poplar_cbor_report,
-        profile_execution=profile_execution,
         enable_poplar_serialized_graph=enable_poplar_serialized_graph,
         report_every_nth_execution=report_every_nth_execution,
         max_report_size=max_report_size,
-        report_directory=report_directory,
     )
     values = {
         "scheduling.algorithm": _names.SchedulingAlgorithm(scheduler_selection),
@@ -100,6 +97,9 @@ def create_ipu_config(
         "experimental.enable_remote_buffer_embedding": enable_experimental_remote_buffer_embedding,
         "selection_order": selection_order,
     }
+    if profiling or profile_execution not in (None, False, _names.ExecutionProfileType.NO_PROFILE):
+        reports = {"autoReport.all": "true", "autoReport.directory": report_directory}
+        values["compilation_poplar_options"] = reports
     return _set(IPUConfig(), values)
 
 

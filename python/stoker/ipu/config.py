@@ -9,7 +9,7 @@ from typing import Any
 from stoker import config as native
 from stoker import errors
 from stoker._options import AttributeMetadata
-from stoker.ipu import _names
+from stoker.ipu import _auto_report, _names
 from stoker.ipu._names import (
     ExecutionProfileType,
     MergeRemoteBuffersBehaviour,
@@ -61,7 +61,10 @@ class IPUConfig(native.Config):
                 )
             elif isinstance(value, dict):
                 for key in value:
-                    _names.warn_no_effect(f"{name}[{key!r}]", stacklevel=4)
+                    if name != "compilation_poplar_options" or key not in _auto_report.KEYS:
+                        _names.warn_no_effect(f"{name}[{key!r}]", stacklevel=4)
+        if reports := _auto_report.directory(self._given().get("compilation_poplar_options", {})):
+            values.setdefault("flags.profile_directory", reports)
         _scale_io_tiles(values)
         return values
 

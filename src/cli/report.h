@@ -43,6 +43,9 @@ double cli_roofline_fraction(const stk_profile *profile, const stk_site_info *st
 
 static inline double cli_ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
+/* A step's source line, without its folder. */
+const char *cli_short_source(const stk_site_info *step);
+
 /* Such as "1.25 ms". */
 cli_size_text cli_format_time(double ns);
 

@@ -106,11 +106,14 @@ static void draw_queue(FILE *out, const stk_trace *trace, int queue, window show
   double floor = (row + 1) * ROW_HEIGHT - 3;
   draw_text(out, 0, floor - 4, "start", site->name);
   fprintf(out, "<path class=\"queue\" d=\"M%d %.1f", LABEL_WIDTH, floor);
-  for (const stk_span *span = trace->spans; span < trace->spans + trace->span_count; span++)
-    if (span->site == queue && is_drawn(trace, span, shown))
-      fprintf(out, "H%.1fV%.1f", x_at(shown, span->start_ns),
-              floor - 22 * fmin(1, cli_ratio((double)span->value, (double)site->peak)));
-  fprintf(out, "H%dV%.1f\"/>\n", WIDTH - 4, floor);
+  double level = floor;
+  for (const stk_span *span = trace->spans; span < trace->spans + trace->span_count; span++) {
+    if (span->site != queue || span->start_ns >= shown.end) continue;
+    if (span->start_ns > shown.start)
+      fprintf(out, "V%.1fH%.1f", level, x_at(shown, span->start_ns));
+    level = floor - 22 * fmin(1, cli_ratio((double)span->value, (double)site->peak));
+  }
+  fprintf(out, "V%.1fH%dV%.1f\"/>\n", level, WIDTH - 4, floor);
   draw_rule(out, LABEL_WIDTH, floor, WIDTH - 4, floor);
 }
 

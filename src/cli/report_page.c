@@ -73,7 +73,9 @@ static void print_charts(const cli_summary *summary, FILE *out) {
         "<span><i class=\"stage\"></i>input</span><span><i "
         "class=\"wait\"></i>StreamCopyBegin</span>"
         "<span><i class=\"copy\"></i>StreamCopyMid, StreamCopyOut</span>"
-        "<span><i class=\"other\"></i>other</span></p>\n",
+        "<span><i class=\"other\"></i>other</span></p>\n"
+        "<p class=\"aside\">Short steps are timed in only some runs, so a program may show "
+        "none.</p>\n",
         out);
   }
   if (!summary->top_count) return;

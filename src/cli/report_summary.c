@@ -40,6 +40,11 @@ double cli_roofline_fraction(const stk_profile *profile, const stk_site_info *st
   return cli_ratio(least_s * 1e9 * (double)step->count, (double)step->ns);
 }
 
+const char *cli_short_source(const stk_site_info *step) {
+  const char *slash = strrchr(step->detail, '/');
+  return slash ? slash + 1 : step->detail;
+}
+
 bool cli_is_shown_step(const cli_summary *summary, const stk_site_info *site) {
   return site->kind == STK_SITE_STEP &&
          &summary->profile->trace.sites[site->parent] == summary->program;
@@ -203,7 +208,7 @@ static void advise_on_compute(cli_summary *s) {
   if (s->top_count) {
     const stk_site_info *step = s->top_steps[0];
     cli_say(remedy(s), "Start with %s%s%s, which takes %.0f%% of %s.", step->name,
-            *step->detail ? " at " : "", step->detail,
+            *step->detail ? " at " : "", cli_short_source(step),
             100 * cli_ratio((double)step->ns, s->steps_ns), s->program->name);
   }
   double input_ns = 0;

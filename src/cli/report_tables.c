@@ -19,7 +19,6 @@ static void print_steps(const cli_summary *summary, FILE *out, cli_row_printer *
   for (int i = 0; i < summary->top_count; i++) {
     const stk_site_info *step = summary->top_steps[i];
     double ns = cli_ratio((double)step->ns, (double)step->count);
-    const char *slash = strrchr(step->detail, '/');
     cli_sentence cells[STK_COUNT_OF(titles)];
     cli_say(&cells[0], "%d. %s", i + 1, step->name);
     cli_say(&cells[1], "%.1f%%", 100 * cli_ratio((double)step->ns, summary->steps_ns));
@@ -27,7 +26,7 @@ static void print_steps(const cli_summary *summary, FILE *out, cli_row_printer *
     cli_say(&cells[3], "%.1f", cli_ratio((double)step->flops, ns));
     cli_say(&cells[4], "%.1f", cli_ratio((double)step->bytes, ns));
     cli_say(&cells[5], "%.0f%%", 100 * cli_roofline_fraction(summary->profile, step));
-    cli_say(&cells[6], "%s", slash ? slash + 1 : step->detail);
+    cli_say(&cells[6], "%s", cli_short_source(step));
     row(out, false, cells, STK_COUNT_OF(titles));
   }
 }

@@ -30,9 +30,9 @@ def rows(path, kind):
     return [line[1:] for line in lines if line[0] == kind]
 
 
-def sites(path, kind):
+def sites(path, kind=None):
     found = (Site(k, int(p), n, d, *map(int, rest)) for k, p, n, d, *rest in rows(path, "site"))
-    return [site for site in found if site.kind == kind]
+    return [site for site in found if kind in (None, site.kind)]
 
 
 def construct(folder, made, **facts):

@@ -60,7 +60,12 @@ def test_input_stages_in_the_profile_and_the_trace(tmp_path):
     with stoker.profile(tmp_path) as recording:
         for _ in range(2):
             assert len(list(dataset)) == 10
-    stages = {site.detail: site for site in sites(recording.path, "stage")}
+    # Pipelines of other tests may still be reading ahead, so ours is traced back from its end.
+    every, stages = [None, *sites(recording.path)], {}
+    mapped = next(site for site in every[1:] if "</script>" in site.name)
+    stages["range"], stages["map"] = every[mapped.parent], mapped
+    for kind, before in (("batch", "map"), ("prefetch", "batch")):
+        stages[kind] = next(site for site in every[1:] if every[site.parent] is stages[before])
     assert [stages[kind].count for kind in ("range", "batch", "prefetch")] == [200, 20, 20]
     assert stages["batch"].amount == 200 * 8
     assert "</script>é" in stages["map"].name
@@ -93,7 +98,7 @@ def test_misuse_loses_nothing(tmp_path):
         with pytest.raises(errors.FailedPreconditionError, match="already being recorded"):
             stoker.profile(tmp_path).__enter__()
         jax.device_put(X)
-    assert report(first.path)["bound"] == "nothing"
+    assert [len(sites(each.path, "copy")) for each in (first, second)] == [0, 1]
     assert report(tmp_path)["page"] == str(second.path.with_suffix(".html"))
 
 

@@ -79,6 +79,8 @@ def compute(*_):
 
 
 def mean_step(step, seconds):
+    """After one step that warms the caches."""
+    step()
     times = []
     while len(times) < 3 or sum(times) < seconds:
         start = time.perf_counter()
@@ -97,7 +99,6 @@ def judge(name, advised, folder):
     done = subprocess.run([COMMAND, "report", "--json", folder], capture_output=True, check=True)
     report = json.loads(done.stdout)
     step = job(folder, advised)
-    step()
     return {
         "step_s": mean_step(step, 0.4),
         "right": int(report["bound"] == name),
@@ -106,7 +107,7 @@ def judge(name, advised, folder):
     }
 
 
-def overhead(name, folder, turns=8):
+def overhead(name, folder, turns=12):
     lowered, state, batch = models_jax.lower(name)
     compiled = lowered.compile()
 

@@ -117,7 +117,9 @@ static void read_span(fields *line, stk_trace *trace) {
 
 static stk_status read_header(FILE *in) {
   char text[64] = "";
-  if (!fgets(text, sizeof text, in) && ferror(in)) return stk_fail_errno(errno, "cannot read it");
+  if (!fgets(text, sizeof text, in))
+    return ferror(in) ? stk_fail_errno(errno, "cannot read it")
+                      : stk_fail(STK_INVALID_ARGUMENT, "this is empty, not a Stoker profile");
   text[strcspn(text, "\n")] = 0;
   fields line = {text, false};
   bool is_ours = strcmp(next_text(&line), MAGIC) == 0;

@@ -157,12 +157,12 @@ static void make_plan_sites(const stk_plan *plan, surroundings around) {
   int64_t *live = live_bytes_by_band(plan);
   for (int b = 0; live && b < plan->bands.count; b++) {
     const stk_band *band = &plan->bands.items[b];
-    const stk_step *nest = band->steps.count == 1 ? band->steps.items[0] : NULL;
-    if (nest && !runs_plans(nest)) nest = NULL;
+    bool nests = band->steps.count == 1 && runs_plans(band->steps.items[0]);
+    const stk_step *nest = nests ? band->steps.items[0] : NULL;
     int64_t held = around.outer_bytes + live[b];
     make_band_sites(band, b == 0 || b == plan->hoisted_bands,
-                    nest ? held : held + band->parts * band->part_bytes, &around);
-    for (int r = 0; nest && r < nest->node->regions.count; r++)
+                    nests ? held : held + band->parts * band->part_bytes, &around);
+    for (int r = 0; nests && r < nest->node->regions.count; r++)
       if (nest->call->plans[r])
         make_plan_sites(nest->call->plans[r], (surroundings){around.program, 0, held});
   }

@@ -3,7 +3,7 @@
 #include "runtime/profile/sites.h"
 
 /* A span is taken to cost this, and to be allowed one part in OVERHEAD_PARTS of the time. */
-enum { SPAN_NS = 150, OVERHEAD_PARTS = 100 };
+enum { SPAN_NS = 250, OVERHEAD_PARTS = 100 };
 
 static stk_site load_site(const uint64_t *site) { return __atomic_load_n(site, __ATOMIC_ACQUIRE); }
 

@@ -15,6 +15,8 @@ import stoker
 import stoker.tf as tf
 from stoker import errors, ipu
 
+os.environ.setdefault("KERAS_BACKEND", "jax")
+
 
 @pytest.fixture(autouse=True)
 def on_device():

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -166,3 +167,31 @@ def test_xprof_reads_the_device_events(tmp_path):
     assert "stoker" in names[products[0]["pid"]]
     assert "test_recording.py" in products[0]["args"]["source"]
     assert abs(run["ts"] - call["ts"]) < 600e6  # on the host's clock, not decades from it
+
+
+def test_pipeline_stages_and_their_steps(tmp_path):
+    import optax
+
+    with warnings.catch_warnings(action="ignore"):  # of more units than cores
+        stoker.Config({"auto_select_units": 2}).apply()
+    optimizer = optax.sgd(0.1)
+    infeed = stoker.InfeedQueue(tf.data.Dataset.from_tensors(X).repeat())
+
+    def train(weights, state):
+        return stoker.pipelining.pipeline(
+            [lambda w, x: layer(x, w), lambda _, hidden: hidden.mean()],
+            gradient_accumulation_count=4,
+            repeat_count=2,
+            parameters=weights,
+            optimizer=optimizer,
+            optimizer_state=state,
+            infeed_queue=infeed,
+        )
+
+    with stoker.profile(tmp_path) as recording:
+        stoker.Strategy().run(train, [WEIGHTS, optimizer.init(WEIGHTS)])
+    assert {site.name: site.count for site in sites(recording.path, "step")}[
+        "product 96x40x24"
+    ] == 8
+    assert 8 in [site.count for site in sites(recording.path, "other")]
+    assert "pipeline" in [site.name for site in sites(recording.path, "control")]

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "ir/collectives.h"
 #include "ir/rules/rules.h"
 #include "ir/targets.h"
 
@@ -99,6 +100,10 @@ static stk_status find_donors(const stk_pipeline_task *task) {
 static stk_status read_task(reader *r, int index) {
   stk_pipeline_task *task = &r->pipeline->tasks[index];
   const stk_region *region = task->region = r->node->regions.items[index];
+  stk_replication together;
+  STK_TRY(stk_find_replication(region, &together));
+  STK_REQUIRE(together.replicas <= 1 && together.processes <= 1,
+              "with several replicas, a stage can use neither collectives nor queues");
   int backward = 0;
   STK_TRY(read_number(r, "its stage", 0, MOST_TASKS, &task->stage));
   STK_TRY(read_number(r, "its direction", 0, 1, &backward));

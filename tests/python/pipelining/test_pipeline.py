@@ -248,7 +248,10 @@ def test_inference(schedule):
             outfeed_queue=queue,
             pipeline_schedule=schedule,
         )
-    assert_close(queue.dequeue()[1], whole(chain(4), weights(4), 2 * x, y)[1])
+    w, hidden = weights(4), 2 * x
+    for each in w[:-1]:
+        hidden = np.tanh(hidden @ each) + hidden
+    assert_close(queue.dequeue()[1], hidden @ w[-1])
 
 
 def test_the_optimiser_may_come_from_the_outputs():
@@ -299,6 +302,14 @@ def test_spare_units_hold_replicas():
     wanted, losses = plain_training(chain(2), weights(2), 6, 4, optax.sgd(0.05))
     assert_close(trained, wanted)
     assert_close(outfeed.dequeue(), losses.reshape(12, 2))
+
+
+def test_replicated_stages_cannot_use_collectives():
+    def summing(w, x, y):
+        return stoker.replicas.cross_replica_sum(x @ w[0]), y
+
+    with units(4) as strategy, pytest.raises(stoker.errors.OpError, match="neither collectives"):
+        strategy.run(training([summing, head], 2, 1), [weights(2)])
 
 
 @pytest.mark.parametrize("schedule", PipelineSchedule)

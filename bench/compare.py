@@ -172,8 +172,8 @@ SECTIONS = {
             for name, how in [
                 ("two stages", "pipeline"),
                 ("one core", "one-core"),
-                ("1 core, whole", "one-core-whole"),
-                ("2 cores, whole", "one-unit"),
+                ("1 core whole", "one-core-whole"),
+                ("2 cores whole", "one-unit"),
             ]
         ],
         [STEP, Metric("moved", "change of the weights")],

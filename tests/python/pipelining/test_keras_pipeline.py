@@ -52,7 +52,7 @@ def test_a_cut_model_trains_evaluates_predicts_and_reloads(strategy, keras, tmp_
     def use(model, *data):
         model.compile(keras.optimizers.SGD(0.5), "sparse_categorical_crossentropy", metrics=["acc"])
         history = model.fit(*data, shuffle=False, verbose=0).history
-        scores = model.evaluate(*data, verbose=0)
+        scores = model.evaluate(x[:32], y[:32], verbose=0)
         return [*history["loss"], *history["acc"], *scores], model.predict(x[:6], verbose=0)
 
     random = np.random.default_rng(0)

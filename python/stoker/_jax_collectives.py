@@ -11,7 +11,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax._src import core
+from jax._src import ad_util, core
 from jax._src.interpreters import ad, batching
 
 from stoker._jax_queues import QueueEffect, device_call, device_primitive, tensor_type
@@ -40,7 +40,7 @@ def _define_derivative(primitive: Any, transposed: Any, reducer_of_transposed: s
         if params["reducer"] not in ("", "add"):
             raise NotImplementedError(f"{params['reducer']} over replicas has no derivative")
         results = primitive.bind(*primals, **params)
-        zeros = [ad.Zero(core.typeof(x).to_tangent_aval()) for x in results]
+        zeros = [ad_util.Zero(core.typeof(x).to_tangent_aval()) for x in results]
         return results, _bind_nonzero(primitive, tangents, zeros, params)
 
     def transpose(cotangents: Any, *operands: Any, **params: Any) -> Any:
@@ -52,7 +52,7 @@ def _define_derivative(primitive: Any, transposed: Any, reducer_of_transposed: s
 
 
 def _bind_nonzero(primitive: Any, tensors: Any, zeros: list[Any], params: Any) -> list[Any]:
-    live = [i for i, tensor in enumerate(tensors) if type(tensor) is not ad.Zero]
+    live = [i for i, tensor in enumerate(tensors) if type(tensor) is not ad_util.Zero]
     results = primitive.bind(*(tensors[i] for i in live), **params) if live else []
     by_place = dict(zip(live, results, strict=True))
     return [by_place.get(i, zero) for i, zero in enumerate(zeros)]

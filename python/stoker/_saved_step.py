@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from stoker import _core, _feed, _jax_queues, _nest
+from stoker import _core, _feed, _jax_queues, _nest, _replication
 from stoker.data import Dataset
 
 _VERSION = 1
@@ -45,7 +45,8 @@ def save_step(
         return *_next_state(returned[0], tree, stored), *metrics.values(), queue
 
     program = jax.jit(saved_step, donate_argnums=range(1, len(arrays) + 1), keep_unused=True)
-    bytecode = _jax_queues.standalone_bytecode(program.trace(np.int32(0), *arrays))
+    with _replication.local_count(1):
+        bytecode = _jax_queues.standalone_bytecode(program.trace(np.int32(0), *arrays))
     sections = {
         "step": struct.pack("<II", _VERSION, len(layout))
         + "".join(f"{n}\0" for n in names).encode(),

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from stoker import _core, _feed, _jax_queues, _nest, _synthetic
+from stoker import _core, _feed, _jax_queues, _nest, _replication, _synthetic
 from stoker.data import Dataset, Iterator
 
 # The pytree of an element, and for each of its leaves which of the element's tensors that is.
@@ -36,7 +36,8 @@ class Stream:
     structure: Structure = dataclasses.field(metadata={"static": True})
 
     def dequeue(self) -> Any:
-        return pack(self.structure, _jax_queues.dequeue(self.queue, self.layout))
+        options = _replication.current().options
+        return pack(self.structure, _jax_queues.dequeue(self.queue, self.layout, options))
 
     __next__ = get_next = dequeue
 

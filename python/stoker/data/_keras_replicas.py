@@ -119,7 +119,7 @@ def prepare_fit(model: Any, epochs: Any, is_fed: bool) -> None:
     if replication.processes == 1:
         return
     count = -1 if epochs._num_batches is None else epochs._num_batches
-    least, negated_most = map(int, reduce_over_processes(np.int32([count, -count]), "minimum"))
+    least, negated_most = map(int, reduce_over_processes(np.array([count, -count]), "minimum"))
     if not is_fed and least != -negated_most:
         raise ValueError(
             f"the processes have from {least} to {-negated_most} batches: give them as many "

@@ -54,7 +54,9 @@ def exchange(primitive: Any, reducer: str, tree: Any, group_size: int | None) ->
     group = replication.group_options(size)
     with _running.on_device():
         arrays = map(jnp.asarray, leaves)
-        return structure.unflatten(primitive.bind(*arrays, reducer=reducer, group=group, size=size))
+        return jax.tree.unflatten(
+            structure, primitive.bind(*arrays, reducer=reducer, group=group, size=size)
+        )
 
 
 def all_reduce(tree: Any, reducer: str, group_size: int | None = None) -> Any:

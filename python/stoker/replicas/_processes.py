@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from stoker import _core, _replication, _running
@@ -45,7 +46,7 @@ def barrier() -> None:
 
 
 def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _to_host(leaf: Any) -> np.ndarray[Any, Any]:
@@ -77,4 +78,4 @@ def broadcast(values: Any) -> Any:
         return values
     # As bytes, since JAX would narrow 64-bit numbers.
     received = reduce_over_processes([array.ravel().view(np.uint8) for array in arrays], "first")
-    return structure.unflatten(map(_like, leaves, arrays, received))
+    return jax.tree.unflatten(structure, map(_like, leaves, arrays, received))

@@ -80,14 +80,22 @@ def second_exits():
     return None if RANK else [failure_of(replicas.barrier) for _ in range(2)]
 
 
-def second_is_killed():
-    """The launcher's request to end is ignored, as if it had been on the machine that died."""
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+def survive(fate):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the launcher's, once it has seen a death
     replicas.barrier()
     if RANK:
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), fate)
+        os._exit(1)
     with stoker.config.applied({"flags.collective_timeout": 100}):
         return [failure_of(replicas.barrier) for _ in range(2)]
+
+
+def second_is_killed():
+    return survive(signal.SIGKILL)
+
+
+def second_freezes():
+    return survive(signal.SIGSTOP)
 
 
 for case in sys.argv[2:]:

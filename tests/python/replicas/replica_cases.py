@@ -18,7 +18,7 @@ from stoker.data import Dataset
 def units(count, **options):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*they will share cores")
-        with stoker.config.applied({"auto_select_units": [count], **options}):
+        with stoker.config.applied({"auto_select_units": [count] if count else [], **options}):
             strategy = stoker.Strategy()
             with strategy.scope():
                 yield strategy

@@ -24,6 +24,7 @@ ON_LOOPBACK = {
     "HYDRA_IFACE": "lo",
     "UCX_TLS": "self,sm",
 }
+long = pytest.mark.skipif(not os.environ.get("ALL_MPI"), reason="make test-mpi")
 needs_mpi = pytest.mark.skipif(not MPIRUN, reason="needs the package openmpi-bin or mpich")
 
 
@@ -86,17 +87,16 @@ def test_two_processes(tmp_path):
 
 
 @needs_mpi
-@pytest.mark.skipif(not os.environ.get("ALL_MPI"), reason="make test-mpi")
+@long
 def test_groups_of_some_processes(tmp_path):
     check_collectives(launch(tmp_path, 4, "collectives")["collectives"])
 
 
 @needs_mpi
-def test_a_killed_process_releases_the_other(tmp_path):
-    """MPICH's launcher may kill the survivor before it has anything to say."""
-    results = launch(tmp_path, 2, "second_is_killed", succeeds=False)["second_is_killed"]
-    version = subprocess.run([MPIRUN, "--version"], capture_output=True, text=True).stdout
-    assert results or "HYDRA" in version
+@pytest.mark.parametrize("case", ["second_freezes", pytest.param("second_is_killed", marks=long)])
+def test_a_silent_process_releases_the_other(tmp_path, case):
+    results = launch(tmp_path, 2, case, succeeds=False)[case]
+    assert results or case == "second_is_killed"  # whose survivor the launcher may kill first
     for first, again in results:
         assert "process 1" in first
         assert "must be started again" in again

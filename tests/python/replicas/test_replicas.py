@@ -1,5 +1,7 @@
 """Replicas within one process, against NumPy and against the run on a single unit."""
 
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -207,6 +209,31 @@ def test_stochastic_rounding_keeps_replicas_equal():
     with units(3, **{"floating_point_behaviour.esr": True}) as strategy:
         rounded = strategy.run(narrowed, [jnp.full(1000, 1.003)])
     assert len(np.unique(rounded)) == 2
+
+
+def test_pinned_replicas_keep_to_their_own_cores(tmp_path):
+    def cores(_):
+        return np.isin(np.arange(1024), list(os.sched_getaffinity(0)))
+
+    def program(x):
+        return jax.pure_callback(cores, jax.ShapeDtypeStruct((1024,), bool), x)
+
+    before = os.sched_getaffinity(0)
+    pair = {"select_units": [2], "flags.machine_units": 2, "flags.device_lock_path": str(tmp_path)}
+    with units(None, **pair) as strategy:
+        used = on_each(strategy, program, np.zeros(2))
+    assert os.sched_getaffinity(0) == before
+    assert used.sum() == max(2, len(before))
+
+
+def test_an_iterator_as_an_argument_is_dealt_out():
+    with units(2) as strategy:
+        iterator = iter(Dataset.range(10))
+
+        def program(iterator):
+            return replicas.all_gather(next(iterator))
+
+        assert [strategy.run(program, [iterator]).tolist() for _ in range(2)] == [[0, 1], [2, 3]]
 
 
 def test_the_names_of_the_ipu():

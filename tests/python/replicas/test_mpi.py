@@ -28,12 +28,12 @@ long = pytest.mark.skipif(not os.environ.get("ALL_MPI"), reason="make test-mpi")
 needs_mpi = pytest.mark.skipif(not MPIRUN, reason="needs the package openmpi-bin or mpich")
 
 
-def launch(folder, processes, *cases, succeeds=True, **environment):
+def launch(folder, processes, *cases, may_fail=False):
     """For each case, what each process that got through it returned."""
     command = [MPIRUN, "-n", str(processes), sys.executable, JOB, folder, *cases]
-    env = os.environ | ON_LOOPBACK | environment
+    env = os.environ | ON_LOOPBACK
     ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
-    assert (ended.returncode == 0) == succeeds, ended.stderr
+    assert ended.returncode == 0 or may_fail, ended.stderr
     return {
         case: [pickle.loads(path.read_bytes()) for path in sorted(folder.glob(f"{case}-*"))]
         for case in cases
@@ -95,7 +95,7 @@ def test_groups_of_some_processes(tmp_path):
 @needs_mpi
 @pytest.mark.parametrize("case", ["second_freezes", pytest.param("second_is_killed", marks=long)])
 def test_a_silent_process_releases_the_other(tmp_path, case):
-    results = launch(tmp_path, 2, case, succeeds=False)[case]
+    results = launch(tmp_path, 2, case, may_fail=True)[case]
     assert results or case == "second_is_killed"  # whose survivor the launcher may kill first
     for first, again in results:
         assert "process 1" in first

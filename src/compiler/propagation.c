@@ -48,9 +48,15 @@ static void start_rule(propagation *p, rule_order order) {
   STK_PUSH(&p->arena, p->rules, (rule){.order = order});
 }
 
-/* An empty tensor is never cut. */
+/* An empty tensor is never cut, and a mesh in another order says nothing about the others. */
+static bool takes_part(const tensor *t) {
+  for (int i = 0; i < t->shape.rank; i++)
+    if (t->sharding.splits[i].places) return false;
+  return stk_shape_elements(t->shape) > 0;
+}
+
 static void add_tie(propagation *p, tensor *t, int64_t axis, int64_t factor) {
-  if (t && stk_shape_elements(t->shape))
+  if (t && takes_part(t))
     STK_PUSH(&p->arena, p->rules.items[p->rules.count - 1].ties, (tie){t, (int)axis, (int)factor});
 }
 

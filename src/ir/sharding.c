@@ -28,9 +28,9 @@ int stk_split_parts(const stk_split *split) {
 }
 
 int stk_split_part_of(const stk_split *split, int device) {
-  int part = 0;
+  int part = 0, place = split->places ? split->places[device] : device;
   for (int i = 0; i < split->count; i++)
-    part = part * split->axes[i].size + coordinate(split->axes[i], device);
+    part = part * split->axes[i].size + coordinate(split->axes[i], place);
   return part;
 }
 
@@ -40,13 +40,16 @@ int stk_sharding_parts(stk_sharding sharding) {
   return parts;
 }
 
+int stk_shard_of(stk_sharding sharding, int device) {
+  int shard = 0;
+  for (const stk_split *split = sharding.splits; split < sharding.splits + sharding.rank; split++)
+    shard = shard * stk_split_parts(split) + stk_split_part_of(split, device);
+  return shard;
+}
+
 int stk_first_holder(stk_sharding sharding, int device) {
-  int first = 0;
-  for (int i = 0; i < sharding.rank; i++)
-    for (int j = 0; j < sharding.splits[i].count; j++) {
-      stk_mesh_axis axis = sharding.splits[i].axes[j];
-      first += coordinate(axis, device) * axis.stride;
-    }
+  int first = 0, shard = stk_shard_of(sharding, device);
+  while (stk_shard_of(sharding, first) != shard) first++;
   return first;
 }
 

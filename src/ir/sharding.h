@@ -16,6 +16,7 @@ typedef struct {
   uint8_t count;
   bool open; /* propagation may add more */
   stk_mesh_axis axes[STK_MAX_MESH_AXES];
+  const uint8_t *places; /* each device's number in a mesh of another order, or NULL */
 } stk_split;
 
 typedef struct {
@@ -56,6 +57,9 @@ int stk_split_part_of(const stk_split *split, int device);
 
 /* How many different shards there are. */
 int stk_sharding_parts(stk_sharding sharding);
+
+/* The number of a device's shard, in row-major order. */
+int stk_shard_of(stk_sharding sharding, int device);
 
 /* The lowest device that holds the same shard. */
 int stk_first_holder(stk_sharding sharding, int device);

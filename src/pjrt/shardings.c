@@ -4,14 +4,6 @@
 
 #include "pjrt/plugin.h"
 
-static int tile_of(stk_sharding sharding, int device) {
-  int tile = 0;
-  for (int i = 0; i < sharding.rank; i++)
-    tile = tile * stk_split_parts(&sharding.splits[i]) +
-           stk_split_part_of(&sharding.splits[i], device);
-  return tile;
-}
-
 /* In HLO's notation: the grid of tiles, and the devices that hold each in turn. */
 static void print_sharding(FILE *out, stk_sharding sharding, int devices) {
   int tiles = stk_sharding_parts(sharding), printed = 0;
@@ -24,7 +16,8 @@ static void print_sharding(FILE *out, stk_sharding sharding, int devices) {
   if (tiles < devices) fprintf(out, ",%d", devices / tiles);
   for (int tile = 0; tile < tiles; tile++)
     for (int device = 0; device < devices; device++)
-      if (tile_of(sharding, device) == tile) fprintf(out, "%c%d", printed++ ? ',' : ']', device);
+      if (stk_shard_of(sharding, device) == tile)
+        fprintf(out, "%c%d", printed++ ? ',' : ']', device);
   fputs(tiles < devices ? " last_tile_dim_replicate}" : "}", out);
 }
 
@@ -47,6 +40,7 @@ static void print_module(FILE *out, const stk_partitioning *p, int params, int r
     fputc('"', out);
   }
   fprintf(out, "], mhlo.spmd_output_sharding = \"%s", results == 1 ? "" : "{");
+  if (!results) fputs("{replicated}", out); /* an empty tuple has one too */
   for (int i = 0; i < results; i++) {
     if (i) fputs(", ", out);
     print_sharding(out, p->results[i], p->devices);

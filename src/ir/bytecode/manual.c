@@ -15,6 +15,10 @@ static stk_manual_port *read_ports(stk_site *site, int position, stk_value *cons
     int rank = values[i]->shape.rank;
     ports[i] = (stk_manual_port){stk_sdy_sharding(reader, attr, rank, axes),
                                  stk_sdy_sharding(reader, attr, rank, STK_MLIR_ABSENT)};
+    for (int axis = 0; axis < rank; axis++)
+      if (ports[i].manual.splits[axis].places)
+        stk_site_refuse(site, STK_UNIMPLEMENTED,
+                        "its mesh must have the program's order of devices");
   }
   return ports;
 }

@@ -65,8 +65,25 @@ static uint64_t find_mesh(stk_mlir *mlir, uint64_t attr) {
   stk_mlir_malformed(&symbol, "a mesh is missing");
 }
 
+static const uint8_t *read_places(stk_reader *reader, stk_mlir_cursor *mesh) {
+  int count = stk_mlir_count(mesh);
+  if (!count) return NULL;
+  if (count != reader->partitioning->devices) stk_mlir_malformed(mesh, "a mesh lacks a device");
+  uint8_t *places = STK_NEW(&reader->graph->arena, uint8_t, count);
+  uint64_t seen = 0;
+  for (int i = 0; i < count; i++) {
+    int64_t device = stk_mlir_signed_varint(mesh);
+    if (device < 0 || device >= count || seen >> device & 1)
+      stk_mlir_malformed(mesh, "a mesh lacks a device");
+    seen |= UINT64_C(1) << device;
+    places[device] = (uint8_t)i;
+  }
+  return places;
+}
+
 /* mesh := count axis* count device*; axis := name size */
-static stk_mesh_axis find_axis(stk_reader *reader, uint64_t attr, stk_bytes name) {
+static stk_mesh_axis find_axis(stk_reader *reader, uint64_t attr, stk_bytes name,
+                               const uint8_t **places) {
   stk_mlir_cursor mesh = open_attr(&reader->mlir, attr, MESH);
   stk_mesh_axis found = {0};
   int64_t stride = reader->partitioning->devices;
@@ -80,9 +97,7 @@ static stk_mesh_axis find_axis(stk_reader *reader, uint64_t attr, stk_bytes name
   if (stride != 1)
     refuse(mesh.mlir, STK_INVALID_ARGUMENT, "a mesh does not have as many devices as the program");
   if (!found.size) stk_mlir_malformed(&mesh, "a mesh lacks an axis");
-  for (int i = 0, count = stk_mlir_count(&mesh); i < count; i++)
-    if (stk_mlir_signed_varint(&mesh) != i)
-      refuse(mesh.mlir, STK_UNIMPLEMENTED, "all meshes must have the devices in the same order");
+  *places = read_places(reader, &mesh);
   return found;
 }
 
@@ -115,7 +130,7 @@ stk_sharding stk_sdy_sharding(stk_reader *reader, uint64_t attr, int rank, uint6
     for (int left = stk_mlir_count(&axes); left > 0; left--) {
       stk_mlir_cursor reference = open_next(&axes, AXIS_REFERENCE);
       stk_bytes name = stk_mlir_string(&reference);
-      stk_mesh_axis axis = find_axis(reader, mesh, name);
+      stk_mesh_axis axis = find_axis(reader, mesh, name, &split->places);
       uint64_t flagged = stk_mlir_varint(&reference);
       if (flagged & 1) axis = narrow(mlir, axis, flagged >> 1);
       if (axis.size == 1 || (only != STK_MLIR_ABSENT && !is_listed(mlir, only, name))) continue;

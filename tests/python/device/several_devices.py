@@ -182,6 +182,21 @@ def test_explicit_axes_and_eager_ops():
     compare(program, (2, 2), AxisType.Explicit)
 
 
+def test_arrays_move_to_a_mesh_of_another_order():
+    def program(mesh):
+        other = Mesh(np.roll(mesh.devices.ravel(), 1).reshape(2, 4), ("a", "b"))
+        return put(other, put(mesh, X, "a"), None, "b"), put(mesh, put(other, X, "a", "b"), "b")
+
+    compare(program, (4, 2))
+
+
+def test_a_program_without_results():
+    seen = []
+    x = put(mesh_of("stoker", (2, 2)), X, "a")
+    jax.jit(lambda x: jax.debug.callback(seen.append, x))(x)
+    np.testing.assert_array_equal(seen, [X])
+
+
 def addresses(array):
     return [shard.data.unsafe_buffer_pointer() for shard in array.addressable_shards]
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jax._src import callback, checkify, core, debugging, dtypes
+from jax._src import callback, checkify, core, debugging, dtypes, mesh, sharding_impls
 from jax._src.interpreters import mlir
 
 from stoker import _core
@@ -29,7 +29,12 @@ class _Callback:
             np.frombuffer(data, _stored_dtype(aval)).reshape(aval.shape)
             for data, aval in zip(operands, self.operands, strict=True)
         ]
-        values = self.function(*arrays)
+        # The arrays are on the CPU, so the calling thread's mesh must not apply to them.
+        with (
+            sharding_impls._internal_use_concrete_mesh(mesh.empty_concrete_mesh),
+            mesh.use_abstract_mesh(mesh.empty_abstract_mesh),
+        ):
+            values = self.function(*arrays)
         if len(values) != len(self.results):
             raise RuntimeError(
                 "Mismatched number of outputs from callback. "
@@ -79,7 +84,7 @@ def _emit(
     sharding: Any = None,
     **_: Any,
 ) -> tuple[Any, Any, _Callback]:
-    """Effects run in program order on the one device, so the token only passes through."""
+    """Effects run in program order on each device, so the token only passes through."""
     function = _Callback(callback, [core.physical_aval(a) for a in operand_avals], result_avals)
     key = uuid.uuid4().hex.encode()
     _callbacks[key] = function

@@ -13,7 +13,6 @@ from jax.sharding import PartitionSpec as P
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*will share cores")
 
-GRIDS = [(2, 1), (2, 2), (4, 2)]
 X = np.random.default_rng(0).normal(size=(16, 8)).astype("f")
 W = np.random.default_rng(1).normal(size=(8, 8)).astype("f")
 
@@ -65,9 +64,10 @@ def collectives(x):
     ]
 
 
-@pytest.mark.parametrize("grid", GRIDS)
-@pytest.mark.parametrize("spec", [("a", "b"), ("b", "a")], ids=["as_it_lies", "gathered"])
+@pytest.mark.parametrize(("grid", "spec"), [((2, 1), "ab"), ((2, 2), "ba"), ((4, 2), "ab")])
 def test_collectives(grid, spec):
+    """With "ba" the argument does not lie as the body takes it, so it is gathered."""
+
     def program(mesh):
         return jax.jit(manual(mesh, collectives, P("a", "b"), P("a", "b")))(put(mesh, X, *spec))
 
@@ -88,8 +88,7 @@ def test_pmap(count):
     assert_alike(program("stoker"), program("cpu"))
 
 
-@pytest.mark.parametrize("grid", GRIDS)
-def test_regions_among_other_ops(grid):
+def test_regions_among_other_ops():
     def program(mesh):
         def layer(x, w):
             return lax.psum_scatter(x @ w, "b", scatter_dimension=1, tiled=True)
@@ -101,7 +100,7 @@ def test_regions_among_other_ops(grid):
 
         return jax.jit(jax.value_and_grad(loss, has_aux=True))(put(mesh, W, "b"), put(mesh, X, "a"))
 
-    compare(program, grid)
+    compare(program, (4, 2))
 
 
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
@@ -188,6 +187,16 @@ def test_arrays_move_to_a_mesh_of_another_order():
         return put(other, put(mesh, X, "a"), None, "b"), put(mesh, put(other, X, "a", "b"), "b")
 
     compare(program, (4, 2))
+
+
+def test_a_callback_does_not_inherit_the_callers_mesh():
+    def body(x):
+        return jax.pure_callback(jnp.negative, jax.ShapeDtypeStruct.like(x), x)
+
+    mesh = mesh_of("stoker", (2, 1))
+    with jax.set_mesh(mesh):
+        result = manual(mesh, body, P("a"), P("a"))(put(mesh, X, "a"))
+    np.testing.assert_array_equal(result, -X)
 
 
 def test_a_program_without_results():

@@ -29,13 +29,18 @@ static bool same_code(const x86_assembler *a, const entry *x, const entry *y) {
   return true;
 }
 
-/* The layers of a model repeat their loops. */
-static const entry *find_twin(const generator *g, const entry *e) {
+/* The layers of a model repeat their loops. Points the entry at an earlier copy of its code. */
+static bool share_code(const generator *g, entry *e) {
   enum { REACH = 256 };
-  if (!stk_compiler_option(g->compiler, STK_OPTION_OUTLINING)) return NULL;
-  for (int i = g->entries.count - 1; i >= 0 && i >= g->entries.count - REACH; i--)
-    if (same_code(&g->assembler, e, &g->entries.items[i])) return &g->entries.items[i];
-  return NULL;
+  if (!stk_compiler_option(g->compiler, STK_OPTION_OUTLINING)) return false;
+  for (int i = g->entries.count - 1; i >= 0 && i >= g->entries.count - REACH; i--) {
+    const entry *twin = &g->entries.items[i];
+    if (!same_code(&g->assembler, e, twin)) continue;
+    e->position = twin->position;
+    e->first_constant_use = twin->first_constant_use;
+    return true;
+  }
+  return false;
 }
 
 static bool generate(generator *g, const stk_band *band, entry e) {
@@ -50,14 +55,10 @@ static bool generate(generator *g, const stk_band *band, entry e) {
                   : x86_vector_loop(a, g->compiler, &e.blocked, stk_band_runs_whole(band));
   e.bytes = a->code.count - e.position;
   e.constant_uses = a->constant_uses.count - e.first_constant_use;
-  const entry *twin = done ? find_twin(g, &e) : NULL;
-  if (!done || twin) {
-    a->code.count = e.position;
-    a->constant_uses.count = e.first_constant_use;
-  }
-  if (twin) {
-    e.position = twin->position;
-    e.first_constant_use = twin->first_constant_use;
+  const entry appended = e;
+  if (!done || share_code(g, &e)) {
+    a->code.count = appended.position;
+    a->constant_uses.count = appended.first_constant_use;
   }
   if (done) STK_PUSH(a->arena, g->entries, e);
   return done;

@@ -112,7 +112,7 @@ PyObject *stk_py_memory(stk_chunk *chunk) {
 static PyObject *numeric_array(stk_chunk *chunk, const char *data, stk_shape shape) {
   PyObject *memory = stk_py_memory(chunk);
   if (!memory) return NULL;
-  Py_ssize_t offset = data - chunk->data;
+  Py_ssize_t offset = (Py_ssize_t)((uintptr_t)data - (uintptr_t)chunk->data);
   PyObject *array = PyObject_CallFunction(ndarray, "NOOn", stk_py_dims(shape),
                                           numpy_dtypes[shape.dtype], memory, offset);
   Py_DECREF(memory);

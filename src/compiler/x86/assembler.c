@@ -118,9 +118,10 @@ void x86_vector(x86_assembler *a, x86_vector_instr v) {
     x86_byte(a, second | (v.bytes == 32) << 2);
   }
   x86_byte(a, v.opcode);
-  bool has_immediate = v.opcode & X86_IMMEDIATE;
-  encode_operands(a, v.reg, v.rm, v.bytes != 64, has_immediate);
-  if (has_immediate) x86_byte(a, v.immediate);
+  int immediate_bytes = v.opcode & X86_IMMEDIATE ? 1 : 0;
+  bool short_offsets = v.bytes != 64;
+  encode_operands(a, v.reg, v.rm, short_offsets, immediate_bytes);
+  if (immediate_bytes) x86_byte(a, v.immediate);
 }
 
 x86_operand x86_splat(x86_assembler *a, uint32_t bits) {

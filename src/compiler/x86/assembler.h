@@ -102,7 +102,7 @@ typedef struct {
   bool zeroing;
 } x86_vector_instr;
 
-void x86_vector(x86_assembler *a, x86_vector_instr instr);
+void x86_vector(x86_assembler *a, x86_vector_instr v);
 
 x86_operand x86_splat(x86_assembler *a, uint32_t bits);
 

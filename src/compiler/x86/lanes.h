@@ -88,7 +88,7 @@ lane_value lane_unary(lane_code *code, int opcode, lane_value a, int immediate);
 lane_value lane_binary(lane_code *code, int opcode, lane_value a, lane_value b);
 lane_value lane_compare(lane_code *code, int opcode, int predicate, lane_value a, lane_value b);
 lane_value lane_select(lane_code *code, lane_value condition, lane_value a, lane_value b);
-lane_value lane_multiply_add(lane_code *code, lane_value a, lane_value b, lane_value c);
+lane_value lane_multiply_add(lane_code *code, lane_value a, lane_value b, lane_value addend);
 
 /* A float32 op, mirroring kernels/isa/scalar_math.h. */
 lane_value lane_float_op(lane_code *code, stk_opcode op, lane_value a, lane_value b);
@@ -96,10 +96,10 @@ lane_value lane_float_op(lane_code *code, stk_opcode op, lane_value a, lane_valu
 /* The value of any instruction that has one, given those before it. Sets `failed` if it cannot. */
 lane_value lane_translate(lane_code *code, const stk_loop *loop, int instr,
                           const lane_value *values);
-void lane_store(lane_code *code, const stk_loop *loop, int instr, lane_value value);
+void lane_store(lane_code *code, const stk_loop *loop, int instr, lane_value x);
 
 /* Takes one more value into a fold's totals. */
 lane_value lane_fold(lane_code *code, const stk_instr *fold, lane_value totals, lane_value value);
-lane_value lane_fold_across(lane_code *code, const stk_instr *fold, lane_value totals);
+lane_value lane_fold_across(lane_code *code, const stk_instr *fold, lane_value x);
 
 #endif

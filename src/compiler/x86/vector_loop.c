@@ -240,7 +240,8 @@ static void emit_function(generator *g, bool may_have_tail) {
 
   x86_integer(a, 8, X86_LOAD, RSP, x86_register(RBP));
   x86_pop(a, RBP);
-  for (int p = held - 1; p >= FIRST_CALLEE_SAVED; p--) x86_pop(a, pointer_registers[p]);
+  for (int p = POINTER_REGISTERS - 1; p >= FIRST_CALLEE_SAVED; p--)
+    if (p < held) x86_pop(a, pointer_registers[p]);
   for (int shift = 0; shift < 24; shift += 8) x86_byte(a, VZEROUPPER >> shift);
   x86_return(a);
 }

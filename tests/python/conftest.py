@@ -1,7 +1,11 @@
 import os
+import signal
 import socket
 
 import pytest
+
+# A shell's background job ignores Ctrl-C, and would pass that on to the tests' child processes.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,6 +4,8 @@ import socket
 
 import pytest
 
+from stoker.ops.random import set_seed
+
 # A shell's background job ignores Ctrl-C, and would pass that on to the tests' child processes.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -32,3 +34,9 @@ def _loopback_only(tmp_path_factory):
         }.items():
             patch.setenv(name, value)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_global_seed():
+    """keras.utils.set_random_seed sets ours too, and it would alter the datasets of later tests."""
+    set_seed(None)

@@ -13,8 +13,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
-from stoker import _replication, _running, config, replicas
+from stoker import _jax_updates, _replication, _running, config, replicas
 from stoker.replicas._processes import reduce_over_processes
 from stoker.replicas._training import NORM_GROUP_OPTION, AveragingApply
 
@@ -79,6 +80,19 @@ def _exact_logs(model: Any, logs: Any, metrics: Any) -> Any:
     return {name: results.get(name, value) for name, value in logs.items()}
 
 
+def _update_in_turn(update: _jax_updates.Update, metrics: list[Any], fed: Any) -> list[Any]:
+    """Hands the metrics' variables from replica to replica, which suits any kind of metric."""
+    index = replicas.index()
+
+    def take_turn(turn: Any, before: list[Any]) -> list[Any]:
+        after = [jnp.where(fed, new, old) for new, old in zip(update(before), before, strict=True)]
+        sent = [jnp.where(turn == index, x, jnp.zeros_like(x)) for x in after]
+        received = replicas.cross_replica_sum(sent)
+        return [x.astype(like.dtype) for x, like in zip(received, before, strict=True)]
+
+    return list(lax.fori_loop(0, replicas.count(), take_turn, metrics))
+
+
 def replicated(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
     """A step that weighs each replica by its examples. One that is not `fed` counts for nothing."""
 
@@ -88,19 +102,30 @@ def replicated(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
         weight = jnp.float32(fed) * len(jax.tree.leaves(batch)[0])
         offset = replicas.index() * 7919
         given = _shift_seeds(model, state[1], offset)
-        with _averaging_gradients(model, weight):
-            logs, (trained, others, moments, metrics) = plain((state[0], given, *state[2:]), batch)
+
+        def own_step(metrics: list[Any]) -> tuple[list[Any], Any]:
+            with _averaging_gradients(model, weight):
+                logs, (*kept, metrics) = plain((state[0], given, state[2], metrics), batch)
+            return list(metrics), (logs, *kept)
+
+        metrics = list(state[3])
+        update, (logs, trained, others, moments) = _jax_updates.record(own_step, metrics)
         statistics = {
             i: new
             for i, (new, old) in enumerate(zip(others, given, strict=True))
             if new is not old and jnp.issubdtype(new.dtype, jnp.floating)
         }
-        gains = [jnp.where(fed, new - old, 0) for new, old in zip(metrics, state[3], strict=True)]
+        are_sums = update.only_adds()
+        gains = update([jnp.zeros_like(x) for x in metrics]) if are_sums else []
+        gains = [jnp.where(fed, gain, 0) for gain in gains]
         scaled = jax.tree.map(lambda x: x * weight, (statistics, logs))
         sums, gains, total = replicas.cross_replica_sum((scaled, gains, weight))
         statistics, logs = jax.tree.map(lambda x: x / total, sums)
         others = [statistics.get(i, x).astype(x.dtype) for i, x in enumerate(others)]
-        metrics = [old + gain for old, gain in zip(state[3], gains, strict=True)]
+        if are_sums:
+            metrics = [old + gain for old, gain in zip(metrics, gains, strict=True)]
+        else:
+            metrics = _update_in_turn(update, metrics, fed)
         state = trained, _shift_seeds(model, others, -offset), moments, metrics
         return _exact_logs(model, logs, metrics), state
 

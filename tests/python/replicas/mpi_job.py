@@ -9,7 +9,7 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from replica_cases import fit, on_each, random_rows, train, units
+from replica_cases import fit, measure, on_each, random_rows, train, units
 
 import stoker
 from stoker import errors, loops, replicas
@@ -59,6 +59,11 @@ def keras_fit():
         fit(1, 8, source="arrays"),
         fit(1, 8, examples=40, steps_per_execution=2),
     ]
+
+
+def keras_metrics():
+    """The second process's last batch is short."""
+    return measure(1, examples=46)
 
 
 def failures():

@@ -94,5 +94,41 @@ def fit(count, batch, examples=160, steps_per_execution=1, source="dataset"):
         return model.get_weights(), run.history
 
 
+def measure(count, examples=44):
+    """The history of metrics that are not sums, in batches of 4. The weights stay as they are."""
+    os.environ.setdefault("KERAS_BACKEND", "jax")
+    import keras
+
+    class Folded(keras.metrics.Metric):
+        def __init__(self, name, fold, start=0, dtype="float32"):
+            super().__init__(name=name)
+            self.fold, self.start = fold, start
+            self.kept = self.add_variable((), "zeros", dtype)
+
+        def reset_state(self):
+            self.kept.assign(self.start)
+
+        def update_state(self, y_true, y_pred, sample_weight=None):
+            self.kept.assign(self.fold(self.kept.value, y_pred - y_true))
+
+        def result(self):
+            return self.kept.value
+
+    metrics = [
+        "mae",
+        Folded("least", lambda kept, error: jnp.minimum(kept, error.min()), np.inf),
+        Folded("latest", lambda kept, error: error[0, 0]),
+        Folded("decaying", lambda kept, error: 0.9 * kept + error.mean()),
+        Folded("records", lambda kept, error: kept + (error > kept / 8).sum(), dtype="int32"),
+        Folded("any", lambda kept, error: kept | (error.max() > 0), False, "bool"),
+    ]
+    rows = random_rows(examples, 3) / 8
+    with units(count):
+        model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, None, False, "ones")])
+        model.compile(keras.optimizers.SGD(0.0), "mse", metrics=metrics, steps_per_execution=2)
+        dataset = replicas.shard(Dataset.from_tensor_slices((rows[:, :2], rows[:, 2:])).batch(4))
+        return model.fit(dataset, epochs=2, verbose=0, shuffle=False).history
+
+
 def assert_close(ours, expected):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 2e-4, 2e-5), ours, expected)

@@ -5,9 +5,9 @@ import os
 import jax
 import numpy as np
 import pytest
-from replica_cases import assert_close, fit, on_each, random_rows, units
+from replica_cases import assert_close, fit, measure, on_each, random_rows, units
 
-from stoker import errors, ipu, replicas
+from stoker import _jax_updates, errors, ipu, replicas
 from stoker.data import Dataset
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
@@ -23,6 +23,33 @@ def test_fit_gives_the_weights_and_metrics_of_one_unit():
 def test_replicas_without_a_batch_count_for_nothing():
     """The last step of an epoch has a batch for three replicas of four."""
     assert_close(fit(4, 4, examples=44, steps_per_execution=2), fit(1, 16, examples=44))
+
+
+def test_metrics_that_are_not_sums_see_the_batches_in_order():
+    assert_close(measure(4), measure(1))
+
+
+@pytest.mark.parametrize(
+    ("update", "only_adds"),
+    [
+        (lambda a, b, x: [a + x + 1, b - x], True),
+        (lambda a, b, x: [a, jax.debug.callback(lambda b: None, b) or b + x], True),
+        (lambda a, b, x: [a, x - b], False),
+        (lambda a, b, x: [a + a, b], False),
+        (lambda a, b, x: [b + x, a + x], False),
+        (lambda a, b, x: [a, x], False),
+        (lambda a, b, x: [a, (b + x).astype("int32").astype("float32")], False),
+    ],
+)
+def test_only_plain_sums_take_the_short_way(update, only_adds):
+    @jax.jit
+    def step(state, x):
+        recorded, doubled = _jax_updates.record(lambda old: (update(*old, x), 2 * old[0]), state)
+        assert recorded.only_adds() == only_adds
+        return recorded(state[::-1]), doubled
+
+    a, b, x = np.float32([1, 2, 4])
+    assert_close(step([a, b], x), (update(b, a, x), 2 * a))
 
 
 def test_each_replica_has_its_own_dropout():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from replica_cases import assert_close, by_group, fit, random_rows, train
+from replica_cases import assert_close, by_group, fit, measure, random_rows, train
 
 MPIRUN = shutil.which(os.environ.get("MPIRUN", "mpirun"))
 JOB = Path(__file__).with_name("mpi_job.py")
@@ -57,8 +57,8 @@ def check_collectives(results):
 
 @needs_mpi
 def test_two_processes(tmp_path):
-    cases = "collectives", "broadcast", "training", "keras_fit", "failures", "second_exits"
-    results = launch(tmp_path, 2, *cases)
+    cases = "collectives", "broadcast", "training", "keras_fit", "keras_metrics"
+    results = launch(tmp_path, 2, *cases, "failures", "second_exits")
     check_collectives(results["collectives"])
 
     for sent in results["broadcast"]:
@@ -72,6 +72,7 @@ def test_two_processes(tmp_path):
     for *even, _ in results["keras_fit"]:
         assert_close(even, [whole] * 3)
     np.testing.assert_equal(*(uneven[0] for *_, uneven in results["keras_fit"]))
+    assert_close(results["keras_metrics"], [measure(1, examples=46)] * 2)
 
     for dry, strayed, afterwards in results["failures"]:
         assert dry.startswith("OutOfRangeError")

@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.26)
+cmake_minimum_required(VERSION 3.25)
 
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
@@ -7,6 +7,7 @@ project(stoker VERSION ${version} LANGUAGES C)
 option(STOKER_PYTHON "Build the Python extension module" OFF)
 option(STOKER_TESTS "Build the C tests" OFF)
 option(STOKER_WERROR "Treat warnings as errors" OFF)
+option(STOKER_BUNDLE "For a wheel to hand on: need every library, and include their licences" OFF)
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address;undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -45,6 +46,23 @@ include(GNUInstallDirs)
 install(TARGETS stoker COMPONENT library)
 install(DIRECTORY include/stoker TYPE INCLUDE COMPONENT library)
 
+# Its paths start from the file itself, so `cmake --install --prefix` and a moved tree work.
+set(pc_folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${pc_folder}
+           OUTPUT_VARIABLE pc_to_headers)
+file(CONFIGURE OUTPUT stoker.pc @ONLY CONTENT [[
+libdir=${pcfiledir}/..
+includedir=${pcfiledir}/@pc_to_headers@
+
+Name: Stoker
+Description: A training runtime and TFRecord input engine for CPUs
+Version: @PROJECT_VERSION@
+Cflags: -I${includedir}
+Libs: -L${libdir} -lstoker
+]])
+install(FILES ${PROJECT_BINARY_DIR}/stoker.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig
+        COMPONENT library)
+
 file(GLOB sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(stoker_command ${sources})
 target_link_libraries(stoker_command PRIVATE stoker_core)
@@ -58,6 +76,7 @@ endif()
 # The module holds the whole library and is the PJRT plugin too, so that the input engine and the
 # device share one pool of tiles.
 if(STOKER_PYTHON)
+  cmake_minimum_required(VERSION 3.26) # for the stable ABI
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
   file(GLOB sources CONFIGURE_DEPENDS src/python/*.c)
   Python_add_library(_core MODULE USE_SABI 3.11 WITH_SOABI ${sources})
@@ -84,7 +103,8 @@ if(STOKER_TESTS)
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
     target_include_directories(${name} PRIVATE tests/c)
-    target_compile_definitions(${name} PRIVATE STK_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests/c")
+    target_compile_definitions(${name} PRIVATE STK_TESTS_DIR="${PROJECT_SOURCE_DIR}/tests/c"
+                               $<$<BOOL:${CMAKE_CROSSCOMPILING}>:STK_TESTS_EMULATED>)
     target_link_libraries(${name} PRIVATE stoker_core ${CMOCKA})
     add_test(NAME ${name} COMMAND ${name})
   endforeach()

@@ -3,6 +3,10 @@
 #   make demo      train a Keras CNN on Fashion-MNIST from TFRecords
 #   make test      everything that CI runs: lint, test-c, test-python
 #   make bench     compare with the peers; BENCH="models:cnn loops" picks the rows
+#   make wheel     a wheel in dist/ that carries the libraries it links
+#   make test-install   install the wheel, the git URL and the C library, and use each
+#   make test-arm  the C tests, built for aarch64 and run under qemu
+#   make soak      train for ten minutes, and check that the process does not grow
 #   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout of its tag
 #   make test-keras   train every family of Keras layers, here and on XLA:CPU
 #   make test-mpi  four processes, and two network namespaces with a killed process (needs root)
@@ -14,13 +18,21 @@
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
 .PHONY: conformance test-keras test-mpi ops-page
-.NOTPARALLEL:
+.PHONY: lint-sources tidy wheel test-install test-arm soak
 .DELETE_ON_ERROR:
 
+# Targets share .venv and the module, so only those that `test` names may run at once.
+ifndef SIDE_BY_SIDE
+.NOTPARALLEL:
+endif
+
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 JOBS ?= $(shell nproc)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
+# The tests start many interpreters, which would each compile the same modules.
+unexport PYTHONDONTWRITEBYTECODE
 
 C_SOURCES = $(shell find include src tests bench examples -name '*.[ch]')
 
@@ -36,19 +48,45 @@ build: build/ready/build
 demo: build/ready/demo build
 	$(BIN)/python examples/fashion_mnist.py
 
-test: lint test-c test-python
+# The builds fill the cores while pip works on one, and clang-tidy while the Python tests wait.
+# Python compiles the few modules that the tests import, instead of pip compiling them all.
+test:
+	+@$(side_by_side) PIP_OPTIONS=--no-compile lint-sources strict-build test-c
+	+@$(side_by_side) test-python tidy
+side_by_side = $(MAKE) --no-print-directory -j $(if $(filter 1,$(JOBS)),1,3) SIDE_BY_SIDE=1
 
-strict-build: build/ready/test
+strict-build: build/ready/test-c
 	$(call configure,dev,$(WITH_PYTHON) $(STRICT))
 	$(BIN)/cmake --build build/dev -j $(JOBS) --target stoker stoker_command mean_feature train_step _core
 
-test-c: build/ready/test
+test-c: build/ready/test-c
 	$(call configure,sanitize,$(STRICT) -DSTOKER_SANITIZE="address;undefined")
 	$(BIN)/cmake --build build/sanitize -j $(JOBS)
 	$(BIN)/ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure --no-tests=error --timeout 300
 
-test-python: strict-build
-	$(BIN)/python -m pytest -n $(JOBS) $(PYTEST)
+test-python: build/ready/test strict-build
+	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(PYTEST)
+
+wheel: build/ready/wheel
+	rm -rf build/wheel/plain
+	$(PIP) wheel --no-deps --wheel-dir build/wheel/plain -C build-dir=build/wheel/objects \
+	  -C cmake.define.STOKER_BUNDLE=ON .
+	$(BIN)/auditwheel repair --wheel-dir dist build/wheel/plain/*.whl
+
+test-install: build/ready/test-install wheel
+	$(BIN)/python -m pytest tests/install $(PYTEST)
+
+ARM_ROOT ?= build/arm/root
+test-arm: build/ready/test-arm $(ARM_ROOT)
+	$(call configure,arm,$(STRICT) --toolchain "$(CURDIR)/scripts/arm/toolchain.cmake" -DARM_ROOT="$(abspath $(ARM_ROOT))")
+	$(BIN)/cmake --build build/arm -j $(JOBS)
+	$(BIN)/ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error --timeout 1200
+
+build/arm/root:
+	scripts/arm/unpack-libraries $@
+
+soak: build/ready/demo build
+	$(BIN)/python tests/soak/soak.py $(SOAK_SECONDS)
 
 test-keras: build/ready/test build
 	ALL_KERAS_LAYERS=1 $(BIN)/python -m pytest -n $(JOBS) tests/python/device/test_keras_layers.py
@@ -63,15 +101,20 @@ conformance: build/ready/test build
 ops-page: .venv/pyvenv.cfg
 	$(BIN)/python scripts/conformance/page.py $(if $(RECORD),--record $(RECORD))
 
-lint: strict-build
+lint: lint-sources tidy
+
+lint-sources: build/ready/test strict-build
 	@$(BIN)/clang-format --dry-run --Werror $(C_SOURCES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/python scripts/check_layers.py
 	$(BIN)/python scripts/conformance/page.py --check
 	$(BIN)/mypy
+
+tidy: build/ready/test strict-build
 	@echo clang-tidy
-	@printf '%s\n' $(filter %.c,$(C_SOURCES)) | xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy --quiet -p build/dev
+	@printf '%s\n' $(filter %.c,$(C_SOURCES)) | \
+	  nice -n 19 xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy --quiet -p build/dev
 
 format: build/ready/test strict-build
 	$(BIN)/python scripts/option_pages.py
@@ -90,7 +133,18 @@ clean:
 	scripts/install-system-packages build
 	scripts/create-venv
 
-build/ready/%: .venv/pyvenv.cfg scripts/system-packages.txt $(wildcard scripts/requirements/*.txt)
-	scripts/install-system-packages build $*
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r scripts/requirements/$*.txt
-	@mkdir -p $(@D) && touch $@
+# build/ready/GROUP stands for that group's system packages and, if it has any, Python packages.
+define install_group
+scripts/install-system-packages build $(@F)
+$(foreach list,$(wildcard scripts/requirements/$(@F).txt),$(PIP) install $(PIP_OPTIONS) -r $(list))
+@mkdir -p $(@D) && touch $@
+endef
+LISTS := scripts/system-packages.txt $(wildcard scripts/requirements/*.txt)
+
+build/ready/build: .venv/pyvenv.cfg $(LISTS)
+	$(install_group)
+
+build/ready/%: build/ready/build
+	$(install_group)
+
+build/ready/test: build/ready/test-c

@@ -5,6 +5,22 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stoker import config as config
+    from stoker import custom_ops as custom_ops
+    from stoker import data as data
+    from stoker import dtypes as dtypes
+    from stoker import errors as errors
+    from stoker import image as image
+    from stoker import io as io
+    from stoker import ipu as ipu
+    from stoker import layers as layers
+    from stoker import loops as loops
+    from stoker import nn as nn
+    from stoker import ops as ops
+    from stoker import pipelining as pipelining
+    from stoker import replicas as replicas
+    from stoker import tf as tf
+    from stoker import train as train
     from stoker._benchmarks import dataset_benchmark as dataset_benchmark
     from stoker._benchmarks import infeed_benchmark as infeed_benchmark
     from stoker._explain import explain as explain

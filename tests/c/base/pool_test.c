@@ -56,6 +56,9 @@ TEST(tasks_and_parts_share_the_tiles) {
 }
 
 TEST(the_child_of_a_fork_gets_working_tiles) {
+#ifdef STK_TESTS_EMULATED
+  skip(); /* qemu 7 itself aborts when the child of a fork starts a thread */
+#endif
   assert_true(each_part_runs_once(stk_shared_pool(), 10));
   pid_t child = fork();
   if (child == 0) _exit(!each_part_runs_once(stk_shared_pool(), 10));

@@ -29,7 +29,7 @@ DIFFERENCES = {
     "experimental.multi_replica_distribution.process_index": "0 takes the launcher's number",
     "executable_cache_path": "Holds portable programs, which compile again when they load",
     "null_data_feed": "Gives zeros. There is no copy to keep",
-    "synthetic_data_categories": "`seed` and `hostembedding` are never transferred anyway",
+    "synthetic_data_categories": "`seed` and `hostembedding` have no effect, and warn",
     "optimizations.prefetch_data_streams": "The dataset's own read-ahead remains",
     "log_cycle_count": "Logs the processor's cycle counter, or the model device's estimate",
     "use_ipu_model": "Our own [model](model-device.md), which does not count code",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import operator
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -295,6 +296,8 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """Applies a function, which is traced now and runs in C, by default on all cores."""
+        if use_unbounded_threadpool:
+            warnings.warn("use_unbounded_threadpool has no effect on Stoker", stacklevel=2)
         calls = 1 if synchronous else _stages.parallelism(num_parallel_calls)
         params, returned = _stages.trace(self, map_func)
         if isinstance(returned, list):

@@ -61,6 +61,15 @@ def _averaging_gradients(model: Any, weight: Any) -> Iterator[None]:
         )
 
 
+def _refuse_stateful_layers(model: Any) -> None:
+    for layer in model._flatten_layers():
+        if getattr(layer, "stateful", False):
+            raise ValueError(
+                f"the layer {layer.name} carries its state from each batch to the next, so "
+                "replicas cannot take batches side by side: train it on one unit, in one process"
+            )
+
+
 def _shift_seeds(model: Any, values: Any, offset: Any) -> list[Any]:
     """Gives each replica its own dropout."""
     pairs = zip(model.non_trainable_variables, values, strict=True)
@@ -99,6 +108,7 @@ def replicated(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
     def train_step(state: Any, batch: Any, fed: Any = True) -> tuple[Any, Any]:
         if not _is_replicated():
             return plain(state, batch)  # type: ignore[no-any-return]
+        _refuse_stateful_layers(model)
         weight = jnp.float32(fed) * len(jax.tree.leaves(batch)[0])
         offset = replicas.index() * 7919
         given = _shift_seeds(model, state[1], offset)

@@ -10,6 +10,7 @@ import contextvars
 import functools
 import signal
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -45,6 +46,7 @@ class _Call:
         self.model = model
         self.scope = scope
         self.awaits_fit = False  # until fit's own iterator is ready
+        self.has_own_depth = False  # given as an argument of the call
         self._handler: Any = None
         self._is_stepping = False
         self._batches: Batches | None = None
@@ -183,11 +185,24 @@ def _can_feed(model: Any, adapter: Any) -> bool:
     )
 
 
+def _warn_of_infeed_options(call: _Call) -> None:
+    asked = {"prefetch_depth": call.has_own_depth, "synthetic data": _synthetic.replaces("infeed")}
+    for name in filter(asked.get, asked):
+        warnings.warn(
+            f"{name} has no effect on these batches, which go through Python and not through an "
+            "infeed: see docs/keras.md",
+            stacklevel=1,
+        )
+
+
 def _feeding(get_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @functools.wraps(get_iterator)
     def get_batches(epochs: Any) -> Any:
         call = _current_call.get()
-        if call is None or not _can_feed(call.model, epochs.data_adapter):
+        if call is None:
+            return get_iterator(epochs)
+        if not _can_feed(call.model, epochs.data_adapter):
+            _warn_of_infeed_options(call)
             return get_iterator(epochs)
         count = epochs.data_adapter.num_batches
         if count is None and not epochs.steps_per_epoch and _synthetic.replaces("infeed"):
@@ -241,6 +256,7 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
             scope = scope._replace(prefetch_depth=_feed.check_depth(prefetch_depth))
         call = _Call(model, scope)
         call.awaits_fit = method.__name__ == "fit"
+        call.has_own_depth = prefetch_depth is not None
         token = _current_call.set(call)
         try:
             with jax.default_device(scope.device), _running.own_errors(), call.catching_ctrl_c():

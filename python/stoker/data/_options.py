@@ -34,7 +34,7 @@ class _Group:
         if name in self._groups and not isinstance(value, self._groups[name]):
             raise TypeError(f"{name} must be a {self._groups[name].__name__}, not {value!r}")
         if name in self._fixed and value is not None and value != self._fixed[name]:
-            warnings.warn(f"the option {name}={value!r} has no effect in Stoker", stacklevel=2)
+            warnings.warn(f"the option {name}={value!r} has no effect on Stoker", stacklevel=2)
         vars(self)[name] = value
 
     def __getattr__(self, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker import _arrays, dtypes
-from stoker.ops import _boxes, _shapes
+from stoker.ops import _boxes, _reductions, _shapes, _slicing
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Tensor
 from stoker.ops._trace import apply, operand, operation, required
@@ -165,7 +165,11 @@ def _sparse(records: Tensor, feature: SparseFeature) -> Any:
             required(index.values, index._parts[3] == values._parts[3], message)[:, None]
         )
     dims = _shapes.concat([_shapes.shape(records, dtypes.int64), np.ravel(feature.size)], 0)
-    return _boxes.SparseTensor(_shapes.concat(indices, 1), values.values, dims)
+    places, items = _shapes.concat(indices, 1), values.values
+    for axis in () if feature.already_sorted else reversed(range(places.shape[1])):
+        order = _reductions.argsort(places[:, axis])
+        places, items = _slicing.gather(places, order), _slicing.gather(items, order)
+    return _boxes.SparseTensor(places, items, dims)
 
 
 @operation

@@ -8,15 +8,8 @@ from stoker import _feed
 from stoker._queues import InfeedQueue, OutfeedMode, OutfeedQueue
 from stoker._strategy import Strategy
 from stoker.data import Dataset
-from stoker.ipu.config import NoEffectWarning
+from stoker.ipu._names import without_effect
 from stoker.ipu.utils import _device
-
-
-def _without_effect(**arguments: tuple[Any, Any]) -> None:
-    """Takes each argument's value and its default."""
-    for name, (value, default) in arguments.items():
-        if value != default:
-            warnings.warn(f"{name} has no effect in Stoker", NoEffectWarning, stacklevel=3)
 
 
 def _deprecated(**arguments: Any) -> None:
@@ -35,7 +28,7 @@ class IPUStrategy(Strategy):
         enable_dataset_iterators: bool = True,
         enable_keras_extensions: bool = True,
     ) -> None:
-        _without_effect(
+        without_effect(
             cpu_device=(cpu_device, "/device:CPU:0"),
             enable_dataset_iterators=(enable_dataset_iterators, True),
             enable_keras_extensions=(enable_keras_extensions, True),
@@ -49,7 +42,7 @@ class IPUStrategy(Strategy):
         kwargs: Mapping[str, Any] | None = None,
         options: Any = None,
     ) -> Any:
-        _without_effect(options=(options, None))
+        without_effect(options=(options, None))
         return super().run(fn, args, kwargs)
 
 
@@ -71,6 +64,7 @@ class IPUInfeedQueue(InfeedQueue):
             replication_factor=replication_factor,
             data_to_prefetch=data_to_prefetch,
         )
+        without_effect(replication_factor=(replication_factor, None))
         depth = _feed.check_depth(data_to_prefetch if prefetch_depth is None else prefetch_depth)
         super().__init__(dataset, depth, device_ordinal=device_ordinal)
         self.dequeued = False
@@ -113,7 +107,11 @@ class IPUOutfeedQueue(OutfeedQueue):
         _deprecated(
             feed_name=feed_name, replication_factor=replication_factor, io_batch_size=io_batch_size
         )
-        _without_effect(buffer_depth=(buffer_depth, 3))
+        without_effect(
+            buffer_depth=(buffer_depth, 3),
+            replication_factor=(replication_factor, None),
+            io_batch_size=(io_batch_size, None),
+        )
         _device(f"IPU:{device_ordinal or 0}")
         super().__init__(outfeed_mode)
 

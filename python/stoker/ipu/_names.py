@@ -22,6 +22,18 @@ def warn_no_effect(name: str, stacklevel: int) -> None:
     warnings.warn(f"{name} has no effect on Stoker", NoEffectWarning, stacklevel=stacklevel + 1)
 
 
+def without_effect(**arguments: tuple[Any, Any]) -> None:
+    """Takes each argument's value and its default."""
+    for name, (value, default) in arguments.items():
+        if value != default:
+            warn_no_effect(name, stacklevel=3)
+
+
+def check_host(argument: str, device: str) -> None:
+    if "cpu" not in device.lower():
+        raise ValueError(f"the host configures the devices, so `{argument}` cannot be {device!r}")
+
+
 class SchedulingAlgorithm(enum.Enum):
     CHOOSE_BEST = ""
     CLUSTERING = "Clustering"

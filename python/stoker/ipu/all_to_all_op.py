@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import jax
+
 from stoker import replicas
 
 __all__ = ["all_gather"]
 
 
 def all_gather(x: Any, replication_factor: int, name: str | None = None) -> Any:
-    return replicas.all_gather(x, replication_factor)
+    with jax.named_scope(name or "all_gather"):
+        return replicas.all_gather(x, replication_factor)

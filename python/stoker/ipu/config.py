@@ -103,8 +103,7 @@ def configure_ipu_system(
     global _applied
     if not isinstance(config, IPUConfig):
         raise TypeError(f"configure_ipu_system takes an IPUConfig, not {config!r}")
-    if "cpu" not in device.lower():
-        raise ValueError(f"the host configures the devices, so `device` cannot be {device!r}")
+    _names.check_host("device", device)
     if _applied is not None and _applied != config:
         if not reset_configuration:
             raise errors.FailedPreconditionError(

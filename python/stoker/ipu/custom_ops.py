@@ -8,7 +8,7 @@ import jax
 
 from stoker import _jax_calls
 from stoker.custom_ops import CustomOp
-from stoker.ipu._feeds import _without_effect
+from stoker.ipu._names import without_effect
 
 __all__ = ["precompiled_user_op"]
 
@@ -27,7 +27,7 @@ def precompiled_user_op(
 ) -> list[Any]:
     """`outs` has the lists "output_types" and "output_shapes". The library is written against
     stoker/custom_op.h."""
-    _without_effect(gp_path=(gp_path, ""))
+    without_effect(gp_path=(gp_path, ""))
     op = CustomOp(
         library_path,
         op_name,

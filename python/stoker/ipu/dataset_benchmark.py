@@ -1,11 +1,9 @@
 """The input benchmarks, with the IPU's argument lists."""
 
-import warnings
-
 from stoker import _benchmarks
 from stoker._benchmarks import infeed_benchmark
 from stoker.data import Dataset
-from stoker.ipu.config import NoEffectWarning
+from stoker.ipu._names import without_effect
 
 __all__ = ["dataset_benchmark", "infeed_benchmark"]
 
@@ -19,8 +17,7 @@ def dataset_benchmark(
     do_memcpy: bool = True,
 ) -> str:
     """`stoker.dataset_benchmark`. A dataset's options always apply."""
-    if not apply_options:
-        warnings.warn("apply_options has no effect in Stoker", NoEffectWarning, stacklevel=2)
+    without_effect(apply_options=(apply_options, True))
     return _benchmarks.dataset_benchmark(
         dataset, number_of_epochs, elements_per_epochs, print_stats, do_memcpy=do_memcpy
     )

@@ -9,7 +9,7 @@ from typing import Any, Self
 import jax
 
 from stoker import nn
-from stoker.ipu._feeds import _without_effect
+from stoker.ipu._names import without_effect
 
 __all__ = [
     "HostEmbedding",
@@ -23,7 +23,7 @@ __all__ = [
 def _check_serialization(factor: int, rows: int) -> None:
     if factor < 1 or rows % factor:
         raise ValueError(f"a serialization_factor of {factor} does not divide {rows} rows")
-    _without_effect(serialization_factor=(factor, 1))
+    without_effect(serialization_factor=(factor, 1))
 
 
 def embedding_lookup(
@@ -77,7 +77,7 @@ def create_host_embedding(
 ) -> HostEmbedding:
     if partition_strategy not in ("TOKEN", "ENCODING"):
         raise ValueError(f"partition_strategy is TOKEN or ENCODING, not {partition_strategy!r}")
-    _without_effect(partition_strategy=(partition_strategy, "TOKEN"))
+    without_effect(partition_strategy=(partition_strategy, "TOKEN"))
     embedding = HostEmbedding.create(
         shape,
         dtype,

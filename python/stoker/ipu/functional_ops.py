@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from stoker import nn
-from stoker.ipu._feeds import _without_effect
+from stoker.ipu._names import without_effect
 
 __all__ = ["outlined_function"]
 
@@ -17,7 +17,7 @@ def outlined_function(
     keep_input_layouts: bool | None = None,
     name: str | None = None,
 ) -> Callable[..., Any]:
-    _without_effect(
+    without_effect(
         unique_sharding=(unique_sharding, False), keep_input_layouts=(keep_input_layouts, None)
     )
 

@@ -1,11 +1,11 @@
 """`stoker.pipelining`, with the IPU's order of arguments."""
 
-import warnings
 from typing import Any
 
 import jax
 
 from stoker import pipelining
+from stoker.ipu._names import warn_no_effect
 from stoker.pipelining import (
     OptimizerFunctionOutput,
     PipelineSchedule,
@@ -62,7 +62,7 @@ def pipeline(
         )
     for option in _WITHOUT_EFFECT:
         if options.pop(option, None):
-            warnings.warn(f"{option} has no effect on this device", stacklevel=2)
+            warn_no_effect(option, stacklevel=2)
     with jax.named_scope(name or "pipeline"):
         return pipelining.pipeline(
             computational_stages,

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import jax
+
 from stoker import replicas
 
 __all__ = ["replication_index"]
 
 
 def replication_index(name: str | None = None) -> Any:
-    return replicas.index()
+    with jax.named_scope(name or "replication_index"):
+        return replicas.index()

@@ -4,6 +4,7 @@ import re
 import warnings
 
 from stoker import config as _native
+from stoker.ipu import _names
 from stoker.ipu._functions import *  # noqa: F403
 from stoker.ipu.config import *  # noqa: F403
 
@@ -11,11 +12,13 @@ from stoker.ipu.config import *  # noqa: F403
 def reset_ipu_seed(seed: int, device: str = "/device:IPU:0", cpu_device: str = "cpu") -> None:
     """Reseeds stochastic rounding, whose one stream serves all devices."""
     _device(device)
+    _names.check_host("cpu_device", cpu_device)
     _native.seed_rounding(seed)
 
 
 def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
     """The number of units in a device such as "/device:IPU:0"."""
+    _names.check_host("device", device)
     return len(_device(ipu_device).units)
 
 

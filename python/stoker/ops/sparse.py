@@ -2,16 +2,27 @@
 
 from typing import Any
 
+from stoker.ops import _shapes, _slicing
 from stoker.ops._boxes import SparseTensor
-from stoker.ops._trace import operation
+from stoker.ops._trace import operand, operation, required
 
 __all__ = ["SparseTensor", "to_dense"]
 
 
+def _without_repeats(sparse: SparseTensor) -> SparseTensor:
+    """Of two entries in one place, only one reads its own number back."""
+    numbers = _shapes.range(_shapes.size(sparse.values))
+    kept = _slicing.gather_nd(sparse.with_values(numbers)._dense(None), sparse.indices)
+    values = required(operand(sparse.values), kept == numbers, "to_dense: an index is repeated")
+    return sparse.with_values(values)
+
+
 @operation
 def to_dense(sp_input: Any, default_value: Any = None, validate_indices: bool = True) -> Any:
-    """A parsed feature is decoded straight into the result. Indices may be in any order, and one
-    outside the shape is always an error."""
+    """A parsed feature is decoded straight into the result. Indices may be in any order. One
+    outside the shape is an error, and with `validate_indices` so is one that is repeated."""
     if not isinstance(sp_input, SparseTensor):
         raise TypeError(f"expected a SparseTensor, found {sp_input!r}")
+    if validate_indices and sp_input._boxes is None:
+        sp_input = _without_repeats(sp_input)
     return sp_input._dense(default_value)

@@ -101,6 +101,14 @@ def test_a_variable_that_decides_a_shape_may_change_in_the_function(run):
     assert [len(run(grow)) for _ in range(3)] == [1, 2, 3]
 
 
+def test_synthetic_data_warns_that_it_is_not_used(run):
+    with (
+        stoker.config.applied({"flags.use_synthetic_data": True}),
+        pytest.warns(UserWarning, match="no effect on a TensorFlow function"),
+    ):
+        assert run(tf.function(tf.negative), np.float32(2)) == -2
+
+
 def test_random_numbers(run):
     draw = tf.function(lambda: (tf.random.uniform([4000]), tf.random.normal([4000], 2.0, 3.0)))
     tf.random.set_seed(1)

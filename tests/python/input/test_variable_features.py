@@ -1,4 +1,5 @@
 import json
+import operator
 from pathlib import Path
 
 import numpy as np
@@ -137,7 +138,22 @@ def test_sparse_feature_agrees_with_tensorflow(tensorflow):
         wanted = {"v": tf.io.SparseFeature("at", "x", tf.float32, 9)}
         return rows.batch(3).map(lambda x: tf.sparse.to_dense(tf.io.parse_example(x, wanted)["v"]))
 
-    assert_pipelines_alike(tensorflow, build, [record(x) for x in ([8, 1], [], [3], [2, 5, 4])])
+    def entries(tf, rows, already_sorted):
+        wanted = {"v": tf.io.SparseFeature("at", "x", tf.float32, 9, already_sorted)}
+        parts = operator.attrgetter("indices", "values")
+        return rows.batch(3).map(lambda x: parts(tf.io.parse_example(x, wanted)["v"]))
+
+    records = [record(x) for x in ([8, 1], [], [3], [2, 5, 4], [], [], [])]
+    assert_pipelines_alike(tensorflow, build, records)
+    assert_pipelines_alike(tensorflow, lambda tf, rows: entries(tf, rows, False), records)
+    assert_pipelines_alike(tensorflow, lambda tf, rows: entries(tf, rows, True), records)
+
+
+def test_a_repeated_index_is_an_error_unless_that_is_waived():
+    twice = tf.SparseTensor([[2], [0], [2]], [7, 8, 7], [3])
+    assert tf.sparse.to_dense(twice, validate_indices=False).tolist() == [8, 0, 7]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="an index is repeated"):
+        tf.sparse.to_dense(twice)
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,16 @@ def test_a_step_that_cannot_be_averaged_is_refused():
             model.fit(pairs, verbose=0, shuffle=False)
 
 
+def test_a_stateful_layer_is_refused():
+    with units(2):
+        recurrent = keras.layers.SimpleRNN(1, stateful=True, name="memory")
+        model = keras.Sequential([keras.Input((1, 1), 2), recurrent])
+        model.compile("sgd", "mse")
+        pairs = Dataset.from_tensor_slices((np.ones((4, 1, 1), "f"), np.ones(4, "f"))).batch(2)
+        with pytest.raises(ValueError, match="layer memory carries its state"):
+            model.fit(pairs, verbose=0, shuffle=False)
+
+
 def test_an_averaging_optimiser_in_a_loop_of_ones_own():
     rows = random_rows(4, 3)
     with units(4) as strategy:

@@ -45,7 +45,7 @@ def categories(*names, initializer=""):
         (ALL_SYNTHETIC | {"flags.synthetic_data_initializer": "1.5"}, 6, ([], 3)),
         (categories("infeed", initializer="7"), 5, ([17] * 5, 17)),
         (categories("outfeed"), 4, ([], 14)),
-        (categories("parameters", "seed", initializer="2"), 2, ([3, 4], 4)),
+        (categories("parameters", initializer="2"), 2, ([3, 4], 4)),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*leave no core")
@@ -62,6 +62,19 @@ def test_random_synthetic_data(kind, mean):
     assert floats.mean() == pytest.approx(mean, abs=0.05)
     assert floats.std() == pytest.approx(12**-0.5 if mean else 1, abs=0.05)
     assert set(labels.tolist()) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "idle"),
+    [
+        (categories("seed"), "category seed"),
+        (categories("infeed", "hostembedding", initializer="1"), "category hostembedding"),
+        (categories("outfeed", initializer="1"), "synthetic_data_initializer"),
+    ],
+)
+def test_what_has_no_effect_warns(options, idle):
+    with pytest.warns(UserWarning, match=f"{idle} has no effect") as caught, applied(options):
+        assert len(caught) == 1
 
 
 def test_a_synthetic_outfeed_has_no_last_entry():
@@ -131,3 +144,5 @@ def test_arguments_of_the_ipu_that_do_nothing_warn():
     assert infeed.prefetch_depth == 5
     with pytest.raises(ValueError, match="IPU:3"):
         ipu.ipu_strategy.IPUStrategy("/device:IPU:3")
+    with pytest.raises(ValueError, match="`cpu_device` cannot be"):
+        ipu.utils.reset_ipu_seed(0, cpu_device="/device:IPU:0")

@@ -83,6 +83,18 @@ def test_arrays_take_the_usual_path_on_the_device(expected, feeds):
         make_model().fit(X, Y, prefetch_depth=2)
 
 
+def test_options_of_infeeds_warn_where_there_is_none():
+    with stoker.Strategy().scope():
+        model = make_model()
+    with pytest.warns(UserWarning, match="prefetch_depth has no effect"):
+        model.predict(X, verbose=0, prefetch_depth=2)
+    with (
+        stoker.config.applied({"flags.null_data_feed": True}),
+        pytest.warns(UserWarning, match="synthetic data has no effect"),
+    ):
+        model.predict(X, verbose=0)
+
+
 def test_a_file_of_unknown_length_and_then_a_damaged_one(tmp_path):
     path = tmp_path / "data"
     stoker.io.write_examples(path, {"x": np.ones((20, 1)), "y": np.ones((20, 1))})

@@ -1,5 +1,7 @@
 #include "compiler/compile.h"
 
+#include <string.h>
+
 #include "compiler/passes.h"
 
 static bool *no_buffer_read(stk_draft *draft) {
@@ -67,12 +69,22 @@ static stk_status compile(void *context) {
   return STK_OK;
 }
 
+static stk_status choose_kernels(const stk_config *config, const stk_kernels **out) {
+  const char *name = config ? stk_option_text(config, STK_OPTION_KERNELS) : "";
+  for (int i = 0; (*out = stk_supported_kernels(i)); i++)
+    if (!*name || strcmp(name, (*out)->name) == 0) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT,
+                  "the option 'kernels' must name kernels that this CPU can run, such as '%s'",
+                  stk_supported_kernels(0)->name);
+}
+
 stk_status stk_compile(stk_graph *graph, const stk_compile_options *options, stk_program **out) {
-  const stk_kernels *kernels = options->kernels ? options->kernels : stk_supported_kernels(0);
-  compilation job = {{graph, &graph->arena, kernels, *options}, NULL};
-  stk_status status = options->tiles < 1 ? stk_fail(STK_INVALID_ARGUMENT,
-                                                    "cannot compile for %d tiles", options->tiles)
-                                         : stk_arena_try(&graph->arena, compile, &job);
+  compilation job = {{graph, &graph->arena, options->kernels, *options}, NULL};
+  stk_status status =
+      options->kernels ? STK_OK : choose_kernels(options->config, &job.compiler.kernels);
+  if (!status && options->tiles < 1)
+    status = stk_fail(STK_INVALID_ARGUMENT, "cannot compile for %d tiles", options->tiles);
+  if (!status) status = stk_arena_try(&graph->arena, compile, &job);
   if (status) stk_graph_destroy(graph);
   *out = status ? NULL : job.program;
   return status;

@@ -12,7 +12,7 @@ typedef struct stk_program stk_program;
 typedef struct {
   int tiles;      /* how many ways to split the work; the results' bits depend only on this */
   bool reference; /* leave the whole graph to the reference evaluator */
-  const stk_kernels *kernels; /* NULL for the fastest that the CPU supports */
+  const stk_kernels *kernels; /* NULL for those of `config`, or else the fastest */
   bool print_plan;            /* to standard error */
   const stk_config *config;   /* the other options, borrowed for the call; NULL turns all off */
 } stk_compile_options;

@@ -38,14 +38,6 @@ static void advance(progress_bar *bar, const char *name, stage reached) {
             "####################", stages[reached], (double)elapsed / 1e9, name);
 }
 
-static stk_status choose_kernels(const char *name, const stk_kernels **out) {
-  for (int i = 0; (*out = stk_supported_kernels(i)); i++)
-    if (!*name || strcmp(name, (*out)->name) == 0) return STK_OK;
-  return stk_fail(STK_INVALID_ARGUMENT,
-                  "the option 'kernels' must name kernels that this CPU can run, such as '%s'",
-                  stk_supported_kernels(0)->name);
-}
-
 /* Replicas share one program, so it is cut for the one with the fewest tiles. */
 static stk_status count_tiles(const stk_executable *self, int *out) {
   stk_share shares[STK_MAX_UNITS];
@@ -66,8 +58,7 @@ static stk_status complete_options(const stk_executable *self, stk_compile_optio
   if (stk_option_int(config, STK_OPTION_CYCLE_COUNT) >= options->tiles)
     return stk_fail(STK_INVALID_ARGUMENT, "log_cycle_count must name a tile from 0 to %d",
                     options->tiles - 1);
-  if (options->kernels) return STK_OK;
-  return choose_kernels(stk_option_text(config, STK_OPTION_KERNELS), &options->kernels);
+  return STK_OK;
 }
 
 /* Takes *given over, or else reads the bytecode. */

@@ -63,6 +63,8 @@ static int tiles_of_this_machine(const stk_config *config) {
 stk_status stk_explain(stk_bytes bytecode, const stk_explain_request *request) {
   study s = {.request = *request, .tiles = tiles_of_this_machine(request->config)};
   STK_TRY(choose_target(&s));
+  if (stk_option_on(request->config, STK_OPTION_REFERENCE))
+    stk_warn("compiler.reference has no effect on explain, which shows the compiled plan");
   stk_graph *graph = NULL;
   STK_TRY(stk_read_stablehlo(bytecode, &graph));
   stk_status status = s.flow.chip.name ? STK_OK : stk_apply_float_behaviour(graph, request->config);

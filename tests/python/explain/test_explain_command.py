@@ -52,10 +52,11 @@ def test_the_command_agrees_with_python(artifact, target):
         assert f"{__file__}:{layer.__code__.co_firstlineno + 1}:" in text
 
 
-def test_a_saved_executable_brings_its_options_and_matches_the_device(tmp_path):
+@pytest.mark.parametrize("kernels", [{}, {"stoker_kernels": "portable"}])
+def test_a_saved_executable_brings_its_options_and_matches_the_device(tmp_path, kernels):
     options = {"stoker_serialization_output_folder": str(tmp_path), "stoker_tiles": 3}
     x = jax.device_put(X, jax.devices("stoker")[0])
-    compiled = jax.jit(layer).lower(x).compile(options)
+    compiled = jax.jit(layer).lower(x).compile(options | kernels)
     (saved,) = tmp_path.glob("*.stoker")
     report = json.loads(explain(saved, "--json"))
     assert (report["program"]["target"], report["program"]["tiles"]) == ("cpu", 3)

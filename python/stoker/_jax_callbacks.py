@@ -3,6 +3,7 @@
 import dataclasses
 import traceback
 import uuid
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -82,9 +83,16 @@ def _emit(
     *,
     has_side_effect: bool,
     sharding: Any = None,
+    partitioned: bool = False,
     **_: Any,
 ) -> tuple[Any, Any, _Callback]:
     """Effects run in program order on each device, so the token only passes through."""
+    if partitioned and getattr(ctx.module_context.axis_context, "num_devices", 1) > 1:
+        warnings.warn(
+            "partitioned=True has no effect on Stoker: the callback gets whole arrays, once. For a "
+            "call on each device's shard, put it in a shard_map",
+            stacklevel=1,
+        )
     function = _Callback(callback, [core.physical_aval(a) for a in operand_avals], result_avals)
     key = uuid.uuid4().hex.encode()
     _callbacks[key] = function

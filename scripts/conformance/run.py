@@ -1,13 +1,15 @@
 """Runs JAX's own tests on the stoker device, and says how many of XLA:CPU's passes it shares.
 
 A case that Stoker passes counts. Any other is run on XLA:CPU, and counts only if it passes there.
-A case that skips itself on platforms that it does not know is told that the device is a CPU.
+A case that skips itself runs again on as many devices as its file asks of XLA:CPU, and if need be
+once more, told that the device is a CPU.
 """
 
 import argparse
 import concurrent.futures
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -38,7 +40,7 @@ def read_log(log: Path) -> Outcomes:
 
 
 def run_cases(
-    file: Path, platform: str, only: list[str] | None, pose_as_cpu: bool = False
+    file: Path, platform: str, only: list[str] | None, devices: int = 1, pose_as_cpu: bool = False
 ) -> Outcomes:
     if only == []:
         return {}
@@ -51,6 +53,9 @@ def run_cases(
             "PYTHONPATH": os.pathsep.join(filter(None, paths)),
             "STOKER_CONFORMANCE_JOB": str(job),
         }
+        if devices > 1:
+            units = f" --auto_select_units={','.join('1' * devices)}"
+            environment["STOKER_FLAGS"] = environment.get("STOKER_FLAGS", "") + units
         options = "-q --tb=no --assert=plain -p record_outcomes -p no:cacheprovider"
         command = [sys.executable, "-m", "pytest", *options.split(), "-c", os.devnull, str(file)]
         settings = {"log": str(log), "platform": platform, "only": only, "pose_as_cpu": pose_as_cpu}
@@ -66,6 +71,10 @@ def run_cases(
                 sys.exit(f"{file} does not run on {platform}:\n{output}")
 
 
+def skipped(outcomes: Outcomes) -> list[str]:
+    return [case for case, (end, _) in outcomes.items() if end == "skipped"]
+
+
 def judge(file: Path, earlier: Outcomes | None) -> Outcomes:
     """Each case's outcome is passed, failed, crashed, skipped, or uncounted."""
     retried = None
@@ -74,8 +83,11 @@ def judge(file: Path, earlier: Outcomes | None) -> Outcomes:
     ours = run_cases(file, "stoker", retried)
     theirs = run_cases(file, "cpu", [case for case, (end, _) in ours.items() if end != "passed"])
     ours |= {case: ("uncounted", "") for case, (end, _) in theirs.items() if end != "passed"}
-    skipped = [case for case, (end, _) in ours.items() if end == "skipped"]
-    posed = run_cases(file, "stoker", skipped, pose_as_cpu=True)
+    request = re.search(r"request_cpu_devices\((\d+)\)", file.read_text())
+    devices = int(request[1]) if request else 1
+    if devices > 1:
+        ours |= run_cases(file, "stoker", skipped(ours), devices)
+    posed = run_cases(file, "stoker", skipped(ours), devices, pose_as_cpu=True)
     ours |= {case: (end, message or "as a CPU") for case, (end, message) in posed.items()}
     return (earlier or {}) | ours
 

@@ -258,6 +258,16 @@ def test_instances_run_side_by_side_and_fail_together(around):
     assert run(put(mesh, np.int32(9))) == 6
 
 
+def test_a_partitioned_callback_warns_that_it_gets_the_whole_array():
+    shapes, x = [], put(mesh_of("stoker", (2, 1)), X, "a")
+    note = jax.jit(
+        lambda x: jax.debug.callback(lambda x: shapes.append(x.shape), x, partitioned=True) or x
+    )
+    with pytest.warns(UserWarning, match="partitioned=True has no effect"):
+        note(x)
+    assert shapes == [X.shape]
+
+
 def test_a_collective_that_one_device_skips_is_an_error():
     def body(x):
         return lax.cond(lax.axis_index("a") == 0, lambda x: lax.psum(x, "a"), lambda x: x, x)

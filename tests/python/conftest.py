@@ -1,13 +1,22 @@
 import os
+import random
 import signal
 import socket
+import sys
 
 import pytest
 
+from stoker import _core, config
 from stoker.ops.random import set_seed
 
 # A shell's background job ignores Ctrl-C, and would pass that on to the tests' child processes.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Keras reads this once, when it or TensorFlow is first imported, whichever test does that.
+os.environ["KERAS_BACKEND"] = "jax"
+# The tests take JAX's default device, in 32 bits, for their oracle.
+for variable in ("JAX_PLATFORMS", "JAX_ENABLE_X64", "TF_POPLAR_FLAGS", "POPLAR_ENGINE_OPTIONS"):
+    os.environ.pop(variable, None)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -37,6 +46,15 @@ def _loopback_only(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _no_global_seed():
-    """keras.utils.set_random_seed sets ours too, and it would alter the datasets of later tests."""
-    set_seed(None)
+def _independent_of_other_tests():
+    """Starts each random stream afresh, and afterwards puts the configuration back."""
+    set_seed(None)  # keras.utils.set_random_seed sets it, and it alters every dataset
+    random.seed(0)  # from which Keras seeds its initialisers
+    config.seed_rounding(0)
+    _core.seed_rng(0)
+    before = config._current
+    yield
+    if ipu_config := sys.modules.get("stoker.ipu.config"):
+        ipu_config._applied = None
+    if config._current != before:
+        config._apply(before)

@@ -93,15 +93,16 @@ TEST(threads_are_capped) {
   assert_int_equal(threads_with("--io_tiles.num_io_tiles=3 --max_infeed_threads=2"), 2);
 }
 
-/* How many batches of a megabyte are made before any is taken. */
-static int64_t made_ahead(const char *flags, int depth) {
+/* How many batches of a megabyte are made before any is taken. A pause in that is no end until
+ * there are `least`, so that a busy machine changes nothing. */
+static int64_t made_ahead(const char *flags, int depth, int64_t least) {
   configure(flags);
   stk_dataset *batches = stage("batch", range(INT32_MAX), STK_INT_SETTING("batch_size", BATCH));
   stk_iterator *iterator = NULL;
   assert_ok(stk_feed_iterator_create(&(stk_feed_request){batches, .depth = depth}, &iterator));
   assert_true(stk_iterator_wait(iterator, (int64_t)MINUTE_IN_MS * MILLISECOND));
   int64_t made = 0;
-  for (int64_t before = -1; made != before;) {
+  for (int64_t before = -1, naps = 0; made != before || (made < least && naps < 300); naps++) {
     nanosleep(&(struct timespec){.tv_nsec = 200L * MILLISECOND}, NULL);
     before = made;
     made = stk_iterator_counters(iterator, batches).elements;
@@ -112,9 +113,9 @@ static int64_t made_ahead(const char *flags, int depth) {
 }
 
 TEST(the_depth_sets_how_far_it_reads_ahead) {
-  assert_in_range(made_ahead("", 1), 1, 7);
-  assert_in_range(made_ahead("", 16), 16, 22);
-  assert_in_range(made_ahead("--optimizations.prefetch_data_streams=false", 16), 1, 6);
+  assert_in_range(made_ahead("", 1, 1), 1, 7);
+  assert_in_range(made_ahead("", 16, 16), 16, 22);
+  assert_in_range(made_ahead("--optimizations.prefetch_data_streams=false", 16, 1), 1, 6);
 }
 
 typedef struct {

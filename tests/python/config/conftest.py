@@ -6,14 +6,6 @@ from pathlib import Path
 
 import pytest
 
-import stoker
-
-
-@pytest.fixture(autouse=True)
-def _no_configuration_is_left():
-    yield
-    stoker.configure(None)
-
 
 @pytest.fixture
 def device():

@@ -16,12 +16,6 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
-@pytest.fixture(autouse=True)
-def _reset():
-    yield
-    ipu.config.reset_ipu_configuration()
-
-
 def test_configuring_and_asking():
     with pytest.raises(RuntimeError, match="No IPU devices"):
         ipu.utils.get_ipu_config()

@@ -1,16 +1,11 @@
 """Keras models train on the device to the weights and metrics that they reach on XLA:CPU."""
 
-import os
-
 import jax
+import keras
 import numpy as np
 import pytest
-from parity import assert_trees_close, stoker_device
-
-os.environ["KERAS_BACKEND"] = "jax"
-
-import keras
 from keras import layers
+from parity import assert_trees_close, stoker_device
 
 
 def mlp():

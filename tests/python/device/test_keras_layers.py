@@ -6,14 +6,11 @@
 import os
 
 import jax
+import keras
 import numpy as np
 import pytest
-from parity import stoker_device
-
-os.environ["KERAS_BACKEND"] = "jax"
-
-import keras
 from keras import layers as kl
+from parity import stoker_device
 
 VECTOR, SEQUENCE, IMAGE, VOLUME, TOKENS = (12,), (7, 6), (9, 8, 4), (5, 6, 4, 2), (7,)
 VOCABULARY = 11

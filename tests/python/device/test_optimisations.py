@@ -167,7 +167,8 @@ def test_identical_loops_share_their_code(plan):
         text = plan(mlp_loss, [numbers(64, 64)] * 9, numbers(512, 64), options=options)
         return int(re.search(r"(\d+) of code", text)[1])
 
-    assert code_bytes(True) < code_bytes(False) or code_bytes(False) == 0
+    shared, separate = code_bytes(True), code_bytes(False)
+    assert shared < separate or separate == 0
 
 
 def test_fast_math_multiplies_by_reciprocals(plan):

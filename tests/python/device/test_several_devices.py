@@ -12,9 +12,7 @@ def test_several_devices_act_as_those_of_xla():
         [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", cases],
         env={
             **os.environ,
-            "JAX_PLATFORMS": "cpu,stoker",
             "JAX_NUM_CPU_DEVICES": "8",
-            "KERAS_BACKEND": "jax",
             "STOKER_FLAGS": "--auto_select_units=1,1,1,1,1,1,1,1",
         },
         capture_output=True,

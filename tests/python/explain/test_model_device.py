@@ -21,7 +21,6 @@ def f32(*shape):
 def _on_the_device():
     with jax.default_device(jax.devices("stoker")[0]):
         yield
-    stoker.configure(None)
 
 
 def compiled(fn, *args, **options):

@@ -1,6 +1,5 @@
 """A Sequential model that is cut into stages, against Keras's own steps on XLA:CPU."""
 
-import os
 import warnings
 
 import jax
@@ -10,7 +9,6 @@ import pytest
 import stoker
 from stoker import pipelining
 
-os.environ["KERAS_BACKEND"] = "jax"
 CPU = jax.devices("cpu")[0]
 
 

@@ -16,14 +16,11 @@ import stoker
 import stoker.tf as tf
 from stoker import errors, ipu
 
-os.environ.setdefault("KERAS_BACKEND", "jax")
-
 
 @pytest.fixture(autouse=True)
 def on_device():
     with jax.default_device(jax.devices("stoker")[0]):
         yield
-    ipu.config.reset_ipu_configuration()
 
 
 def layer(x, weights):

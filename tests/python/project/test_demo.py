@@ -25,7 +25,7 @@ assert demo["model"].weights[0].value.device.platform == "stoker"
 
 
 def test_demo_learns_on_the_device_without_tensorflow(monkeypatch):
-    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.delenv("KERAS_BACKEND")
     command = [sys.executable, "-c", ON_MADE_UP_IMAGES]
     finished = subprocess.run(command, cwd=EXAMPLES, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr

@@ -1,7 +1,6 @@
 """What the tests of replicas run, in one process and in several."""
 
 import contextlib
-import os
 import warnings
 
 import jax
@@ -73,7 +72,6 @@ def train(count, batch, pooled_norm=False):
 
 def fit(count, batch, examples=160, steps_per_execution=1, source="dataset"):
     """Two epochs. Returns the weights and the history."""
-    os.environ.setdefault("KERAS_BACKEND", "jax")
     import keras
 
     x, y = random_rows(examples, 6) / 8, (random_rows(examples, 2) > 0).astype("f")
@@ -96,7 +94,6 @@ def fit(count, batch, examples=160, steps_per_execution=1, source="dataset"):
 
 def measure(count, examples=44):
     """The history of metrics that are not sums, in batches of 4. The weights stay as they are."""
-    os.environ.setdefault("KERAS_BACKEND", "jax")
     import keras
 
     class Folded(keras.metrics.Metric):

@@ -1,17 +1,13 @@
 """Keras over replicas, against the same examples on a single unit."""
 
-import os
-
 import jax
+import keras
 import numpy as np
 import pytest
 from replica_cases import assert_close, fit, measure, on_each, random_rows, units
 
 from stoker import _jax_updates, errors, ipu, replicas
 from stoker.data import Dataset
-
-os.environ.setdefault("KERAS_BACKEND", "jax")
-import keras
 
 
 def test_fit_gives_the_weights_and_metrics_of_one_unit():

@@ -194,12 +194,13 @@ def for_ever(x):
 )
 def test_a_replica_that_fails_or_strays_releases_the_others(program, error, message):
     options = {"floating_point_behaviour.div0": True, "flags.sync_replica_start": True}
-    if error is errors.DeadlineExceededError:
+    if late := error is errors.DeadlineExceededError:
         options = {"flags.collective_timeout": 500}
     with units(4, **options) as strategy:
         with pytest.raises(error, match=message):
             strategy.run(program, [1.0])
-        assert strategy.run(replicas.cross_replica_sum, [1.0]) == 4
+        with stoker.config.applied({"flags.collective_timeout": 300_000} if late else {}):
+            assert strategy.run(replicas.cross_replica_sum, [1.0]) == 4
 
 
 def test_stochastic_rounding_keeps_replicas_equal():

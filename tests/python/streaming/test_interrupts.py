@@ -17,8 +17,8 @@ def interrupt_once(ready):
     threading.Thread(target=wait, daemon=True).start()
 
 def is_interrupted(run, ready):
-    interrupt_once(ready)
     try:
+        interrupt_once(ready)
         run()
     except KeyboardInterrupt:
         return True
@@ -29,7 +29,6 @@ def run(script, *args):
     """In a process of its own, since a test's worker does not run it on the main thread."""
     finished = subprocess.run(
         [sys.executable, "-c", PREAMBLE + script, *args],
-        env=os.environ | {"KERAS_BACKEND": "jax"},
         capture_output=True,
         text=True,
         timeout=120,

@@ -1,7 +1,5 @@
 """Keras through infeeds, against Keras's own loop on XLA:CPU."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,6 @@ import stoker
 from stoker import _feed, errors
 from stoker.data import Dataset, TFRecordDataset
 
-os.environ["KERAS_BACKEND"] = "jax"
 keras = pytest.importorskip("keras")
 
 rng = np.random.default_rng(0)

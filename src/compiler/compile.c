@@ -35,6 +35,7 @@ stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature) {
     stk_recompute(&draft);
     stk_drop_dead_steps(&draft, &draft.steps, no_buffer_read(&draft));
   }
+  stk_fuse_addends(&draft);
   stk_elide_copies(&draft);
   if (signature.repeats) stk_hoist_invariants(&draft);
   stk_form_bands(&draft);

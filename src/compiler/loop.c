@@ -80,6 +80,17 @@ stk_buffer *stk_expr_as_buffer(stk_expr e) {
   return in_order && whole ? value->access.buffer : NULL;
 }
 
+bool stk_expr_is_flat(stk_expr e) {
+  for (int i = 0; e->rank == 1 && i < e->instrs.count; i++) {
+    const stk_instr *instr = &e->instrs.items[i];
+    const stk_access *access = &instr->access;
+    if (has_access(instr) && (!access->buffer || access->offset != 0 || access->strides[0] != 1 ||
+                              access->buffer->elements != e->dims[0]))
+      return false;
+  }
+  return e->rank == 1;
+}
+
 /* Cuts the axes of `loop`, in place, wherever `dims` has a boundary. */
 static bool refine(stk_loop *loop, const int64_t *dims, int rank) {
   int at = 0;

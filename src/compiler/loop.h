@@ -27,6 +27,9 @@ stk_expr stk_expr_strided(stk_arena *arena, stk_buffer *buffer, int64_t offset, 
 /* The buffer, if the expression is all of one buffer in order. */
 stk_buffer *stk_expr_as_buffer(stk_expr e);
 
+/* Whether each of its loads is all of one buffer in order, and it has no index. */
+bool stk_expr_is_flat(stk_expr e);
+
 /* The access, with a stride for each axis of `shape`, if the expression is only a load. */
 bool stk_expr_as_strided(stk_arena *arena, stk_expr e, stk_shape shape, int64_t *strides);
 

@@ -169,9 +169,9 @@ static void plan_band(planner *p, int index) {
   band->scratch_offset = tile.bytes;
   band->part_bytes = tile.bytes + stk_round_up(scratch_bytes, STK_CACHE_LINE);
   for (int i = 0; i < band->accumulators.count; i++) {
-    stk_buffer *totals = band->accumulators.items[i].buffer;
+    stk_use *totals = &band->accumulators.items[i];
     totals->partial_offset = band->part_bytes;
-    band->part_bytes += stk_round_up(stk_buffer_bytes(totals), STK_CACHE_LINE);
+    band->part_bytes += stk_round_up(stk_buffer_bytes(totals->buffer), STK_CACHE_LINE);
   }
   range parts = take(&p->workspace, band->part_bytes * band->parts);
   band->offset = parts.offset;

@@ -23,9 +23,11 @@ static inline int64_t stk_compiler_option(const stk_compiler *compiler, stk_opti
 /* A region, and how it will be called. */
 typedef struct {
   const stk_region *region;
-  const int *donors;     /* for each result, the parameter that it overwrites or -1; may be NULL */
-  const stk_expr *known; /* for each parameter, its constant value or NULL; may be NULL */
-  bool repeats;          /* it is a loop's body */
+  const int *donors; /* for each result, the parameter that it overwrites or -1; may be NULL */
+  /* For each parameter NULL, or its value: a constant, or arithmetic on stand-ins for other
+   * parameters, which have only a place. May be NULL. */
+  const stk_expr *known;
+  bool repeats; /* it is a loop's body */
 } stk_signature;
 
 /* A plan in the making. */
@@ -41,6 +43,8 @@ typedef struct {
 /* A copy of the region with calls inlined, and without repeated or unused work. */
 stk_status stk_simplify(const stk_compiler *compiler, const stk_region *region, stk_region **out);
 
+void stk_drop_unused_nodes(stk_arena *arena, stk_region *region);
+
 /* Merges independent matrix products, or gathers, that have an operand in common. */
 void stk_combine_siblings(stk_graph *graph, stk_region *region, stk_opcode op);
 
@@ -54,6 +58,9 @@ void stk_lower(stk_draft *draft);
 
 /* Repeats steps late instead of keeping their results across the peak of memory. */
 void stk_recompute(stk_draft *draft);
+
+/* Lets a product add to a tensor that would otherwise be added to its result. */
+void stk_fuse_addends(stk_draft *draft);
 
 /* Updates a buffer where it lies instead of copying it first, if nothing needs it afterwards. */
 void stk_elide_copies(stk_draft *draft);

@@ -12,7 +12,7 @@ typedef enum {
   STK_IN_ARGUMENT,
   STK_IN_RESULT,
   STK_IN_PROGRAM, /* a constant */
-  STK_IN_LOAN,    /* an infeed's tensor, whose address is at `offset` in the workspace */
+  STK_IN_LOAN,    /* an infeed's tensor or a slice, whose address is at `offset` in the workspace */
 } stk_home;
 
 typedef struct {
@@ -26,7 +26,6 @@ typedef struct stk_buffer {
   stk_dtype dtype;
   int64_t elements;
   stk_place place;
-  int64_t partial_offset; /* if accumulated: where in its memory a later part keeps its totals */
 
   int id; /* its index in the plan */
   bool read_only;
@@ -140,6 +139,7 @@ typedef struct {
   stk_axes axes[4]; /* by role */
   stk_axis_role split;
   stk_rhs_form form;
+  bool adds;      /* to what `out` holds already */
   bool packs_lhs; /* its rows are adjacent and its depth far apart, which the cache takes badly */
   int64_t block_depth, block_cols;
 } stk_product_step;
@@ -189,6 +189,7 @@ typedef enum {
   STK_STEP_PACK,
   STK_STEP_GATHER,
   STK_STEP_SCATTER,
+  STK_STEP_LEND, /* `boxes` becomes the part of `table` that starts at the one offset */
   STK_STEP_EVALUATE,
   STK_STEP_WHILE,
   STK_STEP_CASE,
@@ -205,7 +206,8 @@ typedef struct {
   stk_buffer *buffer;
   stk_reach reach;
   bool reads, writes;
-  stk_opcode op; /* how an accumulated buffer's totals combine */
+  stk_opcode op;          /* how an accumulated buffer's totals combine */
+  int64_t partial_offset; /* of a band's accumulator: where a later part keeps its totals */
 } stk_use;
 
 typedef void (*stk_step_code)(const void *const *args, void *const *results, void *workspace);

@@ -4,14 +4,13 @@
 #include "compiler/passes.h"
 
 const char *stk_step_kind_name(stk_step_kind kind) {
-  static const char *const kinds[] = {"loop",     "product", "pack", "gather",  "scatter",
-                                      "evaluate", "while",   "case", "pipeline"};
+  static const char *const kinds[] = {"loop", "product",  "pack",  "gather", "scatter",
+                                      "lend", "evaluate", "while", "case",   "pipeline"};
   return kinds[kind];
 }
 
 const char *stk_home_name(stk_home home) {
-  static const char *const homes[] = {"memory", "cache",    "argument",
-                                      "result", "constant", "infeed"};
+  static const char *const homes[] = {"memory", "cache", "argument", "result", "constant", "loan"};
   return homes[home];
 }
 
@@ -35,7 +34,7 @@ static void print_product(FILE *out, const stk_product_step *product) {
     fprintf(out, " %s%s", roles[role], role == product->split ? "(split)" : "");
     print_dims(out, product->axes[role].dims, product->axes[role].rank);
   }
-  fprintf(out, ", %s", forms[product->form]);
+  fprintf(out, ", %s%s", forms[product->form], product->adds ? ", adding" : "");
 }
 
 static void print_uses(FILE *out, const stk_step *step, bool writes) {

@@ -79,7 +79,8 @@ void stk_elide_copies(stk_draft *draft) {
     if (is_whole_copy(step)) {
       stk_buffer *from = step->loop->loop.instrs.items[0].access.buffer;
       stk_buffer *to = step->loop->loop.instrs.items[1].access.buffer;
-      if (!from->read_only && !from->is_result && last_use[from->id] == i) {
+      if (!from->read_only && !from->is_result && last_use[from->id] == i &&
+          to->place.home != STK_IN_LOAN) {
         to->replacement = from;
         from->is_result = to->is_result;
         from->written_once = false;

@@ -113,7 +113,7 @@ static stk_node *emit(simplifier *s, const stk_node *node) {
   return copy;
 }
 
-static void drop_unused_nodes(stk_arena *arena, stk_region *region) {
+void stk_drop_unused_nodes(stk_arena *arena, stk_region *region) {
   bool *used = STK_NEW(arena, bool, region->value_count);
   for (int i = 0; i < region->results.count; i++) used[region->results.items[i]->id] = true;
   int first_kept = region->nodes.count;
@@ -178,7 +178,7 @@ static stk_status simplify(const stk_compiler *compiler, const stk_region *regio
   stk_value **results = STK_NEW(&graph->arena, stk_value *, region->results.count);
   STK_TRY(expand(&s, region, s.out->params.items, results));
   for (int i = 0; i < region->results.count; i++) stk_region_add_result(graph, s.out, results[i]);
-  drop_unused_nodes(&graph->arena, s.out);
+  stk_drop_unused_nodes(&graph->arena, s.out);
   if (stk_compiler_option(compiler, STK_OPTION_COMBINE_MATMULS))
     stk_combine_siblings(graph, s.out, STK_OP_DOT_GENERAL);
   if (stk_compiler_option(compiler, STK_OPTION_COMBINE_LOOKUPS))

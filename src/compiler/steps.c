@@ -113,7 +113,7 @@ static void describe_loop(const stk_draft *draft, stk_step *step) {
                           ? STK_ACCUMULATED
                           : sliced_if(stays_in_share(access->buffer, s, step->extent, stride));
     bool writes = stk_instr_writes(instr);
-    add_use(draft, step, &access->buffer, (stk_use){NULL, reach, !writes, writes, instr->op});
+    add_use(draft, step, &access->buffer, (stk_use){NULL, reach, !writes, writes, .op = instr->op});
   }
 }
 
@@ -159,7 +159,8 @@ static void describe_product(const stk_draft *draft, stk_step *step) {
         out && p->split == STK_DEPTH
             ? STK_ACCUMULATED
             : sliced_if(!by_panels && !packed && stk_product_is_sliced(p, operand, p->split));
-    add_use(draft, step, &p->buffers[operand], (stk_use){NULL, reach, !out, out, STK_OP_ADD});
+    add_use(draft, step, &p->buffers[operand],
+            (stk_use){NULL, reach, !out || p->adds, out, .op = STK_OP_ADD});
   }
   int64_t packed = (p->packs_lhs ? STK_PACKED_ROWS : 0) +
                    (p->form == STK_RHS_PACKED_IN_STEP ? p->block_cols : 0);
@@ -195,6 +196,14 @@ static void describe_indexed(const stk_draft *draft, stk_step *step) {
               .reach = sliced_if(shares || step->extent == 1), .reads = true, .writes = scatters});
 }
 
+static void describe_lend(const stk_draft *draft, stk_step *step) {
+  stk_indexed_step *loan = step->indexed;
+  step->extent = step->units = 1;
+  add_use(draft, step, &loan->offsets, (stk_use){.reach = STK_SLICED, .reads = true});
+  add_use(draft, step, &loan->table, (stk_use){.reach = STK_WHOLE, .reads = true});
+  add_use(draft, step, &loan->boxes, (stk_use){.reach = STK_WHOLE, .writes = true});
+}
+
 static void describe_call(const stk_draft *draft, stk_step *step) {
   stk_call_step *call = step->call;
   const stk_use read = {.reach = STK_WHOLE, .reads = true};
@@ -215,6 +224,7 @@ void stk_describe_step(const stk_draft *draft, stk_step *step) {
     case STK_STEP_PACK: describe_pack(draft, step); break;
     case STK_STEP_GATHER:
     case STK_STEP_SCATTER: describe_indexed(draft, step); break;
+    case STK_STEP_LEND: describe_lend(draft, step); break;
     case STK_STEP_EVALUATE:
     case STK_STEP_WHILE:
     case STK_STEP_CASE:

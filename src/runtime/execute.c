@@ -12,7 +12,7 @@
 static stk_step_runner *const runners[] = {
     [STK_STEP_LOOP] = stk_run_loop,       [STK_STEP_PRODUCT] = stk_run_product,
     [STK_STEP_PACK] = stk_run_pack,       [STK_STEP_GATHER] = stk_run_gather,
-    [STK_STEP_SCATTER] = stk_run_scatter,
+    [STK_STEP_SCATTER] = stk_run_scatter, [STK_STEP_LEND] = stk_run_lend,
 };
 
 typedef struct {
@@ -31,6 +31,7 @@ static stk_frame frame_of_part(const band_job *job, int part) {
                      run->workspace,
                      memory,
                      memory + job->band->scratch_offset,
+                     job->band->accumulators.items,
                      .first_part = part == 0,
                      .first_chunk = true};
 }
@@ -85,7 +86,7 @@ static void combine_part(void *context, int part) {
       stk_frame partial = frame_of_part(job, other);
       char *totals = stk_address(&first, use->buffer) + offset;
       job->kernels->map[use->op][use->buffer->dtype](
-          count, totals, stk_totals_address(&partial, use->buffer) + offset, NULL, totals);
+          count, totals, partial.tile_memory + use->partial_offset + offset, NULL, totals);
     }
   }
   if (watch.start_ns) stk_step_timed(band, band->steps.count, &watch);

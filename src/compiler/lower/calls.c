@@ -59,8 +59,7 @@ static bool is_infeed(const stk_node *node) {
 static void borrow_results(stk_plan *plan, stk_call_step *call) {
   call->borrows = true;
   for (int i = 0; i < call->result_count; i++) {
-    call->results[i]->place =
-        (stk_place){.home = STK_IN_LOAN, .offset = plan->loans++ * (int64_t)sizeof(void *)};
+    call->results[i]->place = stk_new_loan_place(plan);
     call->results[i]->read_only = true;
   }
 }
@@ -117,29 +116,43 @@ void stk_lower_pipeline(stk_lowering *l) {
   stk_emit(l, (stk_step){.kind = STK_STEP_PIPELINE, .call = call, .scratch_bytes = bytes});
 }
 
-void stk_lower_while(stk_lowering *l) {
-  const stk_region *condition = l->node->regions.items[0];
-  const stk_region *body = l->node->regions.items[1];
-  stk_call_step *call = new_call(l);
-  stk_loop_counter counter = stk_find_counter(l);
-  call->trips = counter.trips;
-  stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
-  int *donors = STK_NEW(l->arena, int, call->operand_count);
+/* Gives each state a buffer, or tells the loop's plans its value. Returns the body to plan. */
+static const stk_region *pass_states(stk_lowering *l, const stk_loop_counter *counter,
+                                     stk_call_step *call, stk_expr *known) {
+  stk_buffer **stacks = STK_NEW(l->arena, stk_buffer *, call->operand_count);
+  stk_expr *derived = STK_NEW(l->arena, stk_expr, call->operand_count);
+  for (int i = 0; i < call->operand_count; i++) {
+    stk_shape shape = l->node->operands[i]->shape;
+    if (stk_loop_overwrites(l, counter, i))
+      stacks[i] = stk_new_buffer(l->draft, shape.dtype, stk_shape_elements(shape));
+  }
+  const stk_region *body = stk_derive_stacks(l, stacks, derived);
   for (int i = 0; i < call->operand_count; i++) {
     stk_expr state = stk_operand(l, i).expr;
-    donors[i] = i;
-    if (body->results.items[i] == body->params.items[i]) {
-      known[i] = constant_or_null(state);
+    if (derived[i]) {
+      call->operands[i] = stk_new_buffer(l->draft, STK_TOKEN, 1);
+      state = derived[i];
+    } else if (stk_state_is_invariant(l->node, i)) {
+      known[i] = constant_or_null(state) ? state : stk_from_other_states(l, i);
       call->operands[i] = known[i] ? stk_new_buffer(l->draft, STK_TOKEN, 1) : stk_dense(l, state);
     } else {
-      call->operands[i] = call->results[i] =
-          stk_loop_overwrites(l, &counter, i)
-              ? stk_new_buffer(l->draft, stk_expr_dtype(state), stk_loop_elements(state))
-              : stk_copy(l, state);
+      call->operands[i] = call->results[i] = stacks[i] ? stacks[i] : stk_copy(l, state);
       state = stk_expr_buffer(l->arena, call->results[i]);
     }
     l->values[l->node->results[i].id].expr = state;
   }
+  return body;
+}
+
+void stk_lower_while(stk_lowering *l) {
+  const stk_region *condition = l->node->regions.items[0];
+  stk_call_step *call = new_call(l);
+  stk_loop_counter counter = stk_find_counter(l);
+  call->trips = counter.trips;
+  stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
+  const stk_region *body = pass_states(l, &counter, call, known);
+  int *donors = STK_NEW(l->arena, int, call->operand_count);
+  for (int i = 0; i < call->operand_count; i++) donors[i] = i;
   const stk_compiler *compiler = l->draft->compiler;
   call->plans[0] = stk_make_plan(compiler, (stk_signature){.region = condition, .known = known});
   call->plans[1] = stk_make_plan(compiler, (stk_signature){body, donors, known, .repeats = true});

@@ -117,14 +117,24 @@ static boxes dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
   return new_indexed(l, table, sizes, offset);
 }
 
+/* Worth lending instead of copying, unless it has a fixed place, which needs neither. */
+static bool is_long_run(boxes where) {
+  return where.step && where.step->split_axis == 1 && where.step->strides[1] == 1 &&
+         where.step->rank == 2 && stk_expr_value(where.offsets)->kind != STK_CONSTANT;
+}
+
 stk_expr stk_lower_dynamic_slice(stk_lowering *l) {
-  return emit_gather(l, dynamic_box(l, l->node->results[0].shape.dims, 1), stk_operand(l, 0).expr);
+  boxes where = dynamic_box(l, l->node->results[0].shape.dims, 1);
+  stk_expr run =
+      is_long_run(where) ? stk_read_in_place(l, where.offsets, where.step->dims[1]) : NULL;
+  return run ? run : emit_gather(l, where, stk_operand(l, 0).expr);
 }
 
 stk_expr stk_lower_dynamic_update(stk_lowering *l) {
   stk_term update = stk_operand(l, 1);
-  return emit_scatter(l, dynamic_box(l, update.shape.dims, 2), STK_OP_COUNT, stk_operand(l, 0).expr,
-                      update.expr);
+  boxes where = dynamic_box(l, update.shape.dims, 2);
+  stk_expr table = is_long_run(where) ? stk_write_in_place(l, where.offsets, update.expr) : NULL;
+  return table ? table : emit_scatter(l, where, STK_OP_COUNT, stk_operand(l, 0).expr, update.expr);
 }
 
 /* One component of every index. */

@@ -97,6 +97,16 @@ static void lower_node(stk_lowering *l) {
   }
 }
 
+static stk_expr on_params(const stk_lowering *l, stk_expr known) {
+  if (stk_expr_value(known)->kind == STK_CONSTANT) return known;
+  stk_loop *e = stk_loop_join(l->arena, &known, 1, &(int){0});
+  for (int i = 0; i < e->instrs.count; i++) {
+    stk_access *access = &e->instrs.items[i].access;
+    if (access->buffer) access->buffer = l->draft->params[access->buffer->place.offset];
+  }
+  return e;
+}
+
 static void lower_params(stk_lowering *l) {
   stk_draft *draft = l->draft;
   const stk_signature *signature = &draft->signature;
@@ -109,9 +119,11 @@ static void lower_params(stk_lowering *l) {
     buffer->place = (stk_place){.home = STK_IN_ARGUMENT, .offset = i};
     buffer->read_only = true;
     draft->params[i] = buffer;
-    stk_expr known = signature->known ? signature->known[i] : NULL;
-    l->values[param->id].expr = known ? known : stk_expr_buffer(l->arena, buffer);
+    l->values[param->id].expr = stk_expr_buffer(l->arena, buffer);
   }
+  for (int i = 0; signature->known && i < region->params.count; i++)
+    if (signature->known[i])
+      l->values[region->params.items[i]->id].expr = on_params(l, signature->known[i]);
   for (int i = 0; signature->donors && i < region->results.count; i++) {
     int donor = signature->donors[i];
     if (donor >= 0 && region->results.items[i] != region->params.items[donor])
@@ -130,7 +142,7 @@ static void lower_results(stk_lowering *l) {
     stk_expr e = l->values[value->id].expr;
     stk_buffer *buffer = stk_expr_as_buffer(e);
     l->node = value->node;
-    if (donor >= 0 && value == region->params.items[donor])
+    if (donor >= 0 && (value == region->params.items[donor] || buffer == draft->params[donor]))
       buffer = draft->params[donor];
     else if (!buffer || buffer->is_result || buffer->place.home != STK_IN_WORKSPACE)
       buffer = stk_copy(l, e);

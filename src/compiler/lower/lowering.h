@@ -14,12 +14,18 @@ typedef struct {
 } stk_lowered;
 
 typedef struct {
+  stk_buffer *table, *run;
+  stk_expr offset;
+} stk_loan;
+
+typedef struct {
   stk_draft *draft;
   stk_arena *arena;
   const stk_kernels *kernels;
   stk_lowered *values;  /* by id */
   const stk_node *node; /* the one being lowered */
   stk_buffer *effects;
+  STK_LIST(stk_loan) loans; /* the runs that are read in place */
 } stk_lowering;
 
 /* An expression with the shape in which to read it. */
@@ -123,7 +129,28 @@ stk_buffer *stk_dense(stk_lowering *l, stk_expr e);
 /* The value without arithmetic left to do, laid out in whichever order is cheapest. */
 stk_expr stk_computed(stk_lowering *l, stk_expr e);
 
+/* ---- loans.c ---- */
+
+stk_place stk_new_loan_place(stk_plan *plan);
+
+/* The current dynamic slice or update, which is a run that starts `offset` into its table, without
+ * a copy; NULL if it needs one. */
+stk_expr stk_read_in_place(stk_lowering *l, stk_expr offset, int64_t elements);
+stk_expr stk_write_in_place(stk_lowering *l, stk_expr offset, stk_expr update);
+
+/* ---- stacks.c, about the current while node ---- */
+
+/* `stacks` has the buffer of each state that the loop overwrites, and NULL for the rest. Sets
+ * `derived` for those that follow from others, and returns a body that leaves them out. */
+const stk_region *stk_derive_stacks(stk_lowering *l, stk_buffer *const *stacks, stk_expr *derived);
+
+/* An invariant state as cheap arithmetic on others, in the form of a signature's `known`; or NULL.
+ */
+stk_expr stk_from_other_states(stk_lowering *l, int state);
+
 /* ---- trip_count.c, about the current while node ---- */
+
+bool stk_state_is_invariant(const stk_node *loop, int state);
 
 typedef struct {
   int state;     /* the number of the state that counts */

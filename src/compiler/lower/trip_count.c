@@ -15,7 +15,7 @@ static bool constant_state(const stk_lowering *l, int state, uint64_t *bits) {
   return value->kind == STK_CONSTANT;
 }
 
-static bool is_invariant(const stk_node *loop, int state) {
+bool stk_state_is_invariant(const stk_node *loop, int state) {
   const stk_region *body = loop->regions.items[1];
   return body->results.items[state] == body->params.items[state];
 }
@@ -38,8 +38,8 @@ static bool evaluate(const simulation *s, const stk_value *value, int depth, uin
   if (value->shape.rank != 0 || value->shape.dtype > STK_U64 || depth > DEEPEST) return false;
   if (!node) {
     *bits = s->bits;
-    return value->index == s->state ||
-           (is_invariant(s->l->node, value->index) && constant_state(s->l, value->index, bits));
+    return value->index == s->state || (stk_state_is_invariant(s->l->node, value->index) &&
+                                        constant_state(s->l, value->index, bits));
   }
   if (node->op == STK_OP_CONSTANT) {
     memcpy(bits, stk_node_bytes(node, STK_ATTR_VALUE).data, stk_dtype_size(value->shape.dtype));
@@ -106,7 +106,7 @@ stk_loop_counter stk_find_counter(const stk_lowering *l) {
     if (stk_node_has_effects(condition->nodes.items[i])) return (stk_loop_counter){-1, -1};
   for (int state = 0; state < l->node->operand_count; state++) {
     simulation s = {l, state, 0};
-    if (l->node->operands[state]->shape.rank != 0 || is_invariant(l->node, state) ||
+    if (l->node->operands[state]->shape.rank != 0 || stk_state_is_invariant(l->node, state) ||
         !constant_state(l, state, &s.bits))
       continue;
     int64_t trips = counted_trips(&s);

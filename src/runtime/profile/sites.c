@@ -71,7 +71,8 @@ static int64_t bytes_moved(const stk_step *step) {
   if (step->kind == STK_STEP_LOOP) most = loop_size(&step->loop->loop);
   if (step->kind == STK_STEP_GATHER || step->kind == STK_STEP_SCATTER)
     most = step->indexed->boxes->elements;
-  if (step->kind >= STK_STEP_WHILE || (step->kind == STK_STEP_EVALUATE && step->call->borrows))
+  if (step->kind >= STK_STEP_WHILE || step->kind == STK_STEP_LEND ||
+      (step->kind == STK_STEP_EVALUATE && step->call->borrows))
     return 0;
   for (int u = 0; u < step->uses.count; u++) {
     const stk_use *use = &step->uses.items[u];

@@ -91,3 +91,11 @@ void stk_run_scatter(const stk_step *step, const stk_frame *frame, int64_t begin
   else
     move_boxes(step->indexed, frame, begin * share, end * share, replace_plane);
 }
+
+void stk_run_lend(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
+  (void)begin, (void)end;
+  const stk_indexed_step *loan = step->indexed;
+  int64_t offset = *(const int64_t *)stk_address(frame, loan->offsets);
+  *(char **)(frame->workspace + loan->boxes->place.offset) =
+      stk_address(frame, loan->table) + offset * (int64_t)stk_dtype_size(loan->table->dtype);
+}

@@ -156,7 +156,8 @@ void stk_run_product(const stk_step *step, const stk_frame *frame, int64_t begin
   job j = start_job(step, frame);
   j.ranges[p->split] =
       p->split == STK_COLS ? columns_of_panels(&j, begin, end) : (range){begin, end};
-  j.adds_to_result = p->split == STK_DEPTH && !frame->first_chunk;
+  j.adds_to_result =
+      p->split == STK_DEPTH ? !frame->first_chunk || (p->adds && frame->first_part) : p->adds;
   for (int64_t batch = j.ranges[STK_BATCH].begin; batch < j.ranges[STK_BATCH].end; batch++) {
     for (int operand = STK_LHS; operand <= STK_OUT; operand++) {
       int64_t position = 0;

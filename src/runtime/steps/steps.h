@@ -11,6 +11,7 @@ typedef struct {
   void *const *results;
   char *workspace;
   char *tile_memory, *scratch;
+  const stk_use *accumulators;
   int64_t first_unit; /* of the chunk */
   bool first_part;  /* it accumulates into the buffers themselves; the others keep partial totals */
   bool first_chunk; /* of its part, so its totals start afresh */
@@ -31,12 +32,15 @@ static inline char *stk_address(const stk_frame *frame, const stk_buffer *buffer
 }
 
 static inline char *stk_totals_address(const stk_frame *frame, const stk_buffer *buffer) {
-  return frame->first_part ? stk_address(frame, buffer)
-                           : frame->tile_memory + buffer->partial_offset;
+  if (frame->first_part) return stk_address(frame, buffer);
+  const stk_use *use = frame->accumulators;
+  while (use->buffer != buffer) use++;
+  return frame->tile_memory + use->partial_offset;
 }
 
 typedef void stk_step_runner(const stk_step *step, const stk_frame *frame, int64_t begin,
                              int64_t end);
-stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_gather, stk_run_scatter;
+stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_gather, stk_run_scatter,
+    stk_run_lend;
 
 #endif

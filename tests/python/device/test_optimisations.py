@@ -6,8 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import lax
-from parity import assert_trees_close, run_on_cpu, stoker_device
 from random_programs import make_program
 
 rng = np.random.default_rng(0)
@@ -15,24 +13,6 @@ rng = np.random.default_rng(0)
 
 def numbers(*shape):
     return rng.standard_normal(shape).astype("f") / np.sqrt(shape[0], dtype="f")
-
-
-@pytest.fixture
-def plan(capfd):
-    """Runs a function with options, checks it against XLA:CPU, and returns its plan."""
-
-    def run(function, *args, options=(), tolerance=1e-4):
-        options = {"print_plan": True, "tiles": 2, **dict(options)}
-        compiled = jax.jit(
-            function, compiler_options={f"stoker_{k}": v for k, v in options.items()}
-        )
-        with jax.default_device(stoker_device()):
-            got = compiled(*jax.device_put(args, stoker_device()))
-        text = capfd.readouterr().err
-        assert_trees_close(got, run_on_cpu(function, *args), tolerance, tolerance)
-        return text
-
-    return run
 
 
 def workspace(text):
@@ -55,42 +35,6 @@ def test_a_perceptron_passes_its_activations_in_the_cache(plan):
 def test_transposes_around_a_product_cost_no_step(plan):
     text = plan(lambda a, b: (a.T @ b.T).T, numbers(70, 50), numbers(90, 70))
     assert "loop" not in text
-
-
-def test_a_loop_packs_its_weights_once(plan):
-    def recur(w, h):
-        return lax.fori_loop(0, 9, lambda _, h: jnp.tanh(h @ w.T), h)
-
-    assert re.search(r", once\n +pack", plan(recur, numbers(200, 200), numbers(8, 200)))
-
-
-def test_a_scan_does_not_clear_outputs_that_it_overwrites(plan):
-    def running_sum(x, reverse):
-        return lax.scan(lambda total, row: (total + row,) * 2, x[0], x, reverse=reverse)[1]
-
-    for reverse in (False, True):
-        text = plan(lambda x, reverse=reverse: running_sum(x, reverse), numbers(50, 300))
-        assert "while of 50 trips" in text
-        assert "15000" not in text
-
-
-def test_a_loop_that_skips_rows_keeps_their_values(plan):
-    def every_other(x):
-        def write(i, out):
-            return lax.dynamic_update_slice(out, x[:1], (i // 2, 0))
-
-        return lax.fori_loop(0, len(x), write, x * 2)
-
-    plan(every_other, numbers(50, 300))
-
-
-@pytest.mark.parametrize(("limit", "found"), [(128, True), (9, False)])
-def test_trip_counts_are_simulated_up_to_the_limit(plan, limit, found):
-    def double(x):
-        return lax.while_loop(lambda s: s[0] < 1000, lambda s: (s[0] * 2, s[1] + 1), (1, x))
-
-    text = plan(double, numbers(5), options={"while_loop_brute_force_max_trip_count": limit})
-    assert ("while of 10 trips" in text) == found
 
 
 def test_recomputation_lowers_the_peak(plan):

@@ -2,7 +2,8 @@
 
 A shape is ROWSxDEPTHxCOLS; a t after the rows or the columns stores that operand transposed. Prints
 one JSON line a shape. Each time is the median of many calls from Python, less the time of the same
-call on a 2x2x2 product, so that the libraries are compared and not their bindings.
+call on a 2x2x2 product, so that the libraries are compared and not their bindings. The two are timed
+by turns, since the machine's speed drifts by more than a small product takes.
 """
 
 import ctypes
@@ -49,7 +50,7 @@ def onednn(a, b, turn_a, turn_b, out):
     return lambda: (sgemm(*arguments), out)[1]
 
 
-def seconds(library, shape):
+def checked_call(library, shape):
     words = shape.split("x")
     rows, depth, cols = (int(word.removesuffix("t")) for word in words)
     turn_a, turn_b = words[0].endswith("t"), words[2].endswith("t")

@@ -192,25 +192,26 @@ static stk_rhs_form choose_form(const stk_lowering *l, const stk_product_step *p
   return shared || invariant ? STK_RHS_PACKED_BEFORE : STK_RHS_PACKED_IN_STEP;
 }
 
-static bool lhs_is_transposed(const stk_product_step *p) {
-  enum { FAR_STRIDE = 128 };
+/* Steps of depth that lie whole pages apart all fall in one set of the level 1 cache. */
+static bool lhs_needs_packing(const stk_product_step *p) {
+  enum { PAGE = 4096 };
   const stk_axes *rows = &p->axes[STK_ROWS], *depth = &p->axes[STK_DEPTH];
+  int64_t step_bytes = depth->strides[STK_LHS][depth->rank - 1] * (int64_t)stk_dtype_size(p->dtype);
   return rows->strides[STK_LHS][rows->rank - 1] == 1 && rows->dims[rows->rank - 1] % 16 == 0 &&
-         llabs(depth->strides[STK_LHS][depth->rank - 1]) >= FAR_STRIDE;
+         step_bytes && step_bytes % PAGE == 0;
 }
 
 static void choose_blocks(const stk_product_kernels *kernels, stk_product_step *p) {
   enum { RHS_BLOCK_BYTES = 256 << 10, BLOCK_DEPTH = 256, LANE_DEPTH = 64 };
   enum { WIDE_VECTOR = 16 }; /* CPUs with such vectors have larger and faster level 2 caches */
   int64_t depth = p->axes[STK_DEPTH].size;
-  int64_t most = p->form == STK_RHS_BY_LANE      ? LANE_DEPTH
-                 : kernels->lanes >= WIDE_VECTOR ? 2 * BLOCK_DEPTH
-                                                 : BLOCK_DEPTH;
+  int64_t scale = kernels->lanes >= WIDE_VECTOR ? 2 : 1;
+  int64_t most = p->form == STK_RHS_BY_LANE ? LANE_DEPTH : scale * BLOCK_DEPTH;
   /* Blocks of equal depth, whole vectors long so that a transposing pack has no tail. */
   int64_t blocks = stk_max(1, (depth + most / 2) / most);
   p->block_depth = stk_min(depth, stk_round_up(stk_ceil_div(depth, blocks), kernels->lanes));
   int64_t panel_bytes = p->block_depth * kernels->panel_width * (int64_t)stk_dtype_size(p->dtype);
-  p->block_cols = stk_min(stk_max(1, RHS_BLOCK_BYTES / panel_bytes) * kernels->panel_width,
+  p->block_cols = stk_min(stk_max(1, scale * RHS_BLOCK_BYTES / panel_bytes) * kernels->panel_width,
                           stk_round_up(p->axes[STK_COLS].size, kernels->panel_width));
 }
 
@@ -242,7 +243,7 @@ bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   memcpy(p->offsets, sum.offsets, sizeof p->offsets);
   p->split = choose_split(l, p);
   p->form = by_lane ? STK_RHS_BY_LANE : choose_form(l, p);
-  p->packs_lhs = !by_lane && lhs_is_transposed(p);
+  p->packs_lhs = !by_lane && lhs_needs_packing(p);
   choose_blocks(kernels, p);
   if (p->form == STK_RHS_PACKED_BEFORE) pack_before(l, p);
   stk_emit(l, (stk_step){.kind = STK_STEP_PRODUCT, .product = p});

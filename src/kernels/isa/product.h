@@ -153,11 +153,15 @@ static bool has_runs(const int64_t *b_cols, int64_t cols) {
 
 static void pack_rows(int64_t depth, int64_t cols, const real *b, const int64_t *b_depth,
                       const int64_t *b_cols, real *panel) {
+  enum { AHEAD = 16 }; /* rows lie too far apart for the CPU to fetch the next by itself */
   for (int64_t k = 0; k < depth; k++) {
     const real *row = b + b_depth[k];
+    const real *ahead = b + b_depth[stk_min(k + AHEAD, depth - 1)];
     int64_t j = 0;
-    for (; j + LANES <= cols; j += LANES, panel += LANES)
+    for (; j + LANES <= cols; j += LANES, panel += LANES) {
+      __builtin_prefetch(ahead + b_cols[j], 0, 2);
       store_words(panel, load_words(row + b_cols[j]));
+    }
     if (j == cols) continue;
     store_words(panel, (words)load_first(row + b_cols[j], cols - j));
     panel += LANES;

@@ -134,3 +134,7 @@ def test_options_keep_the_results_of_random_programs(plan, seed):
         "machine_code": seed % 2 == 0,
     }
     plan(program, *inputs, options=options, tolerance=0)
+
+
+def test_a_transposed_operand_with_rows_a_page_apart(plan):
+    plan(lambda a, b: a[:, :80].T @ b, numbers(530, 1024), numbers(530, 70))

@@ -2,8 +2,8 @@
 
 A shape is ROWSxDEPTHxCOLS; a t after the rows or the columns stores that operand transposed. Prints
 one JSON line a shape. Each time is the median of many calls from Python, less the time of the same
-call on a 2x2x2 product, so that the libraries are compared and not their bindings. The two are timed
-by turns, since the machine's speed drifts by more than a small product takes.
+call on a 2x2x2 product, so that the libraries are compared and not their bindings. The two are
+timed by turns, since the machine's speed drifts by more than a small product takes.
 """
 
 import ctypes
@@ -59,19 +59,25 @@ def checked_call(library, shape):
     call = library(a, b, turn_a, turn_b, aligned(rows, cols))
     corner = (a.T if turn_a else a)[-1].astype(float) * (b.T if turn_b else b)[:, -1]
     np.testing.assert_allclose(np.asarray(call())[-1, -1], corner.sum(), atol=1e-2)
-    times, end = [], time.perf_counter() + 0.25
-    while len(times) < 5 or time.perf_counter() < end:
-        start = time.perf_counter()
+    return call, 2 * rows * depth * cols
+
+
+def times_for(seconds, call):
+    times, end = [], time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end:
         call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times), 2 * rows * depth * cols
+    return times
 
 
 if __name__ == "__main__":
     library = {"Stoker": stoker, "OpenBLAS": openblas, "oneDNN": onednn}[sys.argv[1]]
-    overhead, _ = seconds(library, "2x2x2")
+    trivial, _ = checked_call(library, "2x2x2")
     for shape in sys.argv[2:]:
-        elapsed, flops = seconds(library, shape)
-        print(
-            json.dumps({"shape": shape, "gflops": flops / (elapsed - overhead) / 1e9}), flush=True
-        )
+        call, flops = checked_call(library, shape)
+        times, overheads = [], []
+        for _ in range(12):
+            times += times_for(0.02, call)
+            overheads += times_for(0.0002, trivial)
+        elapsed = statistics.median(times) - statistics.median(overheads)
+        print(json.dumps({"shape": shape, "gflops": flops / elapsed / 1e9}), flush=True)

@@ -114,7 +114,7 @@ def render() -> str:
     dtypes = rows("base/dtype.c", r'\{"(\w+)", \d+, \d+, STK_KIND_(\w+)\}')
     read = set(rows("ir/bytecode/vhlo_ops.c", r'\{"(\w+)_v\d+",'))
     targets = rows("ir/targets.h", r'X\("([\w.]+)"')
-    targets += rows("ir/bytecode/vhlo_ops.c", r'stk_mlir_is\(target, "([\w.]+)"\)')
+    targets += rows("ir/bytecode/vhlo_ops.c", r'stk_bytes_are\(target, "([\w.]+)"\)')
     results = json.loads(RESULTS.read_text())
     typed = [(TYPES_OF_OPS.get(op) or TYPES_OF_RULES.get(rule, "all"), op) for op, rule in ops]
     return (

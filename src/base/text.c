@@ -40,7 +40,7 @@ void stk_print_json_text(FILE *to, stk_bytes text) {
 }
 
 void stk_copy_printable(char *to, size_t room, const char *from) {
-  stk_bytes text = {(const unsigned char *)from, strlen(from)};
+  stk_bytes text = stk_bytes_of(from);
   size_t at = 0;
   while (at < text.size) {
     uint32_t code = text.data[at];

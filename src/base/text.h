@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "stoker/dtype.h"
+#include "base/bytes.h"
 
 /* The bytes of the character at `at`, or 0 if they are not UTF-8. */
 size_t stk_decode_utf8(stk_bytes text, size_t at, uint32_t *code);

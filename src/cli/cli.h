@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "base/status.h"
+#include "base/text.h"
 #include "stoker/dtype.h"
 
 /* Every subcommand, in the order of --help. `name` is defined as cli_name_command in name.c. */
@@ -89,11 +90,7 @@ const char *cli_nearest(const char *word, size_t size, const char *const *names,
 /* Prints a failure on stderr, frees it, and returns the exit code for it. Accepts STK_OK. */
 int cli_report(stk_status status);
 
-stk_bytes cli_bytes_of(const char *text);
 bool cli_is_utf8(stk_bytes text);
-
-/* In quotes, as JSON. Control characters are escaped, and what is not UTF-8 becomes U+FFFD. */
-void cli_print_json_text(FILE *to, stk_bytes text);
 
 /* For a terminal: control characters and what is not UTF-8 are written as \xNN. */
 void cli_print_text(FILE *to, stk_bytes text);

@@ -8,33 +8,13 @@
 #include "io/files.h"
 #include "runtime/executable.h"
 
-static bool starts_with(stk_bytes file, const char *magic) {
-  return file.size >= strlen(magic) && memcmp(file.data, magic, strlen(magic)) == 0;
-}
-
-static bool is_saved(stk_bytes file) { return starts_with(file, "STKEXEC"); }
+static bool is_saved(stk_bytes file) { return stk_bytes_start_with(file, "STKEXEC"); }
 
 static stk_status check_start(stk_bytes file) {
-  if (is_saved(file) || starts_with(file, "ML\xefR")) return STK_OK;
+  if (is_saved(file) || stk_bytes_start_with(file, "ML\xefR")) return STK_OK;
   return stk_fail(STK_INVALID_ARGUMENT,
                   "it is neither a saved executable nor StableHLO's portable bytecode, such as "
                   "jax.export's mlir_module_serialized");
-}
-
-static stk_status read_to_end(stk_source *source, stk_bytes *file) {
-  size_t capacity = 0;
-  for (int64_t got = 1; got > 0; file->size += (size_t)got) {
-    if (file->size == capacity) {
-      if (capacity) STK_TRY(check_start(*file));
-      capacity += capacity + (1 << 16);
-      const unsigned char *grown = stk_realloc((void *)file->data, capacity);
-      if (!grown) return stk_out_of_memory();
-      file->data = grown;
-    }
-    char *end = (char *)file->data + file->size;
-    STK_TRY(source->read(source, end, (int64_t)(capacity - file->size), &got));
-  }
-  return check_start(*file);
 }
 
 /* A saved executable brings its options. */
@@ -48,25 +28,15 @@ static stk_status find_program(stk_bytes file, stk_config *config, stk_bytes *by
 
 static stk_status read_program(const char *path, stk_config *config, stk_bytes *file,
                                stk_bytes *bytecode) {
-  stk_source *source = NULL;
-  STK_TRY(stk_file_open(path, 0, &source));
-  stk_status status = read_to_end(source, file);
-  source->close(source);
-  return status ? status : find_program(*file, config, bytecode);
+  STK_TRY(stk_file_read(path, check_start, file));
+  return find_program(*file, config, bytecode);
 }
 
-/* The program's names may be any bytes. */
+/* The program's names may be any bytes, which only the JSON has escaped. */
 static void print_report(char *report, bool json) {
-  if (json && !cli_is_utf8(cli_bytes_of(report)))
-    for (char *at = report; *at; at++)
-      if ((unsigned char)*at >= 0x80) *at = '?';
-  for (; *report; putchar('\n')) {
-    const char *line = strsep(&report, "\n"); /* a newline ends every line */
-    if (json)
-      fputs(line, stdout);
-    else
-      cli_print_text(stdout, cli_bytes_of(line));
-  }
+  if (json) fputs(report, stdout);
+  for (; !json && *report; putchar('\n'))
+    cli_print_text(stdout, stk_bytes_of(strsep(&report, "\n"))); /* a newline ends every line */
 }
 
 static stk_status explain(const cli_args *args, stk_bytes bytecode, const stk_config *config) {

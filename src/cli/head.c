@@ -23,7 +23,7 @@ static void print_bytes(stk_bytes bytes, bool brief) {
   if (brief && bytes.size > BRIEF_BYTES) {
     printf("{\"bytes\": %zu}", bytes.size);
   } else if (cli_is_utf8(bytes)) {
-    cli_print_json_text(stdout, bytes);
+    stk_print_json_text(stdout, bytes);
   } else {
     fputs("{\"base64\": \"", stdout);
     print_base64(bytes);
@@ -88,7 +88,7 @@ static stk_status print_map(stk_bytes record, unsigned field, bool brief) {
   putchar('{');
   for (stk_bytes key, value; cli_next_entry(&entries, &key, &value); separator = ", ") {
     fputs(separator, stdout);
-    cli_print_json_text(stdout, key);
+    stk_print_json_text(stdout, key);
     fputs(": ", stdout);
     STK_TRY(field == CLI_FEATURES ? print_feature(value, brief) : print_steps(value, brief));
   }

@@ -51,7 +51,7 @@ static void print_dict(FILE *to, const cli_schema *schema, const char *name, uns
     if (!cli_feature_kind(feature))
       obstacle = feature->kinds > 1U << STK_LIST_NONE ? "has several types" : "never has a value";
     fputs(obstacle ? "    # " : "    ", to);
-    cli_print_json_text(to, feature->key);
+    stk_print_json_text(to, feature->key);
     if (obstacle) {
       fprintf(to, " %s\n", obstacle);
       continue;
@@ -107,7 +107,7 @@ static void print_json_features(const cli_schema *schema, unsigned field) {
     if (feature->field != field) continue;
     fputs(separator, stdout);
     separator = ", ";
-    cli_print_json_text(stdout, feature->key);
+    stk_print_json_text(stdout, feature->key);
     printf(": {\"type\": \"%s\", \"records\": %" PRId64 ", \"min_length\": %" PRId64
            ", \"max_length\": %" PRId64,
            type_of(feature), feature->records, feature->least, feature->most);
@@ -134,7 +134,7 @@ static stk_status print_json(const cli_schema *schema, int files, bool is_whole)
     fputs("}, \"feature_lists\": {", stdout);
     print_json_features(schema, CLI_FEATURE_LISTS);
     fputs("}, \"spec\": ", stdout);
-    cli_print_json_text(stdout, (stk_bytes){(const unsigned char *)spec, size});
+    stk_print_json_text(stdout, (stk_bytes){(const unsigned char *)spec, size});
     puts("}");
   }
   free(spec);

@@ -33,7 +33,7 @@ int cli_misuse(const cli_command *command, const char *format, ...) {
   vsnprintf(message, sizeof message, format, values);
   va_end(values);
   fputs("stoker: ", stderr);
-  cli_print_text(stderr, cli_bytes_of(message));
+  cli_print_text(stderr, stk_bytes_of(message));
   fprintf(stderr, "\nSee 'stoker %s%s--help'.\n", command ? command->name : "", command ? " " : "");
   return CLI_MISUSE;
 }

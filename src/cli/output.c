@@ -5,18 +5,12 @@
 #include "base/util.h"
 #include "cli/cli.h"
 
-stk_bytes cli_bytes_of(const char *text) {
-  return (stk_bytes){(const unsigned char *)text, strlen(text)};
-}
-
 bool cli_is_utf8(stk_bytes text) {
   uint32_t code = 0;
   for (size_t at = 0, size = 0; at < text.size; at += size)
     if (!(size = stk_decode_utf8(text, at, &code))) return false;
   return true;
 }
-
-void cli_print_json_text(FILE *to, stk_bytes text) { stk_print_json_text(to, text); }
 
 void cli_print_text(FILE *to, stk_bytes text) {
   for (size_t at = 0; at < text.size;) {
@@ -33,7 +27,7 @@ int cli_report(stk_status status) {
   if (!status) return CLI_SUCCESS;
   fflush(stdout);
   fputs("stoker: ", stderr);
-  cli_print_text(stderr, cli_bytes_of(stk_status_message(status)));
+  cli_print_text(stderr, stk_bytes_of(stk_status_message(status)));
   fputc('\n', stderr);
   stk_status_free(status);
   return CLI_FAILURE;

@@ -96,7 +96,7 @@ static void print_text(const cli_summary *summary) {
 
 static void print_json_text(const char *before, const char *text) {
   fputs(before, stdout);
-  cli_print_json_text(stdout, cli_bytes_of(text));
+  stk_print_json_text(stdout, stk_bytes_of(text));
 }
 
 static void print_json(const cli_summary *summary, const char *page) {
@@ -143,7 +143,7 @@ static stk_status report(const cli_args *args, stk_profile *profile) {
     return STK_OK;
   }
   fputs("\nThe page, with a timeline: ", stdout);
-  cli_print_text(stdout, cli_bytes_of(page));
+  cli_print_text(stdout, stk_bytes_of(page));
   putchar('\n');
   return STK_OK;
 }

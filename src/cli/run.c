@@ -37,7 +37,7 @@ static void catch_signals(stk_trainer *trainer) {
 }
 
 static void print_metric(const job *j, int index) {
-  stk_bytes name = cli_bytes_of(stk_trainer_metric_name(j->trainer, index));
+  stk_bytes name = stk_bytes_of(stk_trainer_metric_name(j->trainer, index));
   double value = stk_trainer_metric(j->trainer, index);
   if (!j->json) {
     fputs("  ", stdout);
@@ -46,7 +46,7 @@ static void print_metric(const job *j, int index) {
     return;
   }
   fputs(index ? ", " : "", stdout);
-  cli_print_json_text(stdout, name);
+  stk_print_json_text(stdout, name);
   printf(isfinite(value) ? ": %.9g" : ": null", value);
 }
 

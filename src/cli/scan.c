@@ -29,14 +29,14 @@ void cli_progress_clear(cli_progress *bar) {
   bar->shown = false;
 }
 
-void cli_scan_close(cli_scan *scan) {
+static void close_scan(cli_scan *scan) {
   stk_record_reader_destroy(scan->reader);
   scan->reader = NULL;
   scan->path = NULL;
 }
 
 stk_status cli_scan_next_file(cli_scan *scan) {
-  cli_scan_close(scan);
+  close_scan(scan);
   if (scan->opened == scan->files->paths.count) return STK_OK;
   scan->path = scan->files->paths.items[scan->opened++];
   stk_record_options options = {.max_record_bytes = cli_number(scan->args, "max-record-bytes", 0)};
@@ -72,6 +72,6 @@ stk_status cli_scan_records(cli_scan *scan, int64_t limit,
   while (!status && limit && !(status = cli_scan_next_file(scan)) && scan->path)
     status = visit_file(scan, &limit, visit, context);
   cli_progress_clear(&scan->bar);
-  cli_scan_close(scan);
+  close_scan(scan);
   return status;
 }

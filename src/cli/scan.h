@@ -43,8 +43,6 @@ stk_status cli_scan_next_file(cli_scan *scan);
 /* As stk_record_reader_next. The bar is cleared at a failure. */
 stk_status cli_scan_next_run(cli_scan *scan, stk_record_run *run);
 
-void cli_scan_close(cli_scan *scan);
-
 /* Visits the first `limit` records of all files, and stops at the first failure. Closes the scan.
  */
 stk_status cli_scan_records(cli_scan *scan, int64_t limit,

@@ -10,10 +10,10 @@ typedef struct {
 } tally;
 
 static void print_fault(stk_status fault, bool json, bool is_first) {
-  stk_bytes message = cli_bytes_of(stk_status_message(fault));
+  stk_bytes message = stk_bytes_of(stk_status_message(fault));
   if (json) {
     fputs(is_first ? "" : ", ", stdout);
-    cli_print_json_text(stdout, message);
+    stk_print_json_text(stdout, message);
   } else {
     cli_print_text(stdout, message);
     putchar('\n');
@@ -26,7 +26,7 @@ static void verify_file(cli_scan *scan, tally *all) {
   int64_t faults = 0, records_before = scan->records;
   if (json) {
     fputs(scan->opened > 1 ? ", {\"path\": " : "{\"path\": ", stdout);
-    cli_print_json_text(stdout, cli_bytes_of(stk_path_show(scan->path).text));
+    stk_print_json_text(stdout, stk_bytes_of(stk_path_show(scan->path).text));
     fputs(", \"faults\": [", stdout);
   }
   for (bool ended = false; !ended;) {

@@ -1,5 +1,6 @@
 #include "data/file_names.h"
 
+#include "base/bytes.h"
 #include "data/random.h"
 
 struct stk_file_name {
@@ -32,10 +33,6 @@ static stk_status make_room(stk_file_names *names) {
   return STK_OK;
 }
 
-static bool is_named(const char *path, stk_bytes name) {
-  return strlen(path) == name.size && memcmp(path, name.data, name.size) == 0;
-}
-
 stk_status stk_file_names_add(stk_file_names *names, stk_bytes name, uint64_t *file,
                               const char **path) {
   if (!name.size || memchr(name.data, 0, name.size))
@@ -44,7 +41,7 @@ stk_status stk_file_names_add(stk_file_names *names, stk_bytes name, uint64_t *f
   *file = 0;
   for (size_t i = 0; i < name.size; i++) *file = stk_random_bits(*file, name.data[i]);
   struct stk_file_name *slot = find(names, *file);
-  while (slot->path && !is_named(slot->path, name)) slot = find(names, ++*file);
+  while (slot->path && !stk_bytes_are(name, slot->path)) slot = find(names, ++*file);
   if (!slot->path) {
     *slot = (struct stk_file_name){*file, stk_calloc(name.size + 1, 1)};
     if (!slot->path) return stk_out_of_memory();

@@ -1,5 +1,6 @@
 #include "data/fingerprint.h"
 
+#include "base/bytes.h"
 #include "base/util.h"
 #include "data/random.h"
 #include "data/stage.h"
@@ -41,15 +42,11 @@ uint64_t stk_element_fingerprint(uint64_t hash, const stk_block *block) {
   return hash;
 }
 
-static bool is_named(stk_bytes name, const char *text) {
-  return name.size == strlen(text) && memcmp(name.data, text, name.size) == 0;
-}
-
 static bool only_tunes(const stk_stage_kind *kind, stk_bytes name) {
   if (name.size && name.data[0] == '_') return true;
-  if (is_named(name, "buffer_size")) return kind && kind != &stk_shuffle_stage;
+  if (stk_bytes_are(name, "buffer_size")) return kind && kind != &stk_shuffle_stage;
   if (kind == &stk_options_stage) return true;
-  return kind && (is_named(name, "parallelism") || is_named(name, "open_ahead"));
+  return kind && (stk_bytes_are(name, "parallelism") || stk_bytes_are(name, "open_ahead"));
 }
 
 /* A sum, so that their order does not matter. `kind` is NULL for an op's. */

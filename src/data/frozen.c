@@ -23,5 +23,5 @@ stk_status stk_frozen_open(stk_stage *stage, stk_frozen_key key, stk_position po
   stk_scope scope = stage->scope;
   scope.epoch = key.argument;
   scope.ignorer = NULL;
-  return stk_stage_open_at(stage, stage->dataset->inputs[0], scope, position, &stage->input);
+  return stk_stage_open(stage, stage->dataset->inputs[0], scope, position, &stage->input);
 }

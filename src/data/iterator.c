@@ -151,7 +151,7 @@ static stk_status start(stk_dataset *dataset, stk_state state, stk_pool *pool, s
   if (!status) {
     stk_scheduler_pause(pipeline->scheduler);
     stk_scope scope = {.pipeline = pipeline, .epoch = state.epoch};
-    status = stk_stage_open_at(NULL, dataset, scope, state.position, &iterator->root);
+    status = stk_stage_open(NULL, dataset, scope, state.position, &iterator->root);
   }
   if (status) {
     stk_iterator_destroy(iterator);

@@ -18,12 +18,7 @@ stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_data
 }
 
 stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
-                          stk_stage **out) {
-  return stk_stage_open_at(parent, dataset, scope, (stk_position){0}, out);
-}
-
-stk_status stk_stage_open_at(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
-                             stk_position position, stk_stage **out) {
+                          stk_position position, stk_stage **out) {
   const stk_stage_kind *kind = dataset->kind;
   stk_stage_counters *counters = stk_pipeline_counters(scope.pipeline, dataset);
   stk_stage *stage = *out = counters ? stk_calloc(1, kind->size) : NULL;
@@ -278,8 +273,8 @@ stk_mark *stk_stage_mark_one_to_one(stk_stage *stage) {
 }
 
 stk_status stk_stage_open_input(stk_stage *stage, int index, stk_scope scope, stk_stage **out) {
-  return stk_stage_open_at(stage, stage->dataset->inputs[index], scope,
-                           stk_mark_input(stage->mark, index), out);
+  return stk_stage_open(stage, stage->dataset->inputs[index], scope,
+                        stk_mark_input(stage->mark, index), out);
 }
 
 stk_status stk_stage_open_inputs(stk_stage *stage, stk_scope scope, stk_stage ***out) {

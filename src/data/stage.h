@@ -109,13 +109,10 @@ struct stk_stage {
 
 typedef enum { STK_READY, STK_WAITING, STK_FAILED, STK_ENDED } stk_stage_state;
 
-/* `parent` is NULL for the root, and otherwise closes the new stage with itself. */
+/* `parent` is NULL for the root, and otherwise closes the new stage with itself. The position
+ * is zero, or one that a stage of this dataset and scope once had. */
 stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
-                          stk_stage **out);
-
-/* The same, to go on from a position that a stage of this dataset and scope once had. */
-stk_status stk_stage_open_at(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
-                             stk_position position, stk_stage **out);
+                          stk_position position, stk_stage **out);
 
 /* Opens one of the dataset's inputs, at the position that the stage's mark has for it. */
 stk_status stk_stage_open_input(stk_stage *stage, int index, stk_scope scope, stk_stage **out);

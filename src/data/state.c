@@ -16,11 +16,8 @@ typedef struct {
 } writer;
 
 static void put(writer *to, uint64_t value) {
-  do {
-    if (to->data) to->data[to->size] = (unsigned char)((value & 0x7f) | (value > 0x7f ? 0x80 : 0));
-    to->size++;
-    value >>= 7;
-  } while (value);
+  if (to->data) stk_put_varint(to->data + to->size, value);
+  to->size += (int64_t)stk_varint_size(value);
 }
 
 static void put_position(writer *to, stk_position position) {
@@ -59,18 +56,14 @@ stk_status stk_state_encode(const stk_state *state, stk_chunk **out, int64_t *si
 }
 
 typedef struct {
-  const unsigned char *at, *end;
+  stk_wire wire;
   bool malformed;
 } reader;
 
 static uint64_t get(reader *from) {
   uint64_t value = 0;
-  for (int shift = 0; shift < 64 && from->at < from->end; shift += 7) {
-    value |= (uint64_t)(*from->at & 0x7f) << shift;
-    if (*from->at++ < 0x80) return value;
-  }
-  from->malformed = true;
-  return 0;
+  if (!stk_wire_varint(&from->wire, &value)) from->malformed = true;
+  return value;
 }
 
 static int64_t get_up_to(reader *from, int64_t most) {
@@ -79,7 +72,7 @@ static int64_t get_up_to(reader *from, int64_t most) {
   return from->malformed ? 0 : (int64_t)value;
 }
 
-static int64_t get_count(reader *from) { return get_up_to(from, from->end - from->at); }
+static int64_t get_count(reader *from) { return get_up_to(from, from->wire.end - from->wire.at); }
 
 static stk_status get_position(reader *from, int depth, stk_position *out) {
   out->item = get_up_to(from, INT64_MAX / 2);
@@ -110,7 +103,7 @@ static stk_status check_frame(stk_bytes bytes) {
 stk_status stk_state_decode(stk_bytes bytes, stk_state *out) {
   *out = (stk_state){0};
   STK_TRY(check_frame(bytes));
-  reader from = {bytes.data + HEAD, bytes.data + bytes.size - CHECKSUM, false};
+  reader from = {{bytes.data + HEAD, bytes.data + bytes.size - CHECKSUM}, false};
   out->fingerprint = get(&from);
   out->epoch = get(&from);
   out->entropy_count = get_count(&from);
@@ -118,7 +111,7 @@ stk_status stk_state_decode(stk_bytes bytes, stk_state *out) {
   if (!out->entropies) return stk_out_of_memory();
   for (int64_t i = 0; i < out->entropy_count; i++) out->entropies[i] = get(&from);
   STK_TRY(get_position(&from, 0, &out->position));
-  if (!from.malformed && from.at == from.end) return STK_OK;
+  if (!from.malformed && from.wire.at == from.wire.end) return STK_OK;
   return stk_fail(STK_DATA_LOSS, "the iterator's state is malformed");
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/util.h"
 
 static const stk_file_system *const file_systems[] = {
@@ -60,6 +61,33 @@ stk_status stk_file_open(const char *path, int64_t offset, stk_source **out) {
   *out = NULL;
   STK_TRY(choose(path, &files));
   return files->open(path, offset, out);
+}
+
+static stk_status read_to_end(stk_source *source, stk_status (*check_start)(stk_bytes start),
+                              stk_bytes *out) {
+  size_t capacity = 0;
+  for (int64_t got = 1; got > 0; out->size += (size_t)got) {
+    if (out->size == capacity) {
+      if (capacity) STK_TRY(check_start(*out));
+      capacity = capacity ? 2 * capacity : 1 << 16;
+      const unsigned char *grown = stk_realloc((void *)out->data, capacity);
+      if (!grown) return stk_out_of_memory();
+      out->data = grown;
+    }
+    char *end = (char *)out->data + out->size;
+    STK_TRY(source->read(source, end, (int64_t)(capacity - out->size), &got));
+  }
+  return check_start(*out);
+}
+
+stk_status stk_file_read(const char *path, stk_status (*check_start)(stk_bytes start),
+                         stk_bytes *out) {
+  *out = (stk_bytes){0};
+  stk_source *source = NULL;
+  STK_TRY(stk_file_open(path, 0, &source));
+  stk_status status = read_to_end(source, check_start, out);
+  source->close(source);
+  return status;
 }
 
 stk_status stk_file_create(const char *path, stk_sink **out) {

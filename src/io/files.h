@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "io/stream.h"
+#include "stoker/dtype.h"
 
 /* A zeroed list is empty. Free it with stk_arena_free. */
 typedef struct {
@@ -46,6 +47,11 @@ stk_status stk_path_blame(stk_status status, const char *path);
 
 /* The file's bytes as they are stored, from `offset` on. */
 stk_status stk_file_open(const char *path, int64_t offset, stk_source **out);
+
+/* A whole file, for the caller to stk_free, also after a failure. `check_start` sees what has come
+ * so far, so that a foreign file is refused at its start, however long it is. */
+stk_status stk_file_read(const char *path, stk_status (*check_start)(stk_bytes start),
+                         stk_bytes *out);
 
 stk_status stk_file_create(const char *path, stk_sink **out);
 

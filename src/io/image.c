@@ -1,5 +1,6 @@
 #include "io/image.h"
 
+#include "base/bytes.h"
 #include "base/memory.h"
 
 stk_status stk_image_allocate(const stk_image_request *request, stk_shape shape, void **pixels) {
@@ -10,17 +11,13 @@ stk_status stk_image_allocate(const stk_image_request *request, stk_shape shape,
   return request->allocate(request->context, shape, pixels);
 }
 
-static bool starts_with(stk_bytes file, const char *magic) {
-  return file.size >= strlen(magic) && memcmp(file.data, magic, strlen(magic)) == 0;
-}
-
 stk_status stk_image_decode(stk_bytes file, const stk_image_request *request) {
-  if (starts_with(file, "\xff\xd8\xff")) return stk_jpeg_decode(file, request);
-  if (starts_with(file, "\x89PNG\r\n\x1a\n")) return stk_png_decode(file, request);
+  if (stk_bytes_start_with(file, "\xff\xd8\xff")) return stk_jpeg_decode(file, request);
+  if (stk_bytes_start_with(file, "\x89PNG\r\n\x1a\n")) return stk_png_decode(file, request);
   static const char *const others[][2] = {
       {"GIF8", "a GIF"}, {"BM", "a BMP"}, {"RIFF", "a WebP"}, {"II*", "a TIFF"}};
   for (size_t i = 0; i < sizeof others / sizeof *others; i++)
-    if (starts_with(file, others[i][0]))
+    if (stk_bytes_start_with(file, others[i][0]))
       return stk_fail(STK_INVALID_ARGUMENT,
                       "expected JPEG or PNG, found %s image; numpy_function can decode it",
                       others[i][1]);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/bytes.h"
 #include "base/util.h"
 #include "ir/targets.h"
 
@@ -62,21 +63,15 @@ stk_status stk_find_replication(const stk_region *region, stk_replication *out) 
   return search(region, out);
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word) {
-  return (hash ^ word) * UINT64_C(0x100000001b3);
-}
-
 uint64_t stk_collective_signature(const stk_node *node) {
-  uint64_t hash = UINT64_C(0xcbf29ce484222325);
-  for (const char *c = text_of(node, STK_ATTR_CALL_TARGET_NAME); *c; c++)
-    hash = mix(hash, (unsigned char)*c);
-  for (const char *c = text_of(node, STK_ATTR_BACKEND_CONFIG); *c; c++)
-    hash = mix(hash, (unsigned char)*c);
+  uint64_t hash =
+      stk_fnv_add_bytes(STK_FNV_START, stk_bytes_of(text_of(node, STK_ATTR_CALL_TARGET_NAME)));
+  hash = stk_fnv_add_bytes(hash, stk_bytes_of(text_of(node, STK_ATTR_BACKEND_CONFIG)));
   stk_ints groups = stk_node_ints(node, STK_ATTR_REPLICA_GROUPS);
-  for (int i = 0; i < groups.count; i++) hash = mix(hash, (uint64_t)groups.items[i]);
+  for (int i = 0; i < groups.count; i++) hash = stk_fnv_add(hash, (uint64_t)groups.items[i]);
   for (int i = 0; i < node->operand_count; i++) {
     stk_shape shape = node->operands[i]->shape;
-    hash = mix(mix(hash, shape.dtype), (uint64_t)stk_shape_elements(shape));
+    hash = stk_fnv_add(stk_fnv_add(hash, shape.dtype), (uint64_t)stk_shape_elements(shape));
   }
   return hash;
 }

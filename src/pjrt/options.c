@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "io/wire.h"
 #include "pjrt/plugin.h"
 
 /* Field numbers, by message. */
@@ -11,8 +12,6 @@ enum { BUILD_FREE_RESULTS = 12, BUILD_FREE_PARAMS = 18 };
 enum { ASSIGNMENT_PARTITION = 3, PARTITION_DEVICE_IDS = 1 };
 enum { OVERRIDE_NAME = 1, OVERRIDE_VALUE = 2 };
 enum { VALUE_TEXT = 1, VALUE_BOOL = 2, VALUE_INT = 3, VALUE_REAL = 4 };
-
-enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
 
 typedef struct {
   stk_bytes rest;
@@ -24,38 +23,27 @@ typedef struct {
   message content;
 } field;
 
-static stk_bytes take(message *from, uint64_t size) {
-  if (size > from->rest.size) *from->damaged = true;
-  if (*from->damaged || !size) return (stk_bytes){0};
-  stk_bytes taken = {from->rest.data, size};
-  from->rest = (stk_bytes){taken.data + size, from->rest.size - size};
-  return taken;
-}
-
-static uint64_t take_varint(message *from) {
+static uint64_t first_varint(message in) {
+  stk_wire wire = stk_wire_of(in.rest);
   uint64_t value = 0;
-  for (int shift = 0; shift < 64; shift += 7) {
-    stk_bytes byte = take(from, 1);
-    if (!byte.size) break;
-    value |= (uint64_t)(*byte.data & 0x7f) << shift;
-    if (*byte.data < 0x80) return value;
-  }
-  *from->damaged = true;
-  return 0;
+  if (!stk_wire_varint(&wire, &value)) *in.damaged = true;
+  return value;
 }
 
 static field next_field(message *from) {
   field next = {.content.damaged = from->damaged};
   if (!from->rest.size) return next;
-  uint64_t tag = take_varint(from);
-  switch (tag & 7) {
-    case WIRE_VARINT: next.value = take_varint(from); break;
-    case WIRE_BYTES: next.content.rest = take(from, take_varint(from)); break;
-    case WIRE_FIXED64: next.content.rest = take(from, 8); break;
-    case WIRE_FIXED32: take(from, 4); break;
-    default: *from->damaged = true;
-  }
-  if (!*from->damaged) next.number = tag >> 3;
+  stk_wire wire = stk_wire_of(from->rest);
+  uint64_t tag = 0;
+  stk_bytes bytes = {0};
+  if (!stk_wire_field(&wire, &tag, &bytes)) *from->damaged = true;
+  if (*from->damaged) return next;
+  from->rest = (stk_bytes){wire.at, (size_t)(wire.end - wire.at)};
+  next.number = tag >> 3;
+  if ((tag & 7) == STK_WIRE_VARINT)
+    next.value = first_varint((message){bytes, from->damaged});
+  else
+    next.content.rest = bytes;
   return next;
 }
 
@@ -123,7 +111,7 @@ static void read_device_ids(message assignment, int64_t *out) {
     while (partition.number && partition.number != ASSIGNMENT_PARTITION)
       partition = next_field(&assignment);
     message ids = find_field(partition.content, PARTITION_DEVICE_IDS).content;
-    out[i] = ids.rest.size ? (int64_t)take_varint(&ids) : i;
+    out[i] = ids.rest.size ? (int64_t)first_varint(ids) : i;
   }
 }
 

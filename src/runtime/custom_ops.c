@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "runtime/float_mode.h"
 #include "runtime/reference/step.h"
@@ -30,13 +31,11 @@ static const loaded_op *find(uint64_t library, const char *name) {
   return op;
 }
 
-/* FNV-1a. */
 static stk_status hash_file(const char *path, uint64_t *out) {
   FILE *file = fopen(path, "rbe");
   if (!file) return stk_fail_errno(errno, "opening it");
-  *out = UINT64_C(0xcbf29ce484222325);
-  for (int byte = 0; (byte = getc_unlocked(file)) != EOF;)
-    *out = (*out ^ (uint64_t)byte) * UINT64_C(0x100000001b3);
+  *out = STK_FNV_START;
+  for (int byte = 0; (byte = getc_unlocked(file)) != EOF;) *out = stk_fnv_add(*out, (uint64_t)byte);
   stk_status status = ferror(file) ? stk_fail_errno(errno, "reading it") : STK_OK;
   fclose(file);
   return status;

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
+#include "base/bytes.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/util.h"
@@ -107,9 +108,7 @@ typedef struct {
 
 /* FNV-1a, beside the CRC. A hit is confirmed byte for byte, so a collision cannot mislead. */
 static void name_entry(entry *e) {
-  uint64_t hash = UINT64_C(0xcbf29ce484222325);
-  for (size_t i = 0; i < e->file.size; i++)
-    hash = (hash ^ e->file.data[i]) * UINT64_C(0x100000001b3);
+  uint64_t hash = stk_fnv_add_bytes(STK_FNV_START, e->file);
   snprintf(e->stem, sizeof e->stem, "%.64s-%016" PRIx64 "%08" PRIx32,
            stk_program_graph(e->executable->program)->name, hash,
            stk_crc32c(e->executable->bytecode.data, e->executable->bytecode.size));

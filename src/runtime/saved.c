@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "base/util.h"
 #include "io/crc32c.h"
@@ -91,36 +92,14 @@ stk_status stk_saved_check(stk_bytes file) {
 stk_status stk_saved_find(stk_bytes file, const char *name, stk_bytes *out) {
   stk_bytes found;
   for (size_t at = HEADER_SIZE; next_section(file, &at, &found, out);)
-    if (found.size == strlen(name) && memcmp(found.data, name, found.size) == 0) return STK_OK;
+    if (stk_bytes_are(found, name)) return STK_OK;
   *out = (stk_bytes){0};
   return stk_fail(STK_NOT_FOUND, "the saved executable has no section '%s'", name);
 }
 
-/* A foreign file is refused at its start, however long it is. */
-static stk_status read_all(stk_source *source, stk_bytes *out) {
-  size_t capacity = 0;
-  for (int64_t got = 1; got > 0; out->size += (size_t)got) {
-    if (out->size == capacity) {
-      if (capacity) STK_TRY(check_start(*out));
-      capacity = capacity ? 2 * capacity : 1 << 16;
-      const unsigned char *grown = stk_realloc((void *)out->data, capacity);
-      if (!grown) return stk_out_of_memory();
-      out->data = grown;
-    }
-    STK_TRY(
-        source->read(source, (char *)out->data + out->size, (int64_t)(capacity - out->size), &got));
-  }
-  return stk_saved_check(*out);
-}
-
 stk_status stk_saved_read(const char *path, stk_bytes *out) {
-  *out = (stk_bytes){0};
-  stk_source *source = NULL;
-  stk_status status = stk_file_open(path, 0, &source);
-  if (!status) {
-    status = read_all(source, out);
-    source->close(source);
-  }
+  stk_status status = stk_file_read(path, check_start, out);
+  if (!status) status = stk_saved_check(*out);
   if (!status) return STK_OK;
   stk_saved_free(*out);
   *out = (stk_bytes){0};

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "base/util.h"
 
 enum { JSON_FORMAT = 1, SHOWN_RECORDS = 10, SHOWN_LINES = 24, MOST_COLUMNS = 16 };
@@ -117,15 +118,8 @@ void stk_sheet_print_text(const stk_sheet *sheet, FILE *out) {
 }
 
 static void print_json_cell(FILE *out, const stk_cell *cell) {
-  fprintf(out, "\"%s\": %s", cell->key, cell->json ? cell->json : "\"");
-  if (cell->json) return;
-  for (const char *at = cell->text; *at; at++) {
-    if (is_control(*at) || *at == '"' || *at == '\\')
-      fprintf(out, "\\u%04x", (unsigned)*at);
-    else
-      fputc(*at, out);
-  }
-  fputc('"', out);
+  fprintf(out, "\"%s\": %s", cell->key, cell->json ? cell->json : "");
+  if (!cell->json) stk_print_json_text(out, stk_bytes_of(cell->text));
 }
 
 void stk_sheet_print_json(const stk_sheet *sheet, FILE *out) {

@@ -1,5 +1,6 @@
 #include "data/ops/formula.h"
 
+#include "base/bytes.h"
 #include "data/ops/support.h"
 #include "ir/verify.h"
 
@@ -319,16 +320,12 @@ static const term_kind kinds[] = {
     {"scan", 1, 2, build_scan},
 };
 
-static bool is_named(stk_bytes text, const char *name) {
-  return text.size == strlen(name) && memcmp(text.data, name, text.size) == 0;
-}
-
 static void find_kind(stk_bytes name, term *out) {
   for (size_t i = 0; i < STK_COUNT_OF(kinds); i++)
-    if (is_named(name, kinds[i].name)) out->kind = kinds[i];
+    if (stk_bytes_are(name, kinds[i].name)) out->kind = kinds[i];
   for (int op = 0; op < STK_OP_COUNT; op++) {
     bool pointwise = stk_ops[op].traits & STK_ELEMENTWISE || op == STK_OP_BITCAST_CONVERT;
-    if (!pointwise || !is_named(name, stk_ops[op].name)) continue;
+    if (!pointwise || !stk_bytes_are(name, stk_ops[op].name)) continue;
     out->kind = (term_kind){stk_ops[op].name, stk_ops[op].arity, 0, build_elementwise};
     out->op = (stk_opcode)op;
   }

@@ -24,8 +24,8 @@ static stk_status open_current(concatenate_stage *self, stk_position position) {
   stk_stage *stage = &self->stage;
   stk_scope scope = stage->scope;
   if (self->current) scope.epoch = stk_random_bits(scope.epoch, (uint64_t)self->current);
-  return stk_stage_open_at(stage, stage->dataset->inputs[self->current], scope, position,
-                           &stage->input);
+  return stk_stage_open(stage, stage->dataset->inputs[self->current], scope, position,
+                        &stage->input);
 }
 
 static stk_status open_stage(stk_stage *stage) {

@@ -80,7 +80,7 @@ static stk_status open_body(stk_stage *stage, stk_position position, place *out)
   STK_TRY(stk_stage_take(stage->input, 1, &scope.argument));
   *out = (place){0};
   stk_status status =
-      stk_stage_open_at(stage, stage->dataset->inputs[1], scope, position, &out->stage);
+      stk_stage_open(stage, stage->dataset->inputs[1], scope, position, &out->stage);
   stk_release(scope.argument);
   if (!status) out->source = stk_position_retain(source);
   return status;

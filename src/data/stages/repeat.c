@@ -26,7 +26,7 @@ static stk_status plan(stk_dataset *dataset) {
 static stk_status open_pass(stk_stage *stage, int64_t pass, stk_position position) {
   stk_scope scope = stage->scope;
   scope.epoch = stk_random_bits(scope.epoch, (uint64_t)pass);
-  return stk_stage_open_at(stage, stage->dataset->inputs[0], scope, position, &stage->input);
+  return stk_stage_open(stage, stage->dataset->inputs[0], scope, position, &stage->input);
 }
 
 static stk_mark *mark(stk_stage *stage) {

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <time.h>
 
+#include "base/bytes.h"
 #include "base/util.h"
 #include "io/remote/identity.h"
 #include "io/remote/store.h"
@@ -43,10 +44,6 @@ static stk_bytes trimmed(const char *start, const char *end) {
   return (stk_bytes){(const unsigned char *)start, (size_t)(end - start)};
 }
 
-static bool is_word(stk_bytes text, const char *word) {
-  return text.size == strlen(word) && memcmp(text.data, word, text.size) == 0;
-}
-
 /* With no key, says whether the section is there. */
 static bool find_in_ini(const char *ini, const char *section, const char *key, stk_text *value) {
   if (strncmp(ini, "\xef\xbb\xbf", 3) == 0) ini += 3;
@@ -57,7 +54,7 @@ static bool find_in_ini(const char *ini, const char *section, const char *key, s
     const char *mark = line + strcspn(line, *line == '[' ? "]\r\n" : "=\r\n");
     if (*line == '[') {
       bool has_lead = strncmp(line, "[profile ", 9) == 0;
-      inside = is_word(trimmed(line + (has_lead ? 9 : 1), mark), section);
+      inside = stk_bytes_are(trimmed(line + (has_lead ? 9 : 1), mark), section);
       if (inside && !key) return true;
     } else if (inside && *mark == '=') {
       stk_bytes name = trimmed(line, mark), found = trimmed(mark + 1, end);

@@ -254,7 +254,7 @@ uint64_t stk_decode_entry(stk_mlir *mlir, uint64_t dictionary, const char *key) 
   for (int left = stk_mlir_count(&entries.cursor); left > 0; left--) {
     stk_bytes name = stk_decode_string(mlir, stk_mlir_varint(&entries.cursor));
     uint64_t value = stk_mlir_varint(&entries.cursor);
-    if (stk_mlir_is(name, key)) return value;
+    if (stk_bytes_are(name, key)) return value;
   }
   return STK_MLIR_ABSENT;
 }

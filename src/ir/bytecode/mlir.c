@@ -161,9 +161,9 @@ static void parse_dialects(stk_mlir *mlir, stk_mlir_cursor section) {
 }
 
 static stk_mlir_dialect dialect_named(stk_bytes name) {
-  if (stk_mlir_is(name, "vhlo")) return STK_DIALECT_VHLO;
-  if (stk_mlir_is(name, "sdy")) return STK_DIALECT_SDY;
-  return stk_mlir_is(name, "builtin") ? STK_DIALECT_BUILTIN : STK_DIALECT_OTHER;
+  if (stk_bytes_are(name, "vhlo")) return STK_DIALECT_VHLO;
+  if (stk_bytes_are(name, "sdy")) return STK_DIALECT_SDY;
+  return stk_bytes_are(name, "builtin") ? STK_DIALECT_BUILTIN : STK_DIALECT_OTHER;
 }
 
 /* sizes := attribute-count type-count (dialect count size*)* */
@@ -304,7 +304,7 @@ static void parse_block(stk_mlir_cursor *cursor, numbering *scope, stk_mlir_regi
 
 /* header := magic version producer */
 static void parse_header(stk_mlir *mlir, stk_mlir_cursor *cursor) {
-  if (bytes_left(cursor) < 4 || !stk_mlir_is(stk_mlir_bytes(cursor, 4), "ML\xefR"))
+  if (bytes_left(cursor) < 4 || !stk_bytes_are(stk_mlir_bytes(cursor, 4), "ML\xefR"))
     stk_mlir_fail(mlir, stk_fail(STK_INVALID_ARGUMENT, "the program is not MLIR bytecode"));
   mlir->version = stk_mlir_varint(cursor);
   while (read_byte(cursor)) continue;

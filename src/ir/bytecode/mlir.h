@@ -6,6 +6,7 @@
 #define STK_IR_BYTECODE_MLIR_H
 
 #include "base/arena.h"
+#include "base/bytes.h"
 #include "base/dtype.h"
 
 #define STK_MLIR_ABSENT UINT64_MAX /* in place of an attribute's index */
@@ -92,9 +93,5 @@ stk_bytes stk_mlir_string(stk_mlir_cursor *cursor);
 
 /* The length of a list whose items follow, and so at most the number of bytes left. */
 int stk_mlir_count(stk_mlir_cursor *cursor);
-
-static inline bool stk_mlir_is(stk_bytes bytes, const char *text) {
-  return bytes.size == strlen(text) && (!bytes.size || memcmp(bytes.data, text, bytes.size) == 0);
-}
 
 #endif

@@ -115,7 +115,7 @@ stk_node *stk_site_add_node(stk_site *site, stk_opcode op, stk_values operands,
 }
 
 static bool op_is(const stk_mlir_op *op, const char *dialect, const char *name) {
-  return stk_mlir_is(op->name->name, name) && stk_mlir_is(op->name->dialect, dialect);
+  return stk_bytes_are(op->name->name, name) && stk_bytes_are(op->name->dialect, dialect);
 }
 
 static bool is_constraint(const stk_mlir_op *op) {

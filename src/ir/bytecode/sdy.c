@@ -59,7 +59,7 @@ static uint64_t find_mesh(stk_mlir *mlir, uint64_t attr) {
   stk_bytes name = stk_decode_string(mlir, stk_mlir_varint(&symbol));
   const stk_mlir_region *module = mlir->top.ops->regions;
   for (const stk_mlir_op *op = module->ops; op < module->ops + module->op_count; op++)
-    if (stk_mlir_is(op->name->name, "mesh") &&
+    if (stk_bytes_are(op->name->name, "mesh") &&
         same_text(name, stk_decode_string(mlir, stk_sdy_attr(mlir, op, 1))))
       return stk_sdy_attr(mlir, op, 0);
   stk_mlir_malformed(&symbol, "a mesh is missing");

@@ -29,7 +29,7 @@ uint64_t stk_vhlo_attr(stk_mlir *mlir, const stk_mlir_op *op, const char *name) 
   stk_mlir_cursor cursor = stk_mlir_open(mlir, op->properties);
   for (const char *names = stk_vhlo_op_of(op)->attrs; *names;) {
     uint64_t index = stk_mlir_varint(&cursor);
-    if (stk_mlir_is(next_name(&names), name)) return index;
+    if (stk_bytes_are(next_name(&names), name)) return index;
   }
   return STK_MLIR_ABSENT;
 }
@@ -39,7 +39,7 @@ static void copy_attrs(stk_site *site, stk_node *node) {
   for (const char *names = stk_vhlo_op_of(site->op)->attrs; *names;) {
     stk_bytes name = next_name(&names);
     for (stk_attr_key key = 0; key < STK_ATTR_COUNT; key++) {
-      if (!stk_mlir_is(name, stk_attr_names[key])) continue;
+      if (!stk_bytes_are(name, stk_attr_names[key])) continue;
       stk_ints list = stk_decode_ints(mlir_of(site), stk_site_attr(site, stk_attr_names[key]));
       stk_node_set_ints(site->reader->graph, node, key, list.items, list.count);
     }
@@ -256,9 +256,9 @@ static void call(stk_site *site) { emit_call(site, stk_site_attr(site, "callee")
 
 static void composite(stk_site *site) {
   stk_bytes name = stk_decode_string(mlir_of(site), stk_site_attr(site, "name"));
-  if (stk_mlir_is(name, "chlo.erf"))
+  if (stk_bytes_are(name, "chlo.erf"))
     emit(site, STK_OP_ERF);
-  else if (stk_mlir_is(name, "chlo.top_k"))
+  else if (stk_bytes_are(name, "chlo.top_k"))
     emit(site, STK_OP_TOP_K);
   else
     emit_call(site, stk_site_attr(site, "decomposition"));
@@ -267,13 +267,13 @@ static void composite(stk_site *site) {
 static void custom_call(stk_site *site) {
   stk_mlir *mlir = mlir_of(site);
   stk_bytes target = stk_decode_string(mlir, stk_site_attr(site, "call_target_name"));
-  if (stk_mlir_is(target, "Sharding") || stk_mlir_is(target, "LayoutConstraint")) {
+  if (stk_bytes_are(target, "Sharding") || stk_bytes_are(target, "LayoutConstraint")) {
     identity(site);
-  } else if (stk_mlir_is(target, "mhlo.erf")) {
+  } else if (stk_bytes_are(target, "mhlo.erf")) {
     emit(site, STK_OP_ERF);
-  } else if (stk_mlir_is(target, "mhlo.topk")) {
+  } else if (stk_bytes_are(target, "mhlo.topk")) {
     emit(site, STK_OP_TOP_K);
-  } else if (stk_mlir_is(target, "ApproxTopK")) {
+  } else if (stk_bytes_are(target, "ApproxTopK")) {
     stk_expand_approximate_top_k(site);
   } else {
     stk_graph *graph = site->reader->graph;
@@ -470,13 +470,13 @@ static const stk_vhlo_op bare_ops[] = {STK_OPS(AS_BARE_OP)};
 
 static const stk_vhlo_op *find_row(const stk_vhlo_op *rows, size_t count, stk_bytes name) {
   for (size_t i = 0; i < count; i++)
-    if (stk_mlir_is(name, rows[i].name)) return &rows[i];
+    if (stk_bytes_are(name, rows[i].name)) return &rows[i];
   return NULL;
 }
 
 const stk_vhlo_op *stk_vhlo_op_of(const stk_mlir_op *op) {
   stk_mlir_op_name *name = op->name;
-  if (name->meaning || !stk_mlir_is(name->dialect, "vhlo")) return name->meaning;
+  if (name->meaning || !stk_bytes_are(name->dialect, "vhlo")) return name->meaning;
   name->meaning = find_row(vhlo_ops, STK_COUNT_OF(vhlo_ops), name->name);
   /* An op with attributes and no row is refused, not read without them. */
   if (!name->meaning && !op->properties.size)

@@ -7,7 +7,7 @@
 
 static void print_text(FILE *out, const char *before, const char *text) {
   fputs(before, out);
-  stk_print_json_text(out, (stk_bytes){(const unsigned char *)text, strlen(text)});
+  stk_print_json_text(out, stk_bytes_of(text));
 }
 
 /* Not with %f, whose decimal point is the host's locale's. */

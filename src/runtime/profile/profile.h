@@ -40,9 +40,6 @@ stk_status stk_profile_stop(char path[PATH_MAX]);
 /* Starts or stops as the option profile_directory says. Failures are warnings. */
 void stk_profile_follow(const stk_config *config);
 
-/* What has been recorded so far. Free its trace, also after a failure. */
-stk_status stk_profile_take(stk_profile *out);
-
 /* format.c */
 
 extern const char *const stk_site_kind_names[STK_SITE_KINDS];

@@ -31,7 +31,8 @@ static void extrapolate(stk_trace *trace) {
   }
 }
 
-stk_status stk_profile_take(stk_profile *out) {
+/* What has been recorded so far. Free its trace, also after a failure. */
+static stk_status take_profile(stk_profile *out) {
   *out = (stk_profile){.cores = stk_usable_cores(),
                        .io_tiles = stk_option_int(stk_applied_config(), STK_OPTION_IO_TILES)};
   STK_TRY(stk_trace_copy(&out->trace));
@@ -149,7 +150,7 @@ static stk_status make_directories(const char *directory) {
 static stk_status stop(char path[PATH_MAX]) {
   if (!*directory_in_use) return stk_fail(STK_FAILED_PRECONDITION, "no profile is being recorded");
   stk_profile profile;
-  stk_status status = stk_profile_take(&profile);
+  stk_status status = take_profile(&profile);
   stk_trace_leave();
   if (!status && has_steps(&profile.trace)) stk_measure_roofline(&profile);
   if (!status) status = make_directories(directory_in_use);

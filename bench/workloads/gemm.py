@@ -47,7 +47,7 @@ def onednn(a, b, turn_a, turn_b, out):
     turns = [ctypes.c_char(b"T" if turn else b"N") for turn in (turn_a, turn_b)]
     sizes = map(size, (*out.shape, a.shape[0 if turn_a else 1]))
     arguments = (*turns, *sizes, real(1), *matrix(a), *matrix(b), real(0), *matrix(out))
-    return lambda: (sgemm(*arguments), out)[1]
+    return lambda: (sgemm(*arguments), out, a, b)[1]  # which keeps the operands alive
 
 
 def checked_call(library, shape):
@@ -64,7 +64,7 @@ def checked_call(library, shape):
 
 def times_for(seconds, call):
     times, end = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
+    while (start := time.perf_counter()) < end or not times:
         call()
         times.append(time.perf_counter() - start)
     return times

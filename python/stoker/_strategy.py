@@ -14,7 +14,6 @@ import numpy as np
 
 from stoker import (
     _feed,
-    _keras_guard,
     _retracing,
     _running,
     _streams,
@@ -22,6 +21,7 @@ from stoker import (
     _tensorflow,
     data,
 )
+from stoker._keras import guard
 
 _FUNCTIONS_KEPT = 32
 
@@ -56,7 +56,7 @@ class Strategy:
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
         """Inside, on this thread, JAX's arrays and Keras's models live and run on the device."""
-        with self._entered(), _keras_guard.guarding():
+        with self._entered(), guard.guarding():
             yield self
         if _running.scope.get() is None:
             for hook in list(_running.hooks):

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from stoker import _keras_guard, _tensorflow, config
+from stoker import _tensorflow, config
+from stoker._keras import guard
 
 
 class Strategy:
@@ -19,7 +20,7 @@ class Strategy:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
-        with _keras_guard.guarding():
+        with guard.guarding():
             yield self
 
     def run(

@@ -13,7 +13,8 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
-from stoker import _keras_guard, _seeds
+from stoker import _seeds
+from stoker._keras import guard
 from stoker.data._dataset import Dataset
 
 _SEED = "global_random_seed"
@@ -45,12 +46,12 @@ def _teach_adapters(adapters: Any) -> None:
     adapters.get_data_adapter = get_data_adapter
 
 
-def _teach_trainer(trainer: Any) -> None:
+def _teach_trainer(module: Any) -> None:
     """With a JAX or a Keras that is too different, datasets still work through the adapter."""
     try:
-        from stoker.data import _keras_trainer
+        from stoker._keras import trainer
 
-        _keras_trainer.teach(trainer)
+        trainer.teach(module)
     except (ImportError, AttributeError) as error:
         logging.getLogger("stoker").warning("Keras cannot use infeed queues: %s", error)
 
@@ -58,9 +59,9 @@ def _teach_trainer(trainer: Any) -> None:
 def _teach_batch_norm(module: Any) -> None:
     try:
         if sys.modules["keras.src.backend.config"].backend() == "jax":
-            from stoker.data import _keras_replicas
+            from stoker._keras import replicated
 
-            _keras_replicas.teach_batch_norm(module)
+            replicated.teach_batch_norm(module)
     except (ImportError, AttributeError, KeyError) as error:
         logging.getLogger("stoker").warning("Keras cannot pool batch norms: %s", error)
 
@@ -81,7 +82,7 @@ def _follow_seed(state: Any) -> None:
 
 _LESSONS = {
     "keras.src.backend.common.global_state": _follow_seed,
-    "keras.src.models.model": _keras_guard.teach,
+    "keras.src.models.model": guard.teach,
     "keras.src.layers.normalization.batch_normalization": _teach_batch_norm,
     "keras.src.trainers.data_adapters": _teach_adapters,
     "keras.src.backend.jax.trainer": _teach_trainer,

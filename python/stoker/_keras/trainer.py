@@ -1,26 +1,21 @@
-"""Extends Keras's JAX trainer for models on the device. Others run exactly as before.
-
-Keras is still loading when `teach` is called, so this module imports nothing of it at the top.
-"""
+"""Extends Keras's JAX trainer for models on the device. Others run exactly as before."""
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import functools
-import signal
-import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
 from stoker import _feed, _nest, _replication, _running, _synthetic
-from stoker.data import _keras_replicas
-from stoker.data._keras_infeed import Batches, Loop
+from stoker._keras import replicated
+from stoker._keras.call import Call
+from stoker._keras.infeed import Batches, Loop
 
 # The parts of the state of each kind of step, by the names that the trainer keeps them under.
 _STATE_NAMES = {
@@ -35,68 +30,7 @@ _STATE_NAMES = {
 }
 
 
-class _Call:
-    """One call of fit, evaluate or predict on the device.
-
-    A step has given up the model's variables while it runs, so an exception would lose them. The
-    first Ctrl-C therefore only asks the step's loop to end, and is raised once they are back.
-    """
-
-    def __init__(self, model: Any, scope: _running.Scope) -> None:
-        self.model = model
-        self.scope = scope
-        self.awaits_fit = False  # until fit's own iterator is ready
-        self.has_own_depth = False  # given as an argument of the call
-        self._handler: Any = None
-        self._is_stepping = False
-        self._batches: Batches | None = None
-        self._deferred: tuple[int, Any] | None = None
-
-    @functools.cached_property
-    def replication(self) -> _replication.Replication:
-        return _replication.current()
-
-    @contextlib.contextmanager
-    def catching_ctrl_c(self) -> Iterator[None]:
-        self._handler = signal.getsignal(signal.SIGINT)
-        catches = callable(self._handler) and threading.current_thread() is threading.main_thread()
-        if catches:
-            signal.signal(signal.SIGINT, self._on_ctrl_c)
-        try:
-            yield
-        finally:
-            if catches and signal.getsignal(signal.SIGINT) == self._on_ctrl_c:
-                signal.signal(signal.SIGINT, self._handler)
-
-    def _on_ctrl_c(self, number: int, frame: Any) -> None:
-        if self._deferred or not self._is_stepping:
-            self._deferred = None
-            self._handler(number, frame)
-            return
-        self._deferred = number, frame
-        if self._batches is not None:
-            self._batches.pause(True)
-
-    def keep(self, names: list[str], state: Any) -> None:
-        """Puts the state where the trainer looks for it after an exception."""
-        vars(self.model)["_jax_state"] = dict(zip(names, state, strict=True))
-
-    def step(self, names: list[str], batches: Batches | None, run: Callable[[], Any]) -> Any:
-        self._batches, self._is_stepping = batches, True
-        try:
-            results = run()
-            self.keep(names, results[1])
-            return results
-        finally:
-            self._is_stepping = False
-            deferred, self._deferred = self._deferred, None
-            if deferred:
-                if batches is not None:
-                    batches.pause(False)
-                self._handler(*deferred)
-
-
-_current_call: contextvars.ContextVar[_Call | None] = contextvars.ContextVar("call", default=None)
+_current_call: contextvars.ContextVar[Call | None] = contextvars.ContextVar("call", default=None)
 _scope_by_model: weakref.WeakKeyDictionary[Any, _running.Scope] = weakref.WeakKeyDictionary()
 
 
@@ -113,7 +47,7 @@ class _StepFunction:
     @functools.cached_property
     def _loop(self) -> Loop:
         if self._kind == "train":
-            step = _keras_replicas.replicated(self._model, self._model.train_step)
+            step = replicated.step(self._model, self._model.train_step)
             return Loop(step, self._steps, keeps_all=False, replicated=True)
         if self._kind == "test":
             return Loop(self._model.test_step, self._steps, keeps_all=False)
@@ -145,7 +79,7 @@ class _StepFunction:
         _running.after_run()
         return results
 
-    def _run_fed(self, call: _Call, state: Any, batches: Batches) -> tuple[Any, Any]:
+    def _run_fed(self, call: Call, state: Any, batches: Batches) -> tuple[Any, Any]:
         parts = []
         trains = self._kind == "train"
         replicas = call.replication.local if trains else 1
@@ -153,7 +87,7 @@ class _StepFunction:
         while left > 0:
             layout = batches.feed.peek()
             if trains and call.replication.processes > 1:
-                layout = layout if _keras_replicas.all_processes(layout is not None) else None
+                layout = layout if replicated.all_processes(layout is not None) else None
             if layout is None:
                 break
             run = functools.partial(self._loop.run, state, batches, layout, -(-left // replicas))
@@ -185,7 +119,7 @@ def _can_feed(model: Any, adapter: Any) -> bool:
     )
 
 
-def _warn_of_infeed_options(call: _Call) -> None:
+def _warn_of_infeed_options(call: Call) -> None:
     asked = {"prefetch_depth": call.has_own_depth, "synthetic data": _synthetic.replaces("infeed")}
     for name in filter(asked.get, asked):
         warnings.warn(
@@ -223,7 +157,7 @@ def _preparing(reset: Callable[[Any], None]) -> Callable[[Any], None]:
         if call is not None and call.awaits_fit:
             call.awaits_fit = False
             is_fed = _can_feed(call.model, epochs.data_adapter)
-            _keras_replicas.prepare_fit(call.model, epochs, is_fed)
+            replicated.prepare_fit(call.model, epochs, is_fed)
 
     return reset_and_prepare
 
@@ -254,7 +188,7 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
             return method(model, *args, **kwargs)
         if prefetch_depth is not None:
             scope = scope._replace(prefetch_depth=_feed.check_depth(prefetch_depth))
-        call = _Call(model, scope)
+        call = Call(model, scope)
         call.awaits_fit = method.__name__ == "fit"
         call.has_own_depth = prefetch_depth is not None
         token = _current_call.set(call)
@@ -288,7 +222,7 @@ def _replicating(make: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(make)
     def make_function(model: Any, step: Any, *args: Any, **kwargs: Any) -> Any:
         if step == model.train_step:
-            step = _keras_replicas.replicated(model, step)
+            step = replicated.step(model, step)
         return make(model, step, *args, **kwargs)
 
     return make_function

@@ -1,7 +1,4 @@
-"""Keras's `fit` over replicas: each trains on its own batch, and all keep the same state.
-
-Keras is still loading when this module is, so it imports nothing of it at the top.
-"""
+"""Keras's `fit` over replicas: each trains on its own batch, and all keep the same state."""
 
 from __future__ import annotations
 
@@ -102,7 +99,7 @@ def _update_in_turn(update: _jax_updates.Update, metrics: list[Any], fed: Any) -
     return list(lax.fori_loop(0, replicas.count(), take_turn, metrics))
 
 
-def replicated(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
+def step(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
     """A step that weighs each replica by its examples. One that is not `fed` counts for nothing."""
 
     def train_step(state: Any, batch: Any, fed: Any = True) -> tuple[Any, Any]:

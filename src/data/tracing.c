@@ -29,7 +29,9 @@ stk_site stk_dataset_site(stk_dataset *dataset) {
   }
   char name[128];
   name_of(dataset, name, sizeof name);
-  return dataset->site = stk_trace_site(STK_SITE_STAGE, name, dataset->kind->name, last_input);
+  stk_site made = stk_trace_site(STK_SITE_STAGE, name, dataset->kind->name, last_input);
+  dataset->site = made;
+  return made;
 }
 
 void stk_dataset_trace_depth(stk_dataset *dataset, const char *queue, int64_t depth) {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/sanitizer.h"
 
 enum { ALIGNMENT = 16, BLOCK_BYTES = 32 << 10 };
 
@@ -33,16 +34,19 @@ static char *add_block(stk_arena *arena, size_t bytes) {
 void *stk_arena_alloc(stk_arena *arena, size_t count, size_t size) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) return NULL;
-  bytes = bytes ? (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : ALIGNMENT;
   if (bytes > BLOCK_BYTES / 4) return add_block(arena, bytes);
-  if (!arena->next || bytes > (size_t)(arena->end - arena->next)) {
+  size_t room = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+  if (!room || STK_CHECKS_ADDRESSES) room += ALIGNMENT;
+  if (!arena->next || room > (size_t)(arena->end - arena->next)) {
     char *fresh = add_block(arena, BLOCK_BYTES);
     if (!fresh) return NULL;
     arena->next = fresh;
     arena->end = fresh + BLOCK_BYTES;
+    STK_FORBID(fresh, BLOCK_BYTES);
   }
-  arena->next += bytes;
-  return arena->next - bytes;
+  STK_PERMIT(arena->next, bytes);
+  arena->next += room;
+  return arena->next - room;
 }
 
 stk_status stk_arena_try(stk_arena *arena, stk_status (*body)(void *context), void *context) {

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/sanitizer.h"
 #include "base/util.h"
 
 /* Four sizes to each doubling, from SMALLEST up. Below that malloc recycles well enough. */
@@ -20,11 +21,8 @@ static void unlock(void) { pthread_mutex_unlock(&recycler.lock); }
 static void watch_forks(void) { pthread_atfork(lock, unlock, unlock); }
 
 static bool is_recycled(int64_t size) {
-#ifdef __SANITIZE_ADDRESS__
-  return size < 0; /* reuse would hide a use after release */
-#else
-  return size > 1 << SMALLEST_LOG2;
-#endif
+  /* Reuse would hide a use after release. */
+  return !STK_CHECKS_ADDRESSES && size > 1 << SMALLEST_LOG2;
 }
 
 static int class_of(int64_t size, int64_t *capacity) {

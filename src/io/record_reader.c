@@ -129,6 +129,17 @@ static stk_status refuse_start(stk_record_reader *reader) {
                       : "damaged at its start: the record's length fails its checksum");
 }
 
+/* A length is only a claim. A large one gets its memory once the file has given an eighth of it. */
+static stk_status buffer_claimed(stk_record_reader *reader, int64_t needed) {
+  enum { TRUSTED_BYTES = 8 << 20 };
+  int64_t proof = needed / 8;
+  if (needed > TRUSTED_BYTES && proof > reader->place.offset) {
+    STK_TRY(buffer_claimed(reader, proof));
+    if (available(reader) < proof) return STK_OK;
+  }
+  return buffer(reader, needed);
+}
+
 /* Brings the whole of the next record into the chunk, or finds the end. */
 static stk_status buffer_record(stk_record_reader *reader) {
   STK_TRY(buffer(reader, STK_RECORD_HEADER));
@@ -142,7 +153,7 @@ static stk_status buffer_record(stk_record_reader *reader) {
   uint64_t size = stk_load_u64(unread(reader));
   if (size > (uint64_t)reader->options.max_record_bytes) return too_large(reader, "", size);
   int64_t framed = (int64_t)size + STK_RECORD_FRAMING;
-  STK_TRY(buffer(reader, framed));
+  STK_TRY(buffer_claimed(reader, framed));
   return available(reader) < framed ? cut_short(reader, framed, "record") : STK_OK;
 }
 

@@ -7,6 +7,7 @@
 #   make test-install   install the wheel, the git URL and the C library, and use each
 #   make test-arm  the C tests, built for aarch64 and run under qemu
 #   make soak      train for ten minutes, and check that the process does not grow
+#   make fuzz      fuzz each parser for FUZZ_SECONDS; FUZZ="plans saved" picks the targets
 #   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout of its tag
 #   make test-keras   train every family of Keras layers, here and on XLA:CPU
 #   make test-mpi  four processes, and two network namespaces with a killed process (needs root)
@@ -18,7 +19,7 @@
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
 .PHONY: conformance test-keras test-mpi ops-page
-.PHONY: lint-sources tidy wheel test-install test-arm soak
+.PHONY: lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
 
 # Targets share .venv and the module, so only those that `test` names may run at once.
@@ -87,6 +88,12 @@ build/arm/root:
 
 soak: build/ready/demo build
 	$(BIN)/python tests/soak/soak.py $(SOAK_SECONDS)
+
+FUZZ_SECONDS ?= 600
+fuzz: build/ready/test-c build/ready/fuzz
+	$(call configure,fuzz,-DCMAKE_C_COMPILER=clang -DSTOKER_TESTS=ON -DSTOKER_SANITIZE="address;undefined;fuzzer-no-link")
+	$(BIN)/cmake --build build/fuzz -j $(JOBS) --target fuzz
+	tests/fuzz/run build/fuzz/tests/fuzz/fuzz $(FUZZ_SECONDS) $(FUZZ)
 
 test-keras: build/ready/test build
 	ALL_KERAS_LAYERS=1 $(BIN)/python -m pytest -n $(JOBS) tests/python/device/test_keras_layers.py

@@ -144,6 +144,31 @@ typedef struct {
   int64_t block_depth, block_cols;
 } stk_product_step;
 
+/* ---- 3x3 convolutions by Winograd's method ---- */
+
+enum { STK_WINOGRAD_TERMS = 16 };
+
+/* Float32 images with adjacent channels, and the layout of their terms in the scratch memory. */
+typedef struct {
+  stk_buffer *buffer;
+  int64_t offset, strides[3]; /* between images, rows and pixels */
+  int64_t height, width, channels;
+  int64_t low[2]; /* the zeros before the first row and the first column */
+  int64_t term_step, term_plane;
+} stk_images;
+
+/* Makes `output` from `input` and the transformed weights, packed in panels for each term. As a
+ * `gradient` it reads both images, and sums the weights' terms as [term][input][output]. */
+typedef struct {
+  bool gradient;
+  stk_images input, output;
+  stk_buffer *weights;
+  int64_t grid[3]; /* the images, and the rows and columns of 2x2 patches in each */
+  int64_t block_patches;
+  int64_t planes;         /* the terms that are held at once */
+  int64_t spare_channels; /* the size of a stand-in for a pixel outside the image */
+} stk_winograd_step;
+
 /* ---- Gathers and scatters ---- */
 
 /* Moves `count` boxes between `table`, where box i starts at offsets[i], and `boxes`, where they
@@ -187,6 +212,7 @@ typedef enum {
   STK_STEP_LOOP,
   STK_STEP_PRODUCT,
   STK_STEP_PACK,
+  STK_STEP_WINOGRAD,
   STK_STEP_GATHER,
   STK_STEP_SCATTER,
   STK_STEP_LEND, /* `boxes` becomes the part of `table` that starts at the one offset */
@@ -218,6 +244,7 @@ typedef struct {
   union {
     stk_loop_step *loop;
     stk_product_step *product;
+    stk_winograd_step *winograd;
     stk_indexed_step *indexed;
     stk_call_step *call;
   };

@@ -4,8 +4,8 @@
 #include "compiler/passes.h"
 
 const char *stk_step_kind_name(stk_step_kind kind) {
-  static const char *const kinds[] = {"loop", "product",  "pack",  "gather", "scatter",
-                                      "lend", "evaluate", "while", "case",   "pipeline"};
+  static const char *const kinds[] = {"loop", "product",  "pack",  "winograd", "gather",  "scatter",
+                                      "lend", "evaluate", "while", "case",     "pipeline"};
   return kinds[kind];
 }
 
@@ -37,6 +37,12 @@ static void print_product(FILE *out, const stk_product_step *product) {
   fprintf(out, ", %s%s", forms[product->form], product->adds ? ", adding" : "");
 }
 
+static void print_winograd(FILE *out, const stk_winograd_step *w) {
+  fputs(w->gradient ? " gradient patches" : " patches", out);
+  print_dims(out, w->grid, 3);
+  fprintf(out, " from %" PRId64 " to %" PRId64, w->input.channels, w->output.channels);
+}
+
 static void print_uses(FILE *out, const stk_step *step, bool writes) {
   fputs(writes ? " ->" : " |", out);
   for (int u = 0; u < step->uses.count; u++) {
@@ -57,6 +63,7 @@ static void print_plan(FILE *out, const stk_plan *plan, int indent) {
       fprintf(out, "%*s%s", indent + 2, "", stk_step_kind_name(step->kind));
       if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
       if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
+      if (step->kind == STK_STEP_WINOGRAD) print_winograd(out, step->winograd);
       if (step->kind == STK_STEP_WHILE && step->call->trips >= 0)
         fprintf(out, " of %" PRId64 " trips", step->call->trips);
       if (step->kind == STK_STEP_EVALUATE) fprintf(out, " %s", stk_ops[step->node->op].name);

@@ -100,6 +100,8 @@ static stk_step *copy_of(stk_arena *arena, const stk_step *step) {
         stk_arena_copy(arena, loop->instrs.items, (size_t)loop->instrs.capacity, sizeof(stk_instr));
   } else if (step->kind == STK_STEP_PRODUCT || step->kind == STK_STEP_PACK) {
     copy->product = stk_arena_copy(arena, step->product, 1, sizeof *step->product);
+  } else if (step->kind == STK_STEP_WINOGRAD) {
+    copy->winograd = stk_arena_copy(arena, step->winograd, 1, sizeof *step->winograd);
   } else {
     copy->indexed = stk_arena_copy(arena, step->indexed, 1, sizeof *step->indexed);
   }

@@ -175,6 +175,36 @@ static void describe_pack(const stk_draft *draft, stk_step *step) {
   add_use(draft, step, &p->buffers[STK_OUT], (stk_use){.reach = STK_WHOLE, .writes = true});
 }
 
+static bool images_are_sliced(const stk_images *images, int64_t count) {
+  span s = {images->offset, images->offset + images->channels - 1};
+  widen(&s, 2, (int64_t[]){images->height, images->width}, images->strides + 1, -1);
+  return stays_in_share(images->buffer, s, count, images->strides[0]);
+}
+
+/* Its extent is the rows of patches. Images that are too few to share out are cut between those. */
+static void describe_winograd(const stk_draft *draft, stk_step *step) {
+  enum { CHUNK_PATCHES = 48 };
+  stk_winograd_step *w = step->winograd;
+  int64_t tiles = draft->compiler->options.tiles, images = w->grid[0];
+  bool by_image = images % tiles == 0 || images >= 4 * tiles;
+  step->extent = images * w->grid[1];
+  step->units = by_image ? images : step->extent;
+  int64_t patches = step->extent * w->grid[2];
+  step->most_chunks = stk_max(tiles, patches / CHUNK_PATCHES);
+  double cycles = (double)patches * (double)w->input.channels * (double)w->output.channels;
+  step->cycles = (int64_t)(cycles < 1e13 ? cycles : 1e13);
+  for (int side = 0; side < 2; side++) {
+    stk_images *one = side ? &w->output : &w->input;
+    bool writes = side && !w->gradient;
+    add_use(draft, step, &one->buffer,
+            (stk_use){NULL, sliced_if(by_image && images_are_sliced(one, images)), .reads = !writes,
+                      .writes = writes});
+  }
+  add_use(draft, step, &w->weights,
+          (stk_use){NULL, w->gradient ? STK_ACCUMULATED : STK_WHOLE, !w->gradient, w->gradient,
+                    .op = STK_OP_ADD});
+}
+
 /* ---- The rest ---- */
 
 static void describe_indexed(const stk_draft *draft, stk_step *step) {
@@ -222,6 +252,7 @@ void stk_describe_step(const stk_draft *draft, stk_step *step) {
     case STK_STEP_LOOP: describe_loop(draft, step); break;
     case STK_STEP_PRODUCT: describe_product(draft, step); break;
     case STK_STEP_PACK: describe_pack(draft, step); break;
+    case STK_STEP_WINOGRAD: describe_winograd(draft, step); break;
     case STK_STEP_GATHER:
     case STK_STEP_SCATTER: describe_indexed(draft, step); break;
     case STK_STEP_LEND: describe_lend(draft, step); break;

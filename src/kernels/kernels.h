@@ -51,6 +51,21 @@ typedef struct {
                const int64_t *b_cols, void *panel);
 } stk_product_kernels;
 
+/* Squares of pixels, each a run of channels, and their terms in Winograd's F(2x2, 3x3). */
+typedef struct {
+  int64_t count, channels;
+  float **pixels; /* row by row: 4x4 for each patch of an input, and 2x2 of an output */
+  float *terms;   /* term i of patch t starts at terms[i * plane + t * step] */
+  int64_t step, plane;
+} stk_patches;
+
+/* The first two write one row of the 4x4 terms, each up to a whole vector. */
+typedef struct {
+  void (*from_inputs)(stk_patches patches, int row);
+  void (*from_gradients)(stk_patches patches, int row);
+  void (*to_outputs)(stk_patches patches, int64_t first_channel);
+} stk_winograd_kernels;
+
 typedef enum { STK_ISA_PORTABLE, STK_ISA_NEON, STK_ISA_AVX2, STK_ISA_AVX512 } stk_isa;
 
 typedef struct {
@@ -62,6 +77,7 @@ typedef struct {
   const stk_fold_kernels (*fold)[STK_DTYPE_COUNT];  /* [op][type] */
   stk_copy_kernel copy;
   const stk_product_kernels *product[STK_DTYPE_COUNT];
+  const stk_winograd_kernels *winograd;
 } stk_kernels;
 
 /* The tables that this CPU can run, fastest first; NULL past the last. Index 0 always exists. */

@@ -74,9 +74,8 @@ static const int64_t *with_last(stk_lowering *l, int rank, int64_t innermost) {
   return order;
 }
 
-/* Puts an operand in memory with its padding and, unless it is negative, `innermost` adjacent. */
-static bool place_operand(stk_lowering *l, int side, const int64_t *low, const int64_t *high,
-                          int64_t innermost, stk_product_sum *sum, int64_t *strides) {
+bool stk_place_conv_operand(stk_lowering *l, int side, const int64_t *low, const int64_t *high,
+                            int64_t innermost, stk_product_sum *sum, int64_t *strides) {
   stk_term x = stk_operand(l, side);
   x.shape.dtype = stk_product_dtype(l);
   x.expr = stk_convert(l, x.expr, x.shape.dtype);
@@ -155,6 +154,8 @@ static void add_feature_axes(const stk_node *node, int64_t strides[3][STK_MAX_RA
 }
 
 stk_expr stk_lower_convolution(stk_lowering *l) {
+  stk_expr faster = stk_lower_winograd(l);
+  if (faster) return faster;
   const stk_node *node = l->node;
   stk_shape shape = node->results[0].shape;
   stk_dtype dtype = stk_product_dtype(l);
@@ -182,9 +183,10 @@ stk_expr stk_lower_convolution(stk_lowering *l) {
   stk_product_sum sum = {0};
   int64_t strides[3][STK_MAX_RANK];
   const int64_t none[STK_MAX_RANK] = {0};
-  if (!place_operand(l, STK_LHS, low, high, depthwise ? grouped_axis : -1, &sum,
-                     strides[STK_LHS]) ||
-      !place_operand(l, STK_RHS, none, none, depthwise ? kernel_out : -1, &sum, strides[STK_RHS]))
+  if (!stk_place_conv_operand(l, STK_LHS, low, high, depthwise ? grouped_axis : -1, &sum,
+                              strides[STK_LHS]) ||
+      !stk_place_conv_operand(l, STK_RHS, none, none, depthwise ? kernel_out : -1, &sum,
+                              strides[STK_RHS]))
     return NULL;
   /* Features last, whatever the program says: the ops that follow inherit the layout. */
   int64_t out_feature = stk_node_int(node, STK_ATTR_OUTPUT_FEATURE_DIMENSION);

@@ -46,6 +46,10 @@ stk_rule stk_lower_constant, stk_lower_iota, stk_lower_broadcast, stk_lower_resh
     stk_lower_transpose, stk_lower_reverse, stk_lower_slice, stk_lower_pad, stk_lower_concatenate;
 stk_rule stk_lower_reduce, stk_lower_reduce_window, stk_lower_select_and_scatter;
 stk_rule stk_lower_dot, stk_lower_convolution;
+
+/* A convolution, if it is of a kind and size that gains from Winograd's method. */
+stk_rule stk_lower_winograd;
+
 stk_rule stk_lower_gather, stk_lower_scatter, stk_lower_dynamic_slice, stk_lower_dynamic_update;
 
 /* The index of the extreme, if the node is a reduction that finds one and only that is used. */
@@ -112,6 +116,9 @@ void stk_emit(stk_lowering *l, stk_step step);
 
 /* Writes `value` to where `target`, a load, would read. */
 bool stk_store(stk_lowering *l, stk_expr value, stk_expr target);
+
+/* As stk_store for each value, in one loop. The targets have one layout. */
+bool stk_store_all(stk_lowering *l, const stk_expr *values, const stk_expr *targets, int count);
 
 /* As stk_store, but reduces with `op` over the axes along which the target repeats. */
 bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target);
@@ -190,5 +197,11 @@ stk_dtype stk_product_dtype(const stk_lowering *l);
 bool stk_product_operand(stk_lowering *l, stk_term term, stk_product_sum *sum, int operand,
                          int64_t *strides);
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *sum);
+
+/* ---- convolution.c ---- */
+
+/* As stk_product_operand, with padding and, unless it is negative, with `innermost` adjacent. */
+bool stk_place_conv_operand(stk_lowering *l, int side, const int64_t *low, const int64_t *high,
+                            int64_t innermost, stk_product_sum *sum, int64_t *strides);
 
 #endif

@@ -110,6 +110,24 @@ bool stk_store(stk_lowering *l, stk_expr value, stk_expr target) {
   return write_into(l, STK_OP_COUNT, value, target);
 }
 
+bool stk_store_all(stk_lowering *l, const stk_expr *values, const stk_expr *targets, int count) {
+  stk_expr *all = STK_NEW(l->arena, stk_expr, 2 * count);
+  int *numbers = STK_NEW(l->arena, int, 2 * count);
+  for (int i = 0; i < count; i++) {
+    all[i] = values[i];
+    all[count + i] = targets[i];
+  }
+  stk_loop *loop = stk_loop_join(l->arena, all, 2 * count, numbers);
+  if (!loop) return false;
+  for (int i = 0; i < count; i++) {
+    const stk_instr target = loop->instrs.items[numbers[count + i]];
+    STK_PUSH(l->arena, loop->instrs,
+             write_of(l, STK_OP_COUNT, target.dtype, numbers[i], target.access));
+  }
+  emit_loop(l, loop);
+  return true;
+}
+
 static bool can_fold(const stk_lowering *l, stk_opcode op, stk_expr value) {
   return value && op != STK_OP_COUNT && l->kernels->fold[op][stk_expr_dtype(value)].each_row;
 }

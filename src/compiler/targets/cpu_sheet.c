@@ -108,6 +108,9 @@ static const char *layout_of(stk_arena *arena, const stk_step *step) {
     return stk_arena_format(arena, "%" PRId64 " elements in blocks of %" PRId64 "x%" PRId64,
                             stk_loop_elements(&step->loop->loop), step->loop->block_rows,
                             step->loop->block_cols);
+  if (step->kind == STK_STEP_WINOGRAD)
+    return stk_arena_format(arena, "%" PRId64 " patches in blocks of %" PRId64,
+                            stk_product(step->winograd->grid, 3), step->winograd->block_patches);
   if (step->kind != STK_STEP_PRODUCT) return NULL;
   const stk_axes *axes = step->product->axes;
   return stk_arena_format(arena, "%" PRId64 "x%" PRId64 "x%" PRId64 ", right operand %s",

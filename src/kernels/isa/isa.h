@@ -76,6 +76,7 @@ extern const stk_map_kernel PER_ISA(stk_compare)[STK_LT + 1][STK_DTYPE_COUNT];
 extern const stk_map_kernel PER_ISA(stk_convert)[STK_DTYPE_COUNT][STK_DTYPE_COUNT];
 extern const stk_fold_kernels PER_ISA(stk_fold)[STK_OP_COUNT][STK_DTYPE_COUNT];
 extern const stk_product_kernels PER_ISA(stk_product_f32), PER_ISA(stk_product_f64);
+extern const stk_winograd_kernels PER_ISA(stk_winograd);
 void PER_ISA(stk_copy)(size_t size, int64_t rows, int64_t cols, const void *from,
                        stk_strides2 from_strides, void *to, stk_strides2 to_strides);
 

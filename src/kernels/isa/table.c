@@ -12,4 +12,5 @@ const stk_kernels PER_ISA(stk_kernels) = {
     .fold = PER_ISA(stk_fold),
     .copy = PER_ISA(stk_copy),
     .product = {[STK_F32] = &PER_ISA(stk_product_f32), [STK_F64] = &PER_ISA(stk_product_f64)},
+    .winograd = &PER_ISA(stk_winograd),
 };

@@ -57,6 +57,15 @@ static int64_t describe_product(const stk_step *step, label *name) {
          axes[STK_COLS].size;
 }
 
+/* It counts the multiplications that it does, not those that it saves. */
+static int64_t describe_winograd(const stk_winograd_step *w, label *name) {
+  *name = (label){""};
+  append(name, "convolution%s by Winograd %" PRId64 "x%" PRId64 "x%" PRId64,
+         w->gradient ? " gradient" : "", w->grid[0] * w->output.height * w->output.width,
+         w->input.channels, w->output.channels);
+  return stk_product(w->grid, 3) * w->input.channels * w->output.channels * 2 * STK_WINOGRAD_TERMS;
+}
+
 static int64_t describe_node(const stk_node *node, label *name) {
   stk_bytes target = stk_node_bytes(node, STK_ATTR_CALL_TARGET_NAME);
   append(name, " %s", target.size ? (const char *)target.data : stk_ops[node->op].name);
@@ -99,6 +108,7 @@ static void describe_step(const stk_step *step, stk_site_info *site) {
   append(&name, "%s", stk_step_kind_name(step->kind));
   if (step->kind == STK_STEP_LOOP) site->flops = describe_loop(&step->loop->loop, &name);
   if (step->kind == STK_STEP_PRODUCT) site->flops = describe_product(step, &name);
+  if (step->kind == STK_STEP_WINOGRAD) site->flops = describe_winograd(step->winograd, &name);
   if (step->kind == STK_STEP_EVALUATE) site->flops = describe_node(step->node, &name);
   site->kind = runs_plans(step) ? STK_SITE_CONTROL : STK_SITE_STEP;
   site->bytes = bytes_moved(step);

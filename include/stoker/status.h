@@ -33,10 +33,6 @@ typedef enum {
 typedef struct stk_failure *stk_status;
 #define STK_OK ((stk_status)0)
 
-/* Makes a failure with a printf-style message. Callbacks report their errors with it. */
-STK_API stk_status stk_fail(stk_code code, const char *format, ...)
-    __attribute__((format(printf, 2, 3), warn_unused_result, returns_nonnull));
-
 STK_API stk_code stk_status_code(stk_status status);
 
 /* The cause and the place. Borrowed from `status`; "" on success. */

@@ -4,6 +4,10 @@
 
 #include "stoker/status.h"
 
+/* Makes a failure with a printf-style message. */
+stk_status stk_fail(stk_code code, const char *format, ...)
+    __attribute__((format(printf, 2, 3), warn_unused_result, returns_nonnull));
+
 /* A static failure, for when not even a message can be allocated. Freeing it does nothing. */
 stk_status stk_out_of_memory(void) __attribute__((returns_nonnull));
 

@@ -49,10 +49,10 @@ typedef struct stk_dataset {
   int64_t thread_budget, memory_budget; /* from the latest options; 0 for the default */
   stk_ref *attachment; /* a cache's contents, or a generator; set before it is shared */
   /* All that changes: */
-  _Atomic uint64_t next_epoch;  /* iterations so far, if order depends on them */
-  _Atomic uint64_t entropy;     /* stands in for a seed: the setting _entropy, or a restored one */
-  _Atomic uint64_t fingerprint; /* 0 until it is needed */
-  _Atomic uint64_t site;        /* the profiler's */
+  _Atomic uint64_t next_epoch; /* iterations so far, if order depends on them */
+  _Atomic uint64_t entropy;    /* stands in for a seed: the setting _entropy, or a restored one */
+  _Atomic uint64_t outline, fingerprint; /* 0 until they are needed */
+  _Atomic uint64_t site;                 /* the profiler's */
   int input_count;
   struct stk_dataset *inputs[];
 } stk_dataset;

@@ -5,6 +5,10 @@
 #include "data/random.h"
 #include "data/stage.h"
 #include "io/crc32c.h"
+#include "kernels/kernels.h"
+
+/* A generator's setting: its name and its source. */
+#define HOST_FUNCTION "function"
 
 static uint64_t mix(uint64_t hash, int64_t value) { return stk_random_bits(hash, (uint64_t)value); }
 
@@ -55,7 +59,7 @@ static uint64_t mix_settings(uint64_t hash, const stk_stage_kind *kind,
   const stk_bytes *names = stk_column_at(&settings->columns[0], 0);
   uint64_t sum = 0;
   for (int i = 1; i < settings->width; i++)
-    if (!only_tunes(kind, names[i - 1]))
+    if (!only_tunes(kind, names[i - 1]) && !(kind && stk_bytes_are(names[i - 1], HOST_FUNCTION)))
       sum += mix_tensor(mix_bytes(0, names[i - 1].data, names[i - 1].size), &settings->columns[i]);
   return stk_random_bits(hash, sum);
 }
@@ -72,13 +76,29 @@ static uint64_t mix_function(uint64_t hash, const stk_map_fn *function) {
   return hash;
 }
 
+uint64_t stk_dataset_outline(stk_dataset *dataset) {
+  uint64_t hash = atomic_load(&dataset->outline);
+  if (hash) return hash;
+  hash = mix_settings(mix_text(0, dataset->kind->name), dataset->kind, dataset->settings);
+  for (int i = 0; i < dataset->input_count; i++)
+    hash = stk_random_bits(hash, stk_dataset_outline(dataset->inputs[i]));
+  atomic_store(&dataset->outline, hash);
+  return hash;
+}
+
 uint64_t stk_dataset_fingerprint(stk_dataset *dataset) {
   uint64_t hash = atomic_load(&dataset->fingerprint);
   if (hash) return hash;
-  hash = mix_settings(mix_text(0, dataset->kind->name), dataset->kind, dataset->settings);
+  hash = stk_dataset_outline(dataset);
   if (dataset->function) hash = mix_function(hash, dataset->function);
+  const stk_column *host_function = stk_settings_find(dataset->settings, HOST_FUNCTION);
+  if (host_function) hash = mix_tensor(hash, host_function);
   for (int i = 0; i < dataset->input_count; i++)
     hash = stk_random_bits(hash, stk_dataset_fingerprint(dataset->inputs[i]));
   atomic_store(&dataset->fingerprint, hash);
   return hash;
+}
+
+uint64_t stk_fingerprint_origin(void) {
+  return mix_text(mix_text(0, STK_VERSION), stk_supported_kernels(0)->name);
 }

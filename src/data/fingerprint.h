@@ -1,13 +1,21 @@
-/* Tells plans apart, in any process. Saved state and caches hold these values, so they must never
- * change. */
+/* Tells plans apart, in any process. Safe from any thread. */
 #ifndef STK_DATA_FINGERPRINT_H
 #define STK_DATA_FINGERPRINT_H
 
 #include "data/dataset.h"
 
-/* Covers the stages, their functions and their constants, but not the contents of files, settings
- * that only tune, or those whose name starts with "_". Safe from any thread. */
+/* Covers the stages and their settings, which give a position its meaning; but not their functions,
+ * the contents of files, settings that only tune, or those whose name starts with "_". Saved state
+ * holds this value, so it must never change. */
+uint64_t stk_dataset_outline(stk_dataset *dataset);
+
+/* Covers the outline, and the functions as they were traced. A release may trace the same code into
+ * other ops, and constants that tracing computes may round differently on another CPU. So unequal
+ * fingerprints prove that two plans differ only if they have the same origin. */
 uint64_t stk_dataset_fingerprint(stk_dataset *dataset);
+
+/* Stands for this release, on this instruction set. */
+uint64_t stk_fingerprint_origin(void);
 
 /* Mixes the types, shapes and values of a block's first element into `hash`. */
 uint64_t stk_element_fingerprint(uint64_t hash, const stk_block *block);

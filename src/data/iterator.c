@@ -38,7 +38,7 @@ struct stk_iterator {
   int64_t at;
   bool ended;
   int64_t waited_ns;
-  stk_state state; /* but for its fingerprint */
+  stk_state state; /* but for what identifies the plan */
 };
 
 static atomic_uint forks;
@@ -169,12 +169,18 @@ stk_status stk_iterator_create(stk_dataset *dataset, uint64_t epoch, stk_pool *p
   return start(dataset, (stk_state){.epoch = epoch}, pool, out);
 }
 
+static bool is_state_of(const stk_state *state, stk_dataset *dataset) {
+  if (state->origin != stk_fingerprint_origin())
+    return state->outline == stk_dataset_outline(dataset);
+  return state->fingerprint == stk_dataset_fingerprint(dataset);
+}
+
 stk_status stk_iterator_restore(stk_dataset *dataset, stk_bytes state, stk_pool *pool,
                                 stk_iterator **out) {
   *out = NULL;
   stk_state saved;
   stk_status status = stk_state_decode(state, &saved);
-  if (!status && saved.fingerprint != stk_dataset_fingerprint(dataset))
+  if (!status && !is_state_of(&saved, dataset))
     status = stk_fail(STK_FAILED_PRECONDITION,
                       "the state is from a different pipeline: its stages, functions, seeds, "
                       "constants and file names must all be the same");
@@ -187,7 +193,9 @@ stk_status stk_iterator_restore(stk_dataset *dataset, stk_bytes state, stk_pool 
 }
 
 stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *size) {
+  iterator->state.outline = stk_dataset_outline(iterator->dataset);
   iterator->state.fingerprint = stk_dataset_fingerprint(iterator->dataset);
+  iterator->state.origin = stk_fingerprint_origin();
   return stk_state_encode(&iterator->state, out, size);
 }
 

@@ -35,7 +35,9 @@ static void put_position(writer *to, stk_position position) {
 static void put_state(writer *to, const stk_state *state) {
   for (size_t i = 0; i < sizeof magic; i++) put(to, magic[i]);
   put(to, VERSION);
+  put(to, state->outline);
   put(to, state->fingerprint);
+  put(to, state->origin);
   put(to, state->epoch);
   put(to, (uint64_t)state->entropy_count);
   for (int64_t i = 0; i < state->entropy_count; i++) put(to, state->entropies[i]);
@@ -104,7 +106,9 @@ stk_status stk_state_decode(stk_bytes bytes, stk_state *out) {
   *out = (stk_state){0};
   STK_TRY(check_frame(bytes));
   reader from = {{bytes.data + HEAD, bytes.data + bytes.size - CHECKSUM}, false};
+  out->outline = get(&from);
   out->fingerprint = get(&from);
+  out->origin = get(&from);
   out->epoch = get(&from);
   out->entropy_count = get_count(&from);
   out->entropies = stk_calloc((size_t)out->entropy_count, sizeof *out->entropies);

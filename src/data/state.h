@@ -1,7 +1,7 @@
 /* An iterator's saved state, and its bytes. Version 1 is:
  *
  *   "STKI", the version (one byte), the numbers below as varints, CRC-32C of all that (four bytes)
- *   state:    fingerprint, epoch, count, that many entropies, position
+ *   state:    outline, fingerprint, its origin, epoch, count, that many entropies, position
  *   position: item, then 0, or 1 and a mark
  *   mark:     item, count of values, count of inputs, the values, a position for each input */
 #ifndef STK_DATA_STATE_H
@@ -12,7 +12,8 @@
 #include "stoker/dtype.h"
 
 typedef struct {
-  uint64_t fingerprint, epoch;
+  uint64_t outline, fingerprint, origin; /* see data/fingerprint.h */
+  uint64_t epoch;
   int64_t entropy_count;
   uint64_t *entropies; /* of the plan's datasets that have one, parents first */
   stk_position position;

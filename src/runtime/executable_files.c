@@ -12,6 +12,7 @@
 #include "compiler/dumps.h"
 #include "io/crc32c.h"
 #include "ir/custom_call.h"
+#include "kernels/kernels.h"
 #include "runtime/executable_parts.h"
 
 static bool is_saved(const stk_config *config, stk_option option) {
@@ -59,6 +60,12 @@ stk_status stk_executable_serialize(const stk_executable *executable, const stk_
   return stk_save_program(executable->bytecode, executable->config, extra, extra_count, out);
 }
 
+static bool can_run(const char *kernels) {
+  for (int i = 0; stk_supported_kernels(i); i++)
+    if (strcmp(kernels, stk_supported_kernels(i)->name) == 0) return true;
+  return !*kernels;
+}
+
 /* A file may shape its program, but not make us write files or take cores. */
 static stk_status set_saved_option(stk_config *config, char *line) {
   char *value = strchr(line, '=');
@@ -67,7 +74,10 @@ static stk_status set_saved_option(stk_config *config, char *line) {
   STK_TRY(stk_option_find(line, STK_AS_PATH, &option));
   if (!value || stk_options[option].traits != STK_SHAPES_PROGRAM)
     return stk_fail(STK_INVALID_ARGUMENT, "%s does not belong in a saved executable", line);
-  return stk_option_set_as(config, option, STK_AS_PATH, value);
+  if (option != STK_OPTION_KERNELS || can_run(value))
+    return stk_option_set_as(config, option, STK_AS_PATH, value);
+  stk_warn("the program was saved for other kernels than this CPU has; going on with its own");
+  return STK_OK;
 }
 
 stk_status stk_set_saved_options(stk_config *config, stk_bytes file) {

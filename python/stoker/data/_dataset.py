@@ -396,7 +396,7 @@ class Dataset:
         if len(rows) > 1 or any(shape.rank == 0 for shape in shapes):
             raise ValueError(f"the tensors need a first axis, of one length: {self._spec}")
         spec = _nest.map_leaves(lambda leaf: leaf._unbatched(), self._spec)
-        return stage("unbatch", [self], spec, rows=min(rows, default=None), **settings)
+        return stage("unbatch", [self], spec, _rows=min(rows, default=None), **settings)
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """Reads the dataset `count` times, or without end."""

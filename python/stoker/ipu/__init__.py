@@ -48,4 +48,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(_SUBMODULES)
+    return [*_SUBMODULES, "outlined_function"]

@@ -4,9 +4,21 @@ import re
 import warnings
 
 from stoker import config as _native
-from stoker.ipu import _names
+from stoker.ipu import _functions, _names
+from stoker.ipu import config as _config
 from stoker.ipu._functions import *  # noqa: F403
 from stoker.ipu.config import *  # noqa: F403
+
+__all__ = [
+    "extract_compile_reports",
+    "extract_execute_reports",
+    "extract_poplar_serialized_graphs",
+    "get_num_of_ipus_in_device",
+    "reset_ipu_seed",
+    "running_on_ipu_model",
+]
+__all__ += _functions.__all__
+__all__ += _config.__all__
 
 
 def reset_ipu_seed(seed: int, device: str = "/device:IPU:0", cpu_device: str = "cpu") -> None:

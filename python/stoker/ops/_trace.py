@@ -267,7 +267,7 @@ def as_tensor(value: Any, dtype: dtypes.DType | None = None) -> Tensor:
 
 def required(tensor: Tensor, condition: Tensor, message: str) -> Tensor:
     """The same tensor, but an element fails where `condition` is not all true."""
-    return apply("require", [tensor, condition], [tensor._spec], {"message": message})[0]
+    return apply("require", [tensor, condition], [tensor._spec], {"_message": message})[0]
 
 
 def add_check(condition: Tensor, message: str) -> None:

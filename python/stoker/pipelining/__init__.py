@@ -18,12 +18,17 @@ __all__ = [
     "pipeline",
     "recomputation_checkpoint",
 ]
+_NEED_KERAS = ("PipelineSequential", "RecomputationCheckpoint")
 
 
 def __getattr__(name: str) -> Any:
     """Keras loads only for the names that need it."""
-    if name not in ("PipelineSequential", "RecomputationCheckpoint"):
+    if name not in _NEED_KERAS:
         raise AttributeError(f"module 'stoker.pipelining' has no attribute {name!r}")
     from stoker.pipelining import _keras
 
     return getattr(_keras, name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_NEED_KERAS]

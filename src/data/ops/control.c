@@ -173,7 +173,7 @@ static stk_status run_require(const stk_map_call *call) {
     STK_TRY(stk_run_expect(run, 1, STK_BOOL));
     if (!memchr(stk_run_at(run, 1, 0), 0, (size_t)stk_shape_elements(stk_run_shape(run, 1))))
       continue;
-    stk_bytes message = stk_text_setting(call->node->settings, "message");
+    stk_bytes message = stk_text_setting(call->node->settings, "_message");
     call->culprit->element = run.first;
     return STK_INVALID("%.*s", (int)message.size, message.data);
   }
@@ -181,5 +181,5 @@ static stk_status run_require(const stk_map_call *call) {
   return STK_OK;
 }
 
-/* Passes operand 0 on if all of operand 1 is true. Settings: message. */
+/* Passes operand 0 on if all of operand 1 is true. Settings: _message. */
 const stk_map_op stk_require_op = {"require", 2, 1, NULL, NULL, run_require, STK_MAP_REPEATS};

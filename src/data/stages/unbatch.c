@@ -1,10 +1,9 @@
-/* Gives the rows of each element, without a copy. Settings: rows, if every element has that many.
- */
+/* Gives the rows of each element, without a copy. Settings: _rows, if all have that many. */
 #include "base/util.h"
 #include "data/stage.h"
 
 static stk_status plan(stk_dataset *dataset) {
-  int64_t rows = stk_settings_int(dataset->settings, "rows", -1);
+  int64_t rows = stk_settings_int(dataset->settings, "_rows", -1);
   int64_t batches = dataset->inputs[0]->cardinality;
   if (batches == 0 || (batches == STK_INFINITE_CARDINALITY && rows > 0))
     dataset->cardinality = batches;

@@ -1,4 +1,3 @@
-import base64
 import itertools
 import os
 import signal
@@ -120,17 +119,3 @@ def test_python_functions_are_told_apart(tmp_path):
 
     assert cached(lambda x: x + 1) == [1, 2, 3]
     assert cached(lambda x: x * 2) == [0, 2, 4]
-
-
-def test_a_file_of_version_1_is_served(tmp_path):
-    file = tmp_path / "c-f26b304db462ce39.stoker-cache"
-    stored = (
-        "KAAAAAAAAAD/cBZKU1RLQ0FDSEUBAAAAAAAAADnOYrRNMGvyML/3kl+3uWfeZAv9TzLWqy1jtvlnAAAAAAAAALqt"
-        "zdQDAAAAAAAAAAIAAAAAAAAAAwAAAAAAAAAAAAAAAAAAAAMAAAAAAAAAAwAAAAEAAAACAAAADwAAAAAAAAAAAAAA"
-        "AAAAAAMAAAAAAAAAAgAAAAAAAABiYwEAAAAAAAAAYQAAAAAAAAAAXjH5YAgAAAAAAAAA/4YkDwAAAAAAAAAAKQOY"
-        "Bw=="
-    )
-    file.write_bytes(base64.b64decode(stored))
-    dataset = Dataset.from_tensor_slices(([1, 2, 3], ["a", "", "bc"])).shuffle(3)
-    assert list(dataset.cache(tmp_path / "c")) == [(3, b"bc"), (1, b"a"), (2, b"")]
-    assert [path.read_bytes() for path in tmp_path.iterdir()] == [base64.b64decode(stored)]

@@ -1,4 +1,3 @@
-import base64
 import itertools
 import os
 import random
@@ -156,27 +155,34 @@ def test_random_operations_resume_exactly():
     assert list(resumed) == list(original)
 
 
-def stored_pipeline():
-    """Only relative names, which are part of the fingerprint."""
-    for name in "abc":
-        with tf.io.TFRecordWriter(name) as writer:
-            for number in range(3000):
-                writer.write(f"{name}{number}".encode())
-    records = Dataset.list_files(["a", "b", "c"]).interleave(tf.data.TFRecordDataset, 2)
-    mixed = Dataset.sample_from_datasets([records, records.skip(5).shard(3, 1)], seed=1)
-    return mixed.concatenate(records).shuffle(200).enumerate().batch(4).repeat().prefetch(1)
+def as_if_from_another_release(state):
+    """Changes the third number after the version, which is the fingerprint's origin."""
+    body = bytearray(state[:-4])
+    last_bytes = [at for at in range(5, len(body)) if body[at] < 0x80]
+    body[last_bytes[1] + 1] ^= 1
+    crc = 0xFFFFFFFF
+    for byte in body:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return bytes(body) + (crc ^ 0xFFFFFFFF).to_bytes(4, "little")
 
 
-def test_a_state_of_version_1_resumes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    state = (
-        "U1RLSQGIjfuP94Ol1KgBAATw18Lot4D81wuHs8iZm+CQ6xmHs8iZm+CQ6xmHs8iZm+CQ6xnlMgG0MgABtDIBgjEB"
-        "AQKACAGyBwAByB0BgxwAAoMcAIMcAb0JAgG9CccBhAsBhAsBAQCECwGBCAADgQgBgAgAAJwEAQEFAwEAAgECAAAB"
-        "AAAA5QMB1AIBAfwH/AcAtckw7Q=="
-    )
-    iterator = iter(stored_pipeline())
-    iterator.set_state(base64.b64decode(state))
-    assert [part.tolist() for part in next(iterator)] == [
-        [5004, 5005, 5006, 5007],
-        [b"c1872", b"a1226", b"c1656", b"b1266"],
-    ]
+def test_another_release_or_cpu_may_have_traced_the_functions_otherwise():
+    def build(function, generator, seed=1):
+        numbers = Dataset.from_generator(generator, tf.int64, ())
+        return iter(numbers.map(function).shuffle(5, seed))
+
+    def numbers():
+        return range(20)
+
+    original = build(lambda x: x * 2, numbers)
+    next(original)
+    state, rest = original.get_state(), list(original)
+    for alike in (build(lambda x: x + x, numbers), build(lambda x: x * 2, lambda: range(20))):
+        with pytest.raises(errors.FailedPreconditionError, match="different pipeline"):
+            alike.set_state(state)
+        alike.set_state(as_if_from_another_release(state))
+        assert list(alike) == rest
+    with pytest.raises(errors.FailedPreconditionError, match="different pipeline"):
+        build(lambda x: x * 2, numbers, seed=2).set_state(as_if_from_another_release(state))

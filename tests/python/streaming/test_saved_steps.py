@@ -185,3 +185,17 @@ def test_a_saved_dataset_gives_the_same_elements(tmp_path):
     logs = run(tmp_path / "step", "--log-every=1", "--json").splitlines()
     expected = [a + b for a, b in dataset.as_numpy_iterator()]
     np.testing.assert_allclose([json.loads(log)["metrics"]["loss"] for log in logs], expected, 1e-6)
+
+
+def test_a_step_saved_for_another_cpu_s_kernels_trains(tmp_path):
+    script = f"""if True:
+        import stoker
+        data = stoker.data.Dataset.range(3)
+        stoker.save_step({str(tmp_path / "step")!r}, lambda n, x: (n + x, n), 0, data)
+    """
+    other = "avx2" if os.uname().machine == "aarch64" else "neon"
+    flags = {"STOKER_FLAGS": f"--compiler.kernels={other}"}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | flags, check=True)
+    done = subprocess.run([*COMMAND, tmp_path / "step"], capture_output=True, text=True, check=True)
+    assert "step 3 " in done.stdout
+    assert "other kernels" in done.stderr

@@ -22,7 +22,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra $<$<BOOL:${STOKER_WERROR}>:-Werror>)
 add_compile_definitions(_GNU_SOURCE STK_VERSION="${PROJECT_VERSION}")
 foreach(sanitizer ${STOKER_SANITIZE})
-  add_compile_options(-fsanitize=${sanitizer} -fno-sanitize-recover=all -g1)
+  add_compile_options(-fsanitize=${sanitizer} -fno-sanitize-recover=all -g1 -O1) # builds sooner
   add_link_options(-fsanitize=${sanitizer})
 endforeach()
 

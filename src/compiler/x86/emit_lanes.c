@@ -137,11 +137,25 @@ static int widening_opcode(stk_dtype dtype) {
   return size == 1 ? VPMOVZXBD : size == 2 ? VPMOVZXWD : VMOVUPS;
 }
 
+/* With much arithmetic between its loads, the CPU does not get far enough ahead in a large tensor
+ * by itself. A loop that skips most of the tensor would fetch what it never reads. */
+static void prefetch_beyond(emitter *e, const lane_op *op, x86_operand rm) {
+  enum { PREFETCH = 0x0f18, ALL_LEVELS = 1, AHEAD = 8192, LARGE_BYTES = 1 << 20, SPARSEST = 4 };
+  const stk_access *access = &instr_of(e, op)->access;
+  if (!walks_columns(e, op) || access->buffer->place.home == STK_IN_TILE ||
+      stk_buffer_bytes(access->buffer) < LARGE_BYTES || !x86_fits((int64_t)rm.offset + AHEAD) ||
+      stk_access_elements(e->context->loop, access) < access->buffer->elements / SPARSEST)
+    return;
+  rm.offset += AHEAD;
+  x86_integer(e->a, 4, PREFETCH, ALL_LEVELS, rm);
+}
+
 static void emit_load(emitter *e, const lane_op *op) {
   stk_dtype dtype = instr_of(e, op)->dtype;
   int size = (int)stk_dtype_size(dtype);
   int reg = take_register(e);
   x86_operand rm = address(e, op, size);
+  prefetch_beyond(e, op, rm);
   if (!walks_columns(e, op)) {
     op2(e, size == 1 ? VPBROADCASTB : size == 2 ? VPBROADCASTW : VPBROADCASTD, reg, rm);
     if (size < 4) op2(e, widening_opcode(dtype), reg, x86_register(reg));
@@ -168,6 +182,7 @@ static void emit_store(emitter *e, const lane_op *op) {
   int size = (int)stk_dtype_size(dtype);
   int reg = in_register(e, op->args[0], SCRATCH);
   x86_operand rm = address(e, op, size);
+  prefetch_beyond(e, op, rm);
   int opcode = dtype == STK_F16 ? VCVTPS2PH
                : size == 1      ? VPMOVDB
                : size == 2      ? VPMOVDW

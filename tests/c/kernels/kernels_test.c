@@ -155,6 +155,49 @@ TEST(products_cover_every_tile_shape) {
         check_product(k->product[STK_F32], rows, cols, 1 + rows * 5 % 37, form == 2, form == 1);
 }
 
+/* The gradient's transform is the transpose of the results', and both are exact on small numbers.
+ */
+static void check_winograd(int64_t channels) {
+  static const float to_terms[4][4] = {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}};
+  static const float to_results[2][4] = {{1, 1, 1, 0}, {0, 1, -1, -1}};
+  int64_t plane = stk_round_up(channels, kernels->product[STK_F32]->lanes);
+  float *pixels[16], *results[4];
+  float *terms = small_numbers(16 * plane, 0), *gradient_terms = small_numbers(16 * plane, 0);
+  for (unsigned i = 0; i < 16; i++) pixels[i] = small_numbers(channels, i * 777);
+  for (unsigned i = 0; i < 4; i++) results[i] = small_numbers(channels, 0);
+  for (int row = 0; row < 4; row++) {
+    int64_t first = plane * 4 * row;
+    kernels->winograd->from_inputs((stk_patches){1, channels, pixels, terms + first, 0, plane},
+                                   row);
+    kernels->winograd->from_gradients(
+        (stk_patches){1, channels, pixels, gradient_terms + first, 0, plane}, row);
+  }
+  kernels->winograd->to_outputs((stk_patches){1, channels, results, terms, 0, plane}, 0);
+  for (int64_t c = 0; c < channels; c++) {
+    float sums[4] = {0};
+    for (int t = 0; t < 16; t++) {
+      float term = 0, gradient_term = 0;
+      for (int i = 0; i < 16; i++)
+        term += to_terms[t / 4][i / 4] * to_terms[t % 4][i % 4] * pixels[i][c];
+      for (int i = 0; i < 4; i++) {
+        float factor = to_results[i / 2][t / 4] * to_results[i % 2][t % 4];
+        gradient_term += factor * pixels[i][c];
+        sums[i] += factor * term;
+      }
+      assert_true(terms[t * plane + c] == term && gradient_terms[t * plane + c] == gradient_term);
+    }
+    for (int i = 0; i < 4; i++) assert_true(results[i][c] == sums[i]);
+  }
+  for (int i = 0; i < 16; i++) free(pixels[i]);
+  for (int i = 0; i < 4; i++) free(results[i]);
+  free(terms);
+  free(gradient_terms);
+}
+
+TEST(winograd_transforms_match_their_matrices) {
+  for (int64_t channels = 1; channels < 40; channels += 3) check_winograd(channels);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(transcendentals_are_within_three_units),
@@ -162,6 +205,7 @@ int main(void) {
       cmocka_unit_test(copies_follow_any_strides),
       cmocka_unit_test(folds_cover_rows_and_columns),
       cmocka_unit_test(products_cover_every_tile_shape),
+      cmocka_unit_test(winograd_transforms_match_their_matrices),
   };
   int failures = 0;
   for (int i = 0; (kernels = stk_supported_kernels(i)); i++)

@@ -38,30 +38,31 @@ static int64_t quota_of(const char *folder) {
 }
 
 /* A quota on any ancestor binds too. */
-static int64_t tightest_quota(const char *mount, const char *group) {
+static int64_t tightest_quota(const char *root, const char *mount, const char *group) {
   char folder[PATH_MAX];
-  snprintf(folder, sizeof folder, "%s%s", mount, group);
+  snprintf(folder, sizeof folder, "%s%s%s", root, mount, group);
   int64_t cores = quota_of(folder);
-  for (char *slash; (slash = strrchr(folder + strlen(mount), '/'));) {
+  for (char *slash; (slash = strrchr(folder + strlen(root) + strlen(mount), '/'));) {
     *slash = '\0';
     cores = stk_min(cores, quota_of(folder));
   }
   return cores;
 }
 
-static int64_t cgroup_cores(void) {
+int64_t stk_cgroup_cores(const char *root) {
   int64_t cores = INT_MAX;
-  FILE *file = fopen("/proc/self/cgroup", "re");
-  if (!file) return cores;
   char line[PATH_MAX / 2];
+  snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
+  FILE *file = fopen(line, "re");
+  if (!file) return cores;
   while (fgets(line, sizeof line, file)) {
     line[strcspn(line, "\n")] = '\0';
     const char *group = strchr(line, '/');
     if (!group) continue;
     if (strncmp(line, "0::", 3) == 0)
-      cores = stk_min(cores, tightest_quota("/sys/fs/cgroup", group));
-    else if (strstr(line, ":cpu,") || strstr(line, ":cpu:"))
-      cores = stk_min(cores, tightest_quota("/sys/fs/cgroup/cpu", group));
+      cores = stk_min(cores, tightest_quota(root, "/sys/fs/cgroup", group));
+    else if (strstr(line, ":cpu,") || strstr(line, ":cpu:") || strstr(line, ",cpu:"))
+      cores = stk_min(cores, tightest_quota(root, "/sys/fs/cgroup/cpu", group));
   }
   fclose(file);
   return cores;
@@ -72,7 +73,7 @@ int stk_usable_cores(void) {
   int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
                       ? CPU_COUNT(&allowed)
                       : sysconf(_SC_NPROCESSORS_ONLN);
-  return (int)stk_max(1, stk_min(cores, cgroup_cores()));
+  return (int)stk_max(1, stk_min(cores, stk_cgroup_cores("")));
 }
 
 static _Thread_local int pins;

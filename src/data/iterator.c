@@ -272,11 +272,15 @@ static stk_status pop(stk_iterator *iterator) {
   return next.failure;
 }
 
+stk_status stk_iterator_check_process(const stk_iterator *iterator) {
+  if (!is_inherited(iterator)) return STK_OK;
+  return stk_fail(STK_FAILED_PRECONDITION,
+                  "this iterator was made before a fork; make a new one in the child process");
+}
+
 stk_status stk_iterator_next(stk_iterator *iterator, stk_element *out) {
   *out = (stk_element){0};
-  if (is_inherited(iterator))
-    return stk_fail(STK_FAILED_PRECONDITION,
-                    "this iterator was made before a fork; make a new one in the child process");
+  if (is_inherited(iterator)) return stk_iterator_check_process(iterator);
   if (!has_element(iterator) && !iterator->ended) STK_TRY(pop(iterator));
   if (iterator->ended) return STK_OK;
   *out = (stk_element){iterator->block, iterator->at++};

@@ -25,6 +25,9 @@ stk_status stk_iterator_restore(stk_dataset *dataset, stk_bytes state, stk_pool 
                                 stk_iterator **out);
 void stk_iterator_destroy(stk_iterator *iterator);
 
+/* Fails in the child of a fork, for an iterator of the parent's. Any thread may call. */
+stk_status stk_iterator_check_process(const stk_iterator *iterator);
+
 /* Whether stk_iterator_next would return at once. While it waits the caller works for the
  * pipeline, so it may overshoot the time by a job. A time of 0 only looks. */
 bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns);

@@ -194,7 +194,7 @@ static stk_status start_thread(stk_scheduler *scheduler, stk_job *job) {
   pthread_t thread;
   int error = pthread_create(&thread, NULL, run_blocking_job, job);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
-  if (error) return stk_fail_errno(error, "cannot start a thread");
+  if (error) return stk_fail(STK_RESOURCE_EXHAUSTED, "cannot start a thread");
   pthread_detach(thread);
   scheduler->threads++;
   return STK_OK;

@@ -116,21 +116,28 @@ static void count_outcome(stk_stage *stage, int64_t now) {
     stk_trace_count(stage->dataset->site, stage->block->count, 0, stage->block->bytes);
 }
 
-/* Whether the run that is being resumed is unlikely to have had this failure. */
-static bool is_new_failure(const stk_stage *stage) {
+/* A lack of memory, descriptors or threads, which says nothing about the data. */
+static bool is_shortage(stk_status failure) {
+  return stk_status_code(failure) == STK_RESOURCE_EXHAUSTED && !stk_is_record_too_large(failure);
+}
+
+bool stk_stage_failure_is_new(const stk_stage *stage) {
   stk_code code = stage->failure ? stk_status_code(stage->failure) : STK_CODE_OK;
   if (code == STK_NOT_FOUND || code == STK_PERMISSION_DENIED)
     return !stage->scope.ignorer || stk_is_bad_mark(stage->failure);
   return code == STK_UNAVAILABLE || code == STK_DEADLINE_EXCEEDED || code == STK_UNAUTHENTICATED ||
-         stage->failure == stk_out_of_memory() || stk_is_bad_mark(stage->failure);
+         is_shortage(stage->failure) || stk_is_bad_mark(stage->failure);
+}
+
+stk_status stk_cannot_resume(stk_status cause) {
+  return is_shortage(cause) || stk_is_bad_mark(cause) ? cause : stk_bad_mark_because(cause);
 }
 
 /* Returns whether it dropped all that was produced. A new failure ends the stream, whose count of
  * items would be wrong from there on. */
 static bool discard_outcome(stk_stage *stage) {
-  if (is_new_failure(stage)) {
-    if (stage->failure != stk_out_of_memory() && !stk_is_bad_mark(stage->failure))
-      stage->failure = stk_bad_mark_because(stage->failure);
+  if (stk_stage_failure_is_new(stage)) {
+    stage->failure = stk_cannot_resume(stage->failure);
     stage->discard = 0;
     stage->ended = true;
   } else if (stage->failure) {
@@ -251,7 +258,7 @@ void stk_stage_ignore(stk_stage *stage, stk_status failure) {
 
 stk_stage_state stk_stage_poll_sound(stk_stage *stage, stk_stage *input) {
   while (stk_stage_poll(input) == STK_FAILED && stage->scope.ignorer &&
-         input->failure != stk_out_of_memory() && !stk_is_bad_mark(input->failure))
+         !is_shortage(input->failure) && !stk_is_bad_mark(input->failure))
     stk_stage_ignore(stage, stk_stage_take_failure(input));
   return stk_stage_state_of(input);
 }

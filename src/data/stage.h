@@ -218,6 +218,12 @@ static inline int64_t stk_stage_produced(const stk_stage *stage) {
   return stage->consumed - stage->discard + (stage->block ? stk_stage_available(stage) : 0);
 }
 
+/* Whether it has a failure that the run which is being resumed is unlikely to have had. */
+bool stk_stage_failure_is_new(const stk_stage *stage);
+
+/* What to report for such a failure, which it consumes. */
+stk_status stk_cannot_resume(stk_status cause);
+
 /* For `mark`: the next item, these values, and the position of `input` if that is open. */
 stk_mark *stk_stage_mark_values(stk_stage *stage, const int64_t *values, int count);
 

@@ -110,10 +110,15 @@ static stk_status cut_short(const stk_record_reader *reader, int64_t needed, con
                   available(reader), part, needed);
 }
 
+#define OVER_THE_LIMIT " bytes, and max_record_bytes is "
+
 static stk_status too_large(const stk_record_reader *reader, const char *bound, uint64_t size) {
-  return stk_fail(STK_RESOURCE_EXHAUSTED,
-                  "the record has %s%" PRIu64 " bytes, and max_record_bytes is %" PRId64, bound,
-                  size, reader->options.max_record_bytes);
+  return stk_fail(STK_RESOURCE_EXHAUSTED, "the record has %s%" PRIu64 OVER_THE_LIMIT "%" PRId64,
+                  bound, size, reader->options.max_record_bytes);
+}
+
+bool stk_is_record_too_large(stk_status status) {
+  return strstr(stk_status_message(status), OVER_THE_LIMIT) != NULL;
 }
 
 /* TFRecords */

@@ -71,4 +71,7 @@ double stk_record_reader_progress(const stk_record_reader *reader);
 /* Puts the file and the place before a failure's message. */
 stk_status stk_record_blame(stk_status status, const char *path, stk_record_place place);
 
+/* Tells a record over max_record_bytes from a lack of memory, which has the same code. */
+bool stk_is_record_too_large(stk_status status);
+
 #endif

@@ -78,6 +78,14 @@ static bool await(iterator_object *self, bool (*attempt)(iterator_object *, int6
   return true;
 }
 
+/* After a fork, the thread that holds the lock may be gone. */
+static bool lock(iterator_object *self) {
+  if (try_lock(self, 0)) return true;
+  stk_status status = stk_iterator_check_process(self->iterator);
+  if (status) stk_py_raise(status);
+  return !status && await(self, try_lock);
+}
+
 /* Takes over the value, which may be NULL. */
 static PyObject *dressed(const iterator_object *self, PyObject *value) {
   PyObject *function =
@@ -120,7 +128,7 @@ static PyObject *next_locked(iterator_object *self) {
 
 static PyObject *next(PyObject *object) {
   iterator_object *self = (iterator_object *)object;
-  if (!await(self, try_lock)) return NULL;
+  if (!lock(self)) return NULL;
   PyObject *element = next_locked(self);
   PyThread_release_lock(self->lock);
   return element;
@@ -128,7 +136,7 @@ static PyObject *next(PyObject *object) {
 
 static PyObject *get_state(PyObject *object, PyObject *Py_UNUSED(args)) {
   iterator_object *self = (iterator_object *)object;
-  if (!await(self, try_lock)) return NULL;
+  if (!lock(self)) return NULL;
   stk_chunk *state = NULL;
   int64_t size = 0;
   stk_status status = stk_iterator_save(self->iterator, &state, &size);
@@ -174,7 +182,7 @@ static PyObject *describe(iterator_object *self, const stk_dataset *dataset) {
 
 static PyObject *report(PyObject *object, PyObject *Py_UNUSED(args)) {
   iterator_object *self = (iterator_object *)object;
-  if (!await(self, try_lock)) return NULL;
+  if (!lock(self)) return NULL;
   PyObject *plan = describe(self, self->dataset);
   PyThread_release_lock(self->lock);
   return plan ? Py_BuildValue("iLN", stk_iterator_threads(self->iterator),

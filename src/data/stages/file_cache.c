@@ -102,6 +102,9 @@ static void run_job(stk_job *base) {
   job->failure = job->phase == LOOKING   ? look(job)
                  : job->phase == READING ? read_block(job)
                                          : write_block(job);
+  if (!job->failure) return;
+  stk_record_writer_destroy(job->writer); /* now, since its draft may be what fills the disk */
+  job->writer = NULL;
 }
 
 static void destroy_job(stk_job *base) {
@@ -189,10 +192,12 @@ static stk_status begin(file_cache_stage *self) {
 static stk_status take_read(file_cache_stage *self, stk_block **out) {
   file_job *job = self->file;
   self->stage.ended = !job->block;
-  if (job->failure)
-    return stk_annotate(stk_status_clone(job->failure),
-                        "cannot read the cache %s; delete it to have it rebuilt",
-                        stk_path_show(job->path).text);
+  if (job->failure) {
+    bool is_damaged = stk_status_code(job->failure) == STK_DATA_LOSS;
+    return stk_annotate(stk_status_clone(job->failure), "cannot read the cache %s%s",
+                        stk_path_show(job->path).text,
+                        is_damaged ? "; delete it to have it rebuilt" : "");
+  }
   if (!job->block) return STK_OK;
   *out = job->block;
   job->block = NULL;

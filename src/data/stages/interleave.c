@@ -132,7 +132,9 @@ static stk_status resume(interleave_stage *self) {
     while (i < self->cycle_length && stk_mark_value(from, MARK_PLACES + i) != 1 + input->consumed)
       i++;
     bool wanted = i < self->cycle_length;
-    if (state == STK_ENDED || (wanted && state == STK_FAILED)) return stk_bad_mark();
+    if (state == STK_ENDED) return stk_bad_mark();
+    if (state == STK_FAILED && (wanted || stk_stage_failure_is_new(input)))
+      return stk_cannot_resume(stk_stage_take_failure(input));
     if (wanted) {
       STK_TRY(open_body(&self->stage, stk_mark_input(from, 1 + i), &self->cycle[i]));
       self->occupied++;

@@ -203,7 +203,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   if (job) stage->counters->job_ns += job->job.elapsed_ns;
   if (job && self->resuming && !job->block) {
     stage->ended = true;
-    return job->failure ? stk_bad_mark_because(stk_status_clone(job->failure)) : stk_bad_mark();
+    return job->failure ? stk_cannot_resume(stk_status_clone(job->failure)) : stk_bad_mark();
   }
   if (job) self->resuming = false;
   if (job && (job->block || job->failure)) {

@@ -54,6 +54,7 @@ int stk_infeed_width(const stk_infeed *infeed) { return infeed->width; }
 
 /* Another reader may be waiting for the source with the lock held. */
 static stk_status lock(stk_infeed *infeed, stk_host *host) {
+  STK_TRY(stk_queue_check_process(&infeed->queue));
   if (pthread_mutex_trylock(&infeed->queue.lock) == 0) return STK_OK;
   for (;;) {
     struct timespec deadline = stk_queue_deadline();
@@ -65,6 +66,7 @@ static stk_status lock(stk_infeed *infeed, stk_host *host) {
 static void unlock(stk_infeed *infeed) { pthread_mutex_unlock(&infeed->queue.lock); }
 
 stk_status stk_infeed_restart(stk_infeed *infeed, stk_feed_source *source, stk_host *host) {
+  if (!source && infeed->queue.inherited) return STK_OK;
   stk_status status = lock(infeed, host);
   if (status) {
     if (source) source->destroy(source);

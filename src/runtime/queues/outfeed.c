@@ -104,6 +104,7 @@ stk_status stk_outfeed_put_parts(stk_outfeed *outfeed, stk_host *host,
 
 stk_status stk_outfeed_drain(stk_outfeed *outfeed, bool wait, stk_host *host, stk_chunk **columns,
                              int64_t *count) {
+  STK_TRY(stk_queue_check_process(&outfeed->queue));
   lock(outfeed);
   while (wait && outfeed->writers) {
     struct timespec deadline = stk_queue_deadline();

@@ -11,7 +11,7 @@ static void unlock_list(void) { pthread_mutex_unlock(&open_queues_lock); }
 
 /* The threads that filled the parent's queues, or held their locks, are gone. */
 static void forget_after_fork(void) {
-  open_queues = NULL;
+  for (; open_queues; open_queues = open_queues->next) open_queues->inherited = true;
   unlock_list();
 }
 
@@ -38,6 +38,12 @@ void stk_queue_close(stk_queue *queue) {
   if (found) *link = found->next;
   unlock_list();
   stk_release(found);
+}
+
+stk_status stk_queue_check_process(const stk_queue *queue) {
+  if (!queue->inherited) return STK_OK;
+  return stk_fail(STK_FAILED_PRECONDITION,
+                  "this queue was made before a fork; make a new one in the child process");
 }
 
 stk_status stk_queue_find(stk_queue_kind kind, int32_t number, stk_queue **out) {

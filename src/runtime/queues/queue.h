@@ -4,6 +4,7 @@
 #define STK_RUNTIME_QUEUES_QUEUE_H
 
 #include <pthread.h>
+#include <stdbool.h>
 
 #include "base/status.h"
 #include "io/ref.h"
@@ -14,6 +15,7 @@ typedef struct stk_queue {
   stk_ref ref;
   stk_queue_kind kind;
   int32_t number;
+  bool inherited;       /* through a fork */
   pthread_mutex_t lock; /* guards the queue's own state */
   struct stk_queue *next;
 } stk_queue;
@@ -23,6 +25,9 @@ void stk_queue_open(stk_queue *queue, stk_queue_kind kind, void (*destroy)(stk_r
 
 /* Programs no longer find it; it is destroyed when those that use it have let go. Accepts NULL. */
 void stk_queue_close(stk_queue *queue);
+
+/* Fails for an inherited queue, whose lock must not be waited for. */
+stk_status stk_queue_check_process(const stk_queue *queue);
 
 /* A new reference. */
 stk_status stk_queue_find(stk_queue_kind kind, int32_t number, stk_queue **out);

@@ -18,8 +18,4 @@ void stk_free(void *memory);
 /* For tensors: aligned to a cache line, and on huge pages when large. */
 void *stk_malloc_aligned(size_t size);
 
-/* For tests: the allocation after the next `count` fails, once. A negative count disarms. Returns
- * whether the previous countdown was still running, that is, whether nothing failed. */
-bool stk_fail_allocation_after(int64_t count);
-
 #endif

@@ -11,6 +11,7 @@
 #include <cmocka.h>
 
 #include "base/status.h"
+#include "faults/injection.h"
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 

@@ -1,5 +1,7 @@
 #include "compiler/x86/emit_lanes.h"
 
+#include "compiler/loop.h"
+
 enum {
   VMOVUPS_STORE = X86_VECTOR(1, 0, 0x11),
   VMOVSS_STORE = X86_VECTOR(1, 2, 0x11),

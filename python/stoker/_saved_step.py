@@ -64,7 +64,7 @@ def load_state(path: str | os.PathLike[str], like: Any) -> Any:
     templates = [_stored(leaf) for leaf in leaves]
     if layout.decode(errors="replace") != _describe(templates):
         found, given = layout.decode(errors="replace").split(), _describe(templates).split()
-        raise ValueError(f"{os.fspath(path)} holds {found}, not {given}")
+        raise ValueError(f"{_core.show_path(os.fsencode(path))} holds {found}, not {given}")
     arrays, offset = [], 0
     for template in templates:
         arrays.append(np.ndarray(template.shape, template.dtype, data, offset).copy())

@@ -11,21 +11,29 @@
 static const stk_file_system *const file_systems[] = {
     &stk_local_files, &stk_gcs_files, &stk_s3_files, &stk_http_files, &stk_https_files};
 
+enum { STORES = 3 }; /* the rest are URLs */
+
+static bool serves(const stk_file_system *files, const char *path) {
+  return strncmp(path, files->prefix, strlen(files->prefix)) == 0;
+}
+
 static stk_status choose(const char *path, const stk_file_system **out) {
   *out = &stk_local_files;
   size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyz0123456789");
   if (!scheme || strncmp(path + scheme, "://", 3) != 0) return STK_OK;
   for (size_t i = 0; i < STK_COUNT_OF(file_systems); i++) {
     *out = file_systems[i];
-    if (strncmp(path, (*out)->prefix, strlen((*out)->prefix)) == 0) return STK_OK;
+    if (serves(*out, path)) return STK_OK;
   }
   return stk_fail(STK_UNIMPLEMENTED, "no file system serves %.*s://", (int)scheme, path);
 }
 
 stk_shown_path stk_path_show(const char *path) {
   stk_shown_path shown;
-  size_t scheme = strspn(path, "htpsHTPS");
-  if (scheme < 4 || strncmp(path + scheme, "://", 3) != 0) {
+  size_t scheme = strcspn(path, ":/");
+  bool has_patterns = false; /* where '?' is a wildcard, and there are no passwords */
+  for (size_t i = 0; i < STORES; i++) has_patterns |= serves(file_systems[i], path);
+  if (has_patterns || strncmp(path + scheme, "://", 3) != 0) {
     snprintf(shown.text, sizeof shown.text, "%s", path);
     return shown;
   }
@@ -44,7 +52,7 @@ stk_status stk_path_blame(stk_status status, const char *path) {
 
 bool stk_file_is_remote(const char *path) {
   for (size_t i = 1; i < STK_COUNT_OF(file_systems); i++)
-    if (strncmp(path, file_systems[i]->prefix, strlen(file_systems[i]->prefix)) == 0) return true;
+    if (serves(file_systems[i], path)) return true;
   return false;
 }
 

@@ -251,7 +251,7 @@ static stk_status load(stk_map_run run, int64_t element, int64_t row, void *to) 
   if (!status) put(kept, (stk_bytes){(unsigned char *)bytes.data, (size_t)bytes.count});
   *(stk_bytes *)to = (stk_bytes){kept, (size_t)bytes.count};
   stk_column_free(&bytes);
-  return stk_annotate(status, "%s", path);
+  return stk_path_blame(status, (const char *)path);
 }
 
 static stk_status read_file(stk_map_run run) { return each_string(run, STK_STRING, load); }

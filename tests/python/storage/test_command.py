@@ -82,6 +82,14 @@ def test_head_counts_over_files_patterns_pipes_and_stores(tmp_path, store):
     assert numbers("--records=2", "gs://bucket/f*") == [0, 1]
 
 
+@pytest.mark.parametrize("command", ["head", "inspect", "verify", "bench", "explain", "run"])
+def test_no_command_shows_the_secrets_of_a_url(store, command):
+    url = store.url.replace("//", "//user:hunter2@") + "/file?signature=hunter2"
+    told = stoker(command, url, code=1)
+    assert f"{store.url}/file" in told
+    assert "hunter2" not in told
+
+
 def test_keys_and_names_stay_text(tmp_path):
     keys = ['a"]}\nimport os', "\x1b[2J", "é\\\u2028", "😀"]
     (path,) = tf.io.write_examples(tmp_path / "x\x1b\n", {key: [1] for key in keys})

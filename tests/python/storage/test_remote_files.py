@@ -138,12 +138,24 @@ def test_a_redirect_is_followed_without_the_password(store, framed):
 
 def test_errors_show_neither_password_nor_signature(store):
     url = store.url.replace("//", "//user:hunter2@") + "/file?signature=hunter2"
-    for call in (read, tf.data.Dataset.list_files, gfile.GFile, tf.io.TFRecordWriter) * 2:
+    calls = (read, tf.io.read_file, tf.data.Dataset.list_files, gfile.GFile, tf.io.TFRecordWriter)
+    for call in calls * 2:
         with pytest.raises(errors.OpError, match=f"{store.url}/file") as caught:
             call(url)
         assert "hunter2" not in str(caught.value)
         if call is tf.io.TFRecordWriter:
             store.fault = lambda request: (403, {}, b"<Code>hunter2</Code>")
+
+
+def test_logs_and_unknown_schemes_show_no_secret_either(store, capfd):
+    url = store.url.replace("//", "//user:hunter2@") + "/file?signature=hunter2"
+    store.objects["file"] = b"not a record file"
+    dataset = tf.data.TFRecordDataset([url, url.replace("http", "ftp")])
+    iterator = iter(dataset.ignore_errors(log_warning=True).cache(url))
+    assert list(iterator) == []
+    told = capfd.readouterr().err + str(iterator.explain())
+    assert told.count(f"//127.0.0.1:{store.server_port}/file?...") >= 2
+    assert "hunter2" not in told
 
 
 def test_reading_resumes_in_the_middle_of_an_object(store, framed, records):

@@ -53,6 +53,8 @@ __all__ += ops.__all__
 
 
 def __getattr__(name: str) -> NoReturn:
+    if name == "keras":
+        raise AttributeError("stoker.tf has no 'keras': write `import keras`")
     raise AttributeError(
         f"stoker.tf has no {name!r}: it holds TensorFlow's input pipeline alone. Other code can "
         "run inside a map function through numpy_function"

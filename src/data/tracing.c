@@ -11,10 +11,10 @@ static void name_of(const stk_dataset *dataset, char *name, size_t room) {
   const stk_bytes *label =
       stk_setting_values(stk_settings_find(dataset->settings, "_label"), STK_STRING, &count);
   uint64_t framing = (uint64_t)stk_settings_int(dataset->settings, "framing", 0);
-  if (dataset->kind == &stk_records_stage && framing < STK_COUNT_OF(readers))
-    snprintf(name, room, "%s", readers[framing]);
-  else if (count && label->size)
+  if (count && label->size)
     snprintf(name, room, "%.*s", (int)stk_min((int64_t)label->size, (int64_t)room), label->data);
+  else if (dataset->kind == &stk_records_stage && framing < STK_COUNT_OF(readers))
+    snprintf(name, room, "%s", readers[framing]);
   else
     snprintf(name, room, "%s", dataset->kind->name);
 }

@@ -85,7 +85,7 @@ class _Node:
 
     @property
     def name(self) -> str:
-        if self.kind == "records":
+        if self.kind == "records" and "_label" not in self.settings:
             return _READERS[self.settings.get("framing", 0)]
         return str(self.settings.get("_label", self.kind.encode()).decode(errors="replace"))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from stoker import _arrays, dtypes
 from stoker.data._dataset import Dataset
-from stoker.data._stages import from_argument, parallelism, stage, unless_automatic
+from stoker.data._stages import from_argument, label, parallelism, stage, unless_automatic
 from stoker.io._compression import compression_code
 from stoker.ops import Tensor, TensorSpec
 
@@ -33,8 +33,11 @@ class _FileDataset(Dataset):
         filenames: Any,
         compression_type: str | None,
         num_parallel_reads: int | None,
-        **settings: int | None,
+        name: str | None,
+        **settings: Any,
     ) -> None:
+        if name is not None:
+            settings |= label(type(self).__name__, name)
         settings["compression"] = compression_code(compression_type)
 
         def read(names: Any) -> Dataset:
@@ -62,6 +65,7 @@ class TFRecordDataset(_FileDataset):
         compression_type: str | None = None,
         buffer_size: int | None = None,
         num_parallel_reads: int | None = None,
+        name: str | None = None,
         *,
         max_record_bytes: int | None = None,
     ) -> None:
@@ -69,6 +73,7 @@ class TFRecordDataset(_FileDataset):
             filenames,
             compression_type,
             num_parallel_reads,
+            name,
             framing=_TFRECORDS,
             buffer_size=unless_automatic(buffer_size),
             max_record_bytes=unless_automatic(max_record_bytes),
@@ -88,6 +93,7 @@ class TextLineDataset(_FileDataset):
         compression_type: str | None = None,
         buffer_size: int | None = None,
         num_parallel_reads: int | None = None,
+        name: str | None = None,
         *,
         max_record_bytes: int | None = None,
     ) -> None:
@@ -95,6 +101,7 @@ class TextLineDataset(_FileDataset):
             filenames,
             compression_type,
             num_parallel_reads,
+            name,
             framing=_LINES,
             buffer_size=unless_automatic(buffer_size),
             max_record_bytes=unless_automatic(max_record_bytes),
@@ -116,11 +123,13 @@ class FixedLengthRecordDataset(_FileDataset):
         buffer_size: int | None = None,
         compression_type: str | None = None,
         num_parallel_reads: int | None = None,
+        name: str | None = None,
     ) -> None:
         super().__init__(
             filenames,
             compression_type,
             num_parallel_reads,
+            name,
             framing=_FIXED_LENGTH,
             buffer_size=unless_automatic(buffer_size),
             record_bytes=operator.index(record_bytes),

@@ -320,6 +320,8 @@ def test_explain_and_benchmark_count_what_ran(paths):
     assert (counts["list_files"], counts["TFRecordDataset"], counts["batch(100)"]) == (6, 3736, 38)
     assert "cache freezes the first order of shuffle(9) 'mix'" in str(dataset.explain())
     assert not records.cache().shuffle(9).explain().warnings
+    named = tf.data.TFRecordDataset(paths, name="train")
+    assert named.explain().stages[-1].name == "TFRecordDataset 'train'"
 
 
 def test_explain_does_not_change_later_orders():

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
+#include "compiler/plan.h"
 #include "ir/custom_call.h"
 #include "pjrt/plugin.h"
 
@@ -263,9 +264,14 @@ static stk_status one(pjrt_size_args *args) {
   return STK_OK;
 }
 
-/* Programs call the library's kernels: no machine code is generated. */
+static size_t code_bytes(const loaded *self) {
+  size_t bytes = stk_executable_program(self->executable)->code_bytes;
+  for (int i = 0; i < region_count(self); i++) bytes += stk_mesh_region(self->mesh, i)->code_bytes;
+  return bytes;
+}
+
 static stk_status code_size(pjrt_size_args *args) {
-  args->answer = 0;
+  args->answer = code_bytes(args->self);
   return STK_OK;
 }
 
@@ -301,6 +307,7 @@ static stk_status compiled_memory(pjrt_compiled_memory_args *args) {
   const stk_region *entry = self->graph->main;
   /* Later versions of the struct have more figures, which the caller does not clear. */
   memset(&args->device, 0, args->header.struct_size - offsetof(pjrt_compiled_memory_args, device));
+  args->device.code = (int64_t)code_bytes(self);
   args->device.temporary = stk_program_workspace_bytes(stk_executable_program(self->executable));
   for (int i = 0; i < region_count(self); i++)
     args->device.temporary += stk_program_workspace_bytes(stk_mesh_region(self->mesh, i));

@@ -131,3 +131,9 @@ def test_machine_code_can_be_switched_off(capfd):
     x = np.ones(10_000, "f")
     assert "machine code" in plan_of(jnp.tanh, x, capfd)
     assert "machine code" not in plan_of(jnp.tanh, x, capfd, machine_code=False)
+
+
+def test_memory_analysis_counts_the_code():
+    lowered = jax.jit(jnp.tanh).lower(jax.device_put(np.ones(999, "f"), stoker_device()))
+    on, off = (lowered.compile({"stoker_machine_code": x}).memory_analysis() for x in (True, False))
+    assert on.generated_code_size_in_bytes > off.generated_code_size_in_bytes == 0

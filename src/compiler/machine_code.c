@@ -16,6 +16,7 @@ typedef struct {
   const stk_compiler *compiler;
   x86_assembler assembler;
   STK_LIST(entry) entries;
+  x86_blocks blocks; /* of the while loop in hand */
 } generator;
 
 static bool same_code(const x86_assembler *a, const entry *x, const entry *y) {
@@ -49,9 +50,9 @@ static bool generate(generator *g, const stk_band *band, entry e) {
   e.position = a->code.count;
   e.first_constant_use = a->constant_uses.count;
   if (e.kind == BLOCK_CODE) e.blocked = *e.step->loop;
-  bool done = e.kind == WHILE_CODE ? x86_tiny_while(a, e.step->call)
+  bool done = e.kind == WHILE_CODE ? x86_whole_while(a, g->compiler, e.step, &g->blocks)
               : e.kind == STEP_CODE
-                  ? x86_tiny_step(a, band, e.step)
+                  ? x86_tiny_step(a, g->compiler, band, e.step)
                   : x86_vector_loop(a, g->compiler, &e.blocked, stk_band_runs_whole(band));
   e.bytes = a->code.count - e.position;
   e.constant_uses = a->constant_uses.count - e.first_constant_use;
@@ -64,29 +65,73 @@ static bool generate(generator *g, const stk_band *band, entry e) {
   return done;
 }
 
-static void visit_bands(generator *g, const stk_plan *plan, bool repeats);
+/* Whether bands are small enough to be part of one function. Larger ones gain nothing by it, and
+ * would be lost to the profile and slow to hear an interrupt. */
+static bool fit_in_function(const stk_plan *plan, int first_band) {
+  enum { MOST_CYCLES = 8000 };
+  for (int b = first_band; b < plan->bands.count; b++) {
+    const stk_band *band = &plan->bands.items[b];
+    for (int s = 0; s < band->steps.count; s++) {
+      const stk_step *step = band->steps.items[s];
+      if (!stk_band_runs_whole(band) || step->kind == STK_STEP_EVALUATE ||
+          step->kind == STK_STEP_PIPELINE || (step->cycles > MOST_CYCLES && !x86_is_tiny(step)))
+        return false;
+      for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
+        if (!fit_in_function(step->call->plans[r], 0)) return false;
+    }
+  }
+  return true;
+}
+
+static void generate_blocks(generator *g, const stk_plan *plan, int first_band) {
+  for (int b = first_band; b < plan->bands.count; b++) {
+    const stk_band *band = &plan->bands.items[b];
+    for (int s = 0; s < band->steps.count; s++) {
+      stk_step *step = band->steps.items[s];
+      for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
+        generate_blocks(g, step->call->plans[r], 0);
+      if (step->kind != STK_STEP_LOOP || x86_is_tiny(step) ||
+          !generate(g, band, (entry){step, .kind = BLOCK_CODE}))
+        continue;
+      const entry *e = &g->entries.items[g->entries.count - 1];
+      STK_PUSH(g->assembler.arena, g->blocks, (x86_block){step, e->blocked, e->position});
+    }
+  }
+}
+
+static bool generate_while(generator *g, stk_step *step) {
+  const stk_plan *condition = step->call->plans[0], *body = step->call->plans[1];
+  if (!fit_in_function(condition, 0) || !fit_in_function(body, body->hoisted_bands)) return false;
+  const generator before = *g;
+  g->blocks.count = 0;
+  generate_blocks(g, condition, 0);
+  generate_blocks(g, body, body->hoisted_bands);
+  if (generate(g, NULL, (entry){step, .kind = WHILE_CODE})) return true;
+  g->entries.count = before.entries.count;
+  g->assembler.code.count = before.assembler.code.count;
+  g->assembler.constant_uses.count = before.assembler.constant_uses.count;
+  return false;
+}
+
+static void visit_bands(generator *g, const stk_plan *plan, int end, bool repeats);
 
 static void visit_step(generator *g, const stk_band *band, stk_step *step, bool repeats) {
   enum { WORTHWHILE_CYCLES = 1000 };
-  entry e = {.step = step};
-  if (step->kind == STK_STEP_WHILE) {
-    e.kind = WHILE_CODE;
-    if (generate(g, band, e)) { /* the code starts after the first test */
-      visit_bands(g, step->call->plans[0], repeats);
-      return;
-    }
+  bool whole = step->kind == STK_STEP_WHILE && generate_while(g, step);
+  for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++) {
+    const stk_plan *inner = step->call->plans[r];
+    visit_bands(g, inner, whole ? inner->hoisted_bands : inner->bands.count,
+                repeats || (step->kind != STK_STEP_CASE && !whole));
   }
-  for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
-    visit_bands(g, step->call->plans[r], repeats || step->kind != STK_STEP_CASE);
-  e.kind = STEP_CODE;
-  if (repeats && stk_band_runs_whole(band) && x86_is_tiny(step) && generate(g, band, e)) return;
-  e.kind = BLOCK_CODE;
+  if (repeats && stk_band_runs_whole(band) && x86_is_tiny(step) &&
+      generate(g, band, (entry){step, .kind = STEP_CODE}))
+    return;
   if (step->kind == STK_STEP_LOOP && (repeats || step->cycles >= WORTHWHILE_CYCLES))
-    generate(g, band, e);
+    generate(g, band, (entry){step, .kind = BLOCK_CODE});
 }
 
-static void visit_bands(generator *g, const stk_plan *plan, bool repeats) {
-  for (int b = 0; b < plan->bands.count; b++) {
+static void visit_bands(generator *g, const stk_plan *plan, int end, bool repeats) {
+  for (int b = 0; b < end; b++) {
     const stk_band *band = &plan->bands.items[b];
     for (int s = 0; s < band->steps.count; s++) visit_step(g, band, band->steps.items[s], repeats);
   }
@@ -105,8 +150,8 @@ static char *publish(const x86_assembler *a) {
 
 void stk_add_machine_code(const stk_compiler *compiler, stk_program *program) {
   if (compiler->kernels->isa < STK_ISA_AVX2) return;
-  generator g = {compiler, {.arena = compiler->arena}, {0}};
-  visit_bands(&g, program->plan, false);
+  generator g = {compiler, {.arena = compiler->arena}, {0}, {0}};
+  visit_bands(&g, program->plan, program->plan->bands.count, false);
   if (g.entries.count == 0) return;
   x86_finish(&g.assembler);
   program->code = publish(&g.assembler);

@@ -181,16 +181,26 @@ typedef struct {
   int rank;            /* at least 2 */
   int64_t dims[STK_LOOP_RANK], strides[STK_LOOP_RANK];
   stk_map_kernel combine; /* for a scatter; NULL replaces */
+  stk_opcode op;          /* that `combine` applies */
 } stk_indexed_step;
 
 /* ---- Control flow, and nodes left to the reference evaluator ---- */
 
 typedef struct stk_plan stk_plan;
 
-/* Runs the body and then the condition, at most `trips` times. Returns the last condition,
- * which is true if there is none. */
-typedef bool (*stk_while_code)(const void *const *state, void *unused, void *scratch,
-                               int64_t trips);
+typedef struct stk_step stk_step;
+typedef struct stk_band stk_band;
+
+/* What the runtime does for a while loop's machine code. */
+typedef struct stk_services {
+  stk_status (*poll)(const struct stk_services *self);
+  void (*run_step)(const struct stk_services *self, const stk_band *band, const stk_step *step,
+                   const void *const *args, void *const *results, char *workspace);
+} stk_services;
+
+/* Runs all of a loop whose hoisted bands have run. Fails only if a poll does. */
+typedef stk_status (*stk_while_code)(const void *const *state, const stk_services *services,
+                                     void *scratch);
 
 /* A while loop has only operands: its state, which it updates in place unless the result of the
  * same number is NULL. Its plans are the condition and the body. */
@@ -198,11 +208,12 @@ typedef struct {
   stk_buffer **operands, **results;
   int operand_count, result_count;
   stk_plan **plans;
-  int64_t *plan_offsets; /* of their workspaces in the step's scratch memory */
-  bool borrows;          /* an infeed: its results are loans, with adjacent addresses */
-  stk_buffer *effects;   /* written by every step with effects, which keeps them in order */
-  int64_t trips;         /* of a while loop that needs no condition; else negative */
-  stk_while_code code;   /* may be NULL */
+  int64_t *plan_offsets;   /* of their workspaces in the step's scratch memory */
+  bool borrows;            /* an infeed: its results are loans, with adjacent addresses */
+  stk_buffer *effects;     /* written by every step with effects, which keeps them in order */
+  int64_t trips;           /* of a while loop that needs no condition; else negative */
+  const stk_loop **starts; /* of a while loop: for each operand, its value if constant, or NULL */
+  stk_while_code code;     /* may be NULL */
   const struct stk_pipeline *pipeline; /* whose tasks the plans are, or NULL */
 } stk_call_step;
 
@@ -238,7 +249,7 @@ typedef struct {
 
 typedef void (*stk_step_code)(const void *const *args, void *const *results, void *workspace);
 
-typedef struct {
+struct stk_step {
   stk_step_kind kind;
   const stk_node *node; /* for messages, and for the evaluator */
   union {
@@ -257,13 +268,13 @@ typedef struct {
   bool repeated;      /* recomputes something, so it must not run much earlier than it stands */
   bool hoisted;       /* the same in every iteration of the loop around it */
   stk_step_code code; /* if not NULL, it runs the whole step */
-} stk_step;
+};
 
 typedef STK_LIST(stk_step *) stk_steps;
 
 /* Steps that are cut alike. The units are dealt out to `parts` tiles, and each tile runs all the
  * steps on one chunk of its units before the next, so that what they pass on stays in its cache. */
-typedef struct {
+struct stk_band {
   stk_steps steps;
   int64_t units, chunk_units;
   int64_t granule; /* parts and chunks start at multiples of this */
@@ -272,7 +283,7 @@ typedef struct {
   int64_t offset, part_bytes; /* the parts' memory in the workspace */
   int64_t scratch_offset;     /* of the steps' scratch memory, within a part's */
   uint64_t site;              /* the profiler's, which sets it at any time */
-} stk_band;
+};
 
 static inline bool stk_band_runs_whole(const stk_band *band) {
   return band->parts == 1 && band->chunk_units >= band->units;

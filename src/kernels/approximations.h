@@ -34,6 +34,10 @@ static const float stk_erfc_terms[] = {-1.84960556F,   -2.63896561F,   -0.843135
                                        -0.0414245799F, 0.00974940229F, -0.00171366252F,
                                        0.000154241745F};
 
+/* Beyond this, taking out multiples of pi in these parts loses digits. */
+#define STK_SINE_LIMIT 65536.0F
+static const float stk_pi_parts[] = {0x1.921fb4p1F, 0x1.4442dp-23F, 0x1.84698ap-47F};
+
 /* (sin(r) / r - 1) / r^2 in r^2, for |r| <= pi / 2 */
 static const float stk_sine_terms[] = {-0.166666672F, 0.00833333097F, -0.000198408801F,
                                        2.75258617e-06F, -2.38953284e-08F};

@@ -122,8 +122,26 @@ static stk_status run_plan(const stk_kernels *kernels, const stk_plan *plan, con
   return run_bands(kernels, plan, 0, plan->bands.count, run);
 }
 
+typedef struct {
+  stk_services services;
+  const stk_kernels *kernels;
+  stk_host *host;
+} while_services;
+
+static stk_status poll_for_code(const stk_services *services) {
+  return stk_host_poll(((const while_services *)services)->host);
+}
+
+static void run_step_for_code(const stk_services *services, const stk_band *band,
+                              const stk_step *step, const void *const *args, void *const *results,
+                              char *workspace) {
+  const stk_run run = {.args = args, .results = results, .workspace = workspace};
+  const band_job job = {((const while_services *)services)->kernels, &run, band, false};
+  const stk_frame frame = frame_of_part(&job, 0);
+  runners[step->kind](step, &frame, 0, step->extent);
+}
+
 static stk_status run_while(const stk_call_step *call, const stk_frame *frame, stk_run inner) {
-  enum { TRIPS_BETWEEN_POLLS = 1024 };
   const stk_plan *body = call->plans[1];
   unsigned char continues = 1;
   stk_run condition = inner;
@@ -134,15 +152,13 @@ static stk_status run_while(const stk_call_step *call, const stk_frame *frame, s
   int64_t left = counted ? call->trips : INT64_MAX;
   if (!counted) STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
   if (continues) STK_TRY(run_bands(frame->kernels, body, 0, body->hoisted_bands, &inner));
-  while (continues && left > 0) {
-    int64_t trips = call->code ? stk_min(left, TRIPS_BETWEEN_POLLS) : 1;
-    left -= trips;
-    if (call->code) {
-      continues = call->code(inner.args, NULL, frame->scratch, trips);
-    } else {
-      STK_TRY(run_bands(frame->kernels, body, body->hoisted_bands, body->bands.count, &inner));
-      if (!counted) STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
-    }
+  if (continues && call->code) {
+    const while_services own = {{poll_for_code, run_step_for_code}, frame->kernels, inner.host};
+    return call->code(inner.args, &own.services, frame->scratch);
+  }
+  for (; continues && left > 0; left--) {
+    STK_TRY(run_bands(frame->kernels, body, body->hoisted_bands, body->bands.count, &inner));
+    if (!counted) STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
     if (inner.host && inner.host->poll) STK_TRY(inner.host->poll(inner.host));
   }
   return STK_OK;

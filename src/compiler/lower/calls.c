@@ -152,7 +152,11 @@ void stk_lower_while(stk_lowering *l) {
   stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
   const stk_region *body = pass_states(l, &counter, call, known);
   int *donors = STK_NEW(l->arena, int, call->operand_count);
-  for (int i = 0; i < call->operand_count; i++) donors[i] = i;
+  call->starts = STK_NEW(l->arena, stk_expr, call->operand_count);
+  for (int i = 0; i < call->operand_count; i++) {
+    donors[i] = i;
+    call->starts[i] = constant_or_null(stk_operand(l, i).expr);
+  }
   const stk_compiler *compiler = l->draft->compiler;
   call->plans[0] = stk_make_plan(compiler, (stk_signature){.region = condition, .known = known});
   call->plans[1] = stk_make_plan(compiler, (stk_signature){body, donors, known, .repeats = true});

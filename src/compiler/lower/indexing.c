@@ -96,6 +96,7 @@ static stk_expr emit_scatter(stk_lowering *l, boxes where, stk_opcode op, stk_ex
     stk_expr result = stk_apply(l, STK_OP_SELECT, stk_filled(l, inside, elements), updated, table);
     if (result) return result;
   }
+  step->op = op;
   step->combine = op == STK_OP_COUNT ? NULL : l->kernels->map[op][stk_expr_dtype(table)];
   step->offsets = stk_dense(l, where.offsets);
   step->boxes = stk_dense(l, updates);

@@ -53,7 +53,7 @@ static int extension_bits(int reg, x86_operand rm) {
 void x86_integer(x86_assembler *a, int size, int opcode, int reg, x86_operand rm) {
   if (size == 2) x86_byte(a, 0x66);
   int rex = (size == 8) << 3 | extension_bits(reg, rm);
-  if (rex) x86_byte(a, 0x40 | rex);
+  if (rex || (size == 1 && reg >= RSP)) x86_byte(a, 0x40 | rex);
   if (opcode > 0xff) x86_byte(a, opcode >> 8);
   x86_byte(a, size == 1 && opcode <= 0xff ? opcode - 1 : opcode);
   encode_operands(a, reg, rm, true, 0);
@@ -85,22 +85,36 @@ void x86_push(x86_assembler *a, int reg) { with_register(a, 0x50, reg); }
 void x86_pop(x86_assembler *a, int reg) { with_register(a, 0x58, reg); }
 void x86_return(x86_assembler *a) { x86_byte(a, 0xc3); }
 
+void x86_call(x86_assembler *a, x86_operand function) { x86_integer(a, 4, 0xff, 2, function); }
+
+void x86_call_earlier(x86_assembler *a, int position) {
+  x86_byte(a, 0xe8);
+  x86_constant_use use = {a->code.count, a->code.count + 4, ~position};
+  STK_PUSH(a->arena, a->constant_uses, use);
+  x86_int32(a, 0);
+}
+
+void x86_clear_upper_lanes(x86_assembler *a) {
+  enum { VZEROUPPER = 0x77f8c5 };
+  for (int shift = 0; shift < 24; shift += 8) x86_byte(a, VZEROUPPER >> shift);
+}
+
 void x86_align(x86_assembler *a, int bytes) {
   while (a->code.count % bytes) x86_byte(a, 0x90);
 }
 
 int x86_jump_ahead(x86_assembler *a, x86_condition condition) {
-  x86_byte(a, 0x0f);
-  x86_byte(a, 0x80 | (int)condition);
+  if (condition != X86_ALWAYS) x86_byte(a, 0x0f);
+  x86_byte(a, condition == X86_ALWAYS ? 0xe9 : 0x80 | (int)condition);
   x86_int32(a, 0);
   return a->code.count;
 }
 
-void x86_land(x86_assembler *a, int jump) { patch(a, jump - 4, a->code.count - jump); }
+void x86_aim(x86_assembler *a, int jump, int position) { patch(a, jump - 4, position - jump); }
+void x86_land(x86_assembler *a, int jump) { x86_aim(a, jump, a->code.count); }
 
 void x86_jump_back(x86_assembler *a, x86_condition condition, int position) {
-  int jump = x86_jump_ahead(a, condition);
-  patch(a, jump - 4, position - jump);
+  x86_aim(a, x86_jump_ahead(a, condition), position);
 }
 
 void x86_vector(x86_assembler *a, x86_vector_instr v) {
@@ -124,7 +138,7 @@ void x86_vector(x86_assembler *a, x86_vector_instr v) {
   if (immediate_bytes) x86_byte(a, v.immediate);
 }
 
-x86_operand x86_splat(x86_assembler *a, uint32_t bits) {
+x86_operand x86_splat(x86_assembler *a, uint64_t bits) {
   enum { REMEMBERED = 128 };
   int at = a->splats.count - 1;
   int oldest = a->splats.count > REMEMBERED ? a->splats.count - REMEMBERED : 0;
@@ -141,9 +155,11 @@ void x86_finish(x86_assembler *a) {
   int start = a->code.count;
   for (int lane = 0; lane < LANES; lane++) x86_int32(a, lane);
   for (int lane = 0; lane < LANES; lane++) x86_int32(a, lane < LANES / 2 ? -1 : 0);
-  for (int i = 0; i < a->splats.count * LANES; i++) x86_int32(a, a->splats.items[i / LANES]);
+  for (int i = 0; i < a->splats.count * LANES; i++)
+    x86_int32(a, (uint32_t)(a->splats.items[i / LANES] >> i % 2 * 32));
   for (int i = 0; i < a->constant_uses.count; i++) {
     const x86_constant_use *use = &a->constant_uses.items[i];
-    patch(a, use->position, start + use->constant * X86_CONSTANT_BYTES - use->end);
+    int target = use->constant < 0 ? ~use->constant : start + use->constant * X86_CONSTANT_BYTES;
+    patch(a, use->position, target - use->end);
   }
 }

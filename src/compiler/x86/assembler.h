@@ -28,13 +28,14 @@ static inline bool x86_fits(int64_t offset) {
 }
 
 typedef struct {
-  int position, end, constant;
+  int position, end;
+  int constant; /* or if negative, the complement of the position of a function that is called */
 } x86_constant_use;
 
 typedef struct {
   stk_arena *arena;
   STK_LIST(uint8_t) code;
-  STK_LIST(uint32_t) splats;
+  STK_LIST(uint64_t) splats;
   STK_LIST(x86_constant_use) constant_uses;
 } x86_assembler;
 
@@ -65,6 +66,11 @@ void x86_set(x86_assembler *a, int reg, uint64_t value);
 void x86_push(x86_assembler *a, int reg);
 void x86_pop(x86_assembler *a, int reg);
 void x86_return(x86_assembler *a);
+void x86_call(x86_assembler *a, x86_operand function);
+void x86_call_earlier(x86_assembler *a, int position);
+
+/* Spares the code that follows, which may be plain SSE, a penalty. */
+void x86_clear_upper_lanes(x86_assembler *a);
 void x86_align(x86_assembler *a, int bytes);
 
 typedef enum {
@@ -79,6 +85,7 @@ typedef enum {
   X86_NOT_LESS,
   X86_NOT_GREATER,
   X86_GREATER,
+  X86_ALWAYS,
 } x86_condition;
 
 void x86_jump_back(x86_assembler *a, x86_condition condition, int position);
@@ -86,6 +93,7 @@ void x86_jump_back(x86_assembler *a, x86_condition condition, int position);
 /* Returns the jump, for x86_land to aim at the code that follows it. */
 int x86_jump_ahead(x86_assembler *a, x86_condition condition);
 void x86_land(x86_assembler *a, int jump);
+void x86_aim(x86_assembler *a, int jump, int position);
 
 /* A vector opcode: its map (1 for 0F, 2 for 0F38, 3 for 0F3A), its implied prefix (0 for none, 1
  * for 66, 2 for F3, 3 for F2) and its byte. X86_WIDE sets the W bit. */
@@ -104,7 +112,7 @@ typedef struct {
 
 void x86_vector(x86_assembler *a, x86_vector_instr v);
 
-x86_operand x86_splat(x86_assembler *a, uint32_t bits);
+x86_operand x86_splat(x86_assembler *a, uint64_t bits);
 
 /* Appends the constants and points the code at them. */
 void x86_finish(x86_assembler *a);

@@ -1,12 +1,9 @@
 #include "compiler/x86/emit_lanes.h"
 
+#include "base/util.h"
 #include "compiler/loop.h"
 
 enum {
-  VMOVUPS_STORE = X86_VECTOR(1, 0, 0x11),
-  VMOVSS_STORE = X86_VECTOR(1, 2, 0x11),
-  VMOVQ_STORE = X86_VECTOR(1, 1, 0xd6),
-  VMOVD = X86_VECTOR(1, 1, 0x6e),
   VMASKMOVPS = X86_VECTOR(2, 1, 0x2c),
   VMASKMOVPS_STORE = X86_VECTOR(2, 1, 0x2e),
   VPBROADCASTB = X86_VECTOR(2, 1, 0x78),
@@ -26,10 +23,12 @@ enum {
   VPMOVM2D = X86_VECTOR(2, 2, 0x38),
   VPMOVD2M = X86_VECTOR(2, 2, 0x39),
   VBLENDMPS = X86_VECTOR(2, 1, 0x65),
-  VBLENDVPS = X86_VECTOR(3, 1, 0x4a) | X86_IMMEDIATE,
-  VFMADD132PS = X86_VECTOR(2, 1, 0x98),
-  VFMADD213PS = X86_VECTOR(2, 1, 0xa8),
-  VFMADD231PS = X86_VECTOR(2, 1, 0xb8),
+  VPBROADCASTQ = X86_VECTOR(2, 1, 0x59),
+  VPCMPEQQ = X86_VECTOR(2, 1, 0x29),
+  VTESTPS = X86_VECTOR(2, 1, 0x0e),
+  KORTESTW = X86_VECTOR(1, 0, 0x98),
+  KMOVW_LOAD = X86_VECTOR(1, 0, 0x90),
+  KMOVW_STORE = X86_VECTOR(1, 0, 0x91),
 };
 
 /* Vector registers 0 and 1 hold operands fetched from memory, for one operation only. */
@@ -63,6 +62,9 @@ static void op_128(emitter *e, int opcode, int reg, int source, x86_operand rm) 
 }
 
 static bool is_avx512(const emitter *e) { return e->code->vector_bytes == 64; }
+
+/* Makes an AVX-512 opcode work on the code's lanes, if the W bit is all that it takes. */
+static int lane_width(const emitter *e) { return e->code->wide && is_avx512(e) ? X86_WIDE : 0; }
 
 static x86_operand slot_address(const emitter *e, int slot) {
   return x86_at(RSP, (int64_t)slot * e->code->vector_bytes);
@@ -158,7 +160,9 @@ static void emit_load(emitter *e, const lane_op *op) {
   int reg = take_register(e);
   x86_operand rm = address(e, op, size);
   prefetch_beyond(e, op, rm);
-  if (!walks_columns(e, op)) {
+  if (!walks_columns(e, op) && size == 8) {
+    op2(e, VPBROADCASTQ | lane_width(e), reg, rm);
+  } else if (!walks_columns(e, op)) {
     op2(e, size == 1 ? VPBROADCASTB : size == 2 ? VPBROADCASTW : VPBROADCASTD, reg, rm);
     if (size < 4) op2(e, widening_opcode(dtype), reg, x86_register(reg));
   } else if (!e->context->tail) {
@@ -167,7 +171,7 @@ static void emit_load(emitter *e, const lane_op *op) {
     x86_vector(e->a,
                (x86_vector_instr){widening_opcode(dtype), 64, reg, 0, rm, 0, TAIL_MASK, true});
   } else {
-    e->code->failed |= size != 4;
+    e->code->failed |= size < 4;
     op3(e, VMASKMOVPS, reg, TAIL_VECTOR, rm, 0);
   }
 }
@@ -191,15 +195,15 @@ static void emit_store(emitter *e, const lane_op *op) {
                                 : VMOVUPS_STORE;
   bool tail = e->context->tail;
   if (!walks_columns(e, op)) {
-    e->code->failed |= size != 4;
+    e->code->failed |= size < 4;
     op2(e, VMOVUPS, SCRATCH, x86_register(reg)); /* the VEX form reaches only 16 registers */
-    op_128(e, VMOVSS_STORE, SCRATCH, 0, rm);
+    op_128(e, size == 8 ? VMOVQ_STORE : VMOVSS_STORE, SCRATCH, 0, rm);
   } else if (is_avx512(e)) {
     x86_vector(e->a, (x86_vector_instr){opcode, 64, reg, 0, rm, .mask = tail ? TAIL_MASK : 0});
   } else if (tail) {
-    e->code->failed |= size != 4;
+    e->code->failed |= size < 4;
     op3(e, VMASKMOVPS_STORE, reg, TAIL_VECTOR, rm, 0);
-  } else if (size == 4 || dtype == STK_F16) {
+  } else if (size >= 4 || dtype == STK_F16) {
     op2(e, opcode, reg, rm);
   } else {
     store_narrowed(e, reg, size, rm);
@@ -217,16 +221,22 @@ static void emit_index(emitter *e, const lane_op *op) {
 
 /* ---- Arithmetic ---- */
 
+/* AVX2 compares wide bools by halves, which comes to the same. */
+static int compare_opcode(const emitter *e, const lane_op *op) {
+  return op->opcode == VPCMPEQD && lane_width(e) ? VPCMPEQQ | X86_WIDE
+                                                 : lane_opcode(e->code, op->opcode);
+}
+
 /* Compares into the scratch mask register. */
 static void compare_to_mask(emitter *e, const lane_op *op, const lane_value *args) {
   int first = in_register(e, args[0], SCRATCH);
-  op3(e, op->opcode, SCRATCH_MASK, first, operand(e, args[1]), op->immediate);
+  op3(e, compare_opcode(e, op), SCRATCH_MASK, first, operand(e, args[1]), op->immediate);
 }
 
 static void emit_binary(emitter *e, const lane_op *op) {
   int first = in_register(e, op->args[0], SCRATCH);
   x86_operand second = operand(e, op->args[1]);
-  op3(e, op->opcode, take_register(e), first, second, op->immediate);
+  op3(e, lane_opcode(e->code, op->opcode), take_register(e), first, second, op->immediate);
 }
 
 /* `condition` is a mask register for AVX-512, and a vector for AVX2. */
@@ -234,8 +244,9 @@ static void blend(emitter *e, const lane_op *op, int condition) {
   int otherwise = in_register(e, op->args[1], SCRATCH);
   x86_operand chosen = operand(e, op->args[0]);
   int reg = take_register(e);
+  int opcode = VBLENDMPS | (op->kind == LANE_SELECT_WHERE ? lane_width(e) : 0);
   if (is_avx512(e))
-    x86_vector(e->a, (x86_vector_instr){VBLENDMPS, 64, reg, otherwise, chosen, .mask = condition});
+    x86_vector(e->a, (x86_vector_instr){opcode, 64, reg, otherwise, chosen, .mask = condition});
   else
     op3(e, VBLENDVPS, reg, otherwise, chosen, condition << 4);
 }
@@ -276,6 +287,45 @@ static void emit_multiply_add(emitter *e, const lane_op *op) {
   }
 }
 
+/* Moves what a call would destroy to the stack, above the call's one vector, or back. */
+static void move_live_registers(emitter *e, bool saves) {
+  static const int integers[] = {RCX, RDX, RSI, RDI, R8, R9, R10, R11};
+  for (int reg = TAIL_VECTOR; reg < e->register_count; reg++)
+    if (reg < e->first_register ||
+        (e->owners[reg] != NOWHERE && e->values[e->owners[reg]].last_use > e->now))
+      op2(e, saves ? VMOVUPS_STORE : VMOVUPS, reg, slot_address(e, reg));
+  x86_operand place = slot_address(e, e->register_count);
+  for (size_t i = 0; i < STK_COUNT_OF(integers); i++, place.offset += 8)
+    x86_integer(e->a, 8, saves ? X86_STORE : X86_LOAD, integers[i], place);
+  if (is_avx512(e)) op_128(e, saves ? KMOVW_STORE : KMOVW_LOAD, TAIL_MASK, 0, slot_address(e, 1));
+}
+
+static void emit_rarely(emitter *e, const lane_op *op) {
+  compare_to_mask(e, op, op->args + 2); /* for AVX2, into the vector of the same number */
+  if (is_avx512(e))
+    op_128(e, KORTESTW, SCRATCH_MASK, 0, x86_register(SCRATCH_MASK));
+  else
+    op2(e, VTESTPS, SECOND_SCRATCH, x86_register(SECOND_SCRATCH));
+  op2(e, VMOVUPS, SECOND_SCRATCH, operand(e, op->args[0]));
+  int usual = x86_jump_ahead(e->a, X86_EQUAL);
+  int operand_register = in_register(e, op->args[1], SCRATCH);
+  int64_t frame = slot_address(e, e->register_count + 2).offset;
+  x86_immediate(e->a, X86_SUB, x86_register(RSP), frame);
+  op2(e, VMOVUPS_STORE, operand_register, slot_address(e, 0));
+  move_live_registers(e, true);
+  x86_set(e->a, RDI, (uint64_t)e->code->vector_bytes / 4);
+  x86_integer(e->a, 8, X86_LOAD, RSI, x86_register(RSP));
+  x86_integer(e->a, 8, X86_LOAD, R8, x86_register(RSP));
+  x86_set(e->a, RAX, (uintptr_t)op->kernel);
+  x86_clear_upper_lanes(e->a);
+  x86_call(e->a, x86_register(RAX));
+  move_live_registers(e, false);
+  op2(e, VMOVUPS, SECOND_SCRATCH, slot_address(e, 0));
+  x86_immediate(e->a, X86_ADD, x86_register(RSP), frame);
+  x86_land(e->a, usual);
+  op2(e, VMOVUPS, take_register(e), x86_register(SECOND_SCRATCH));
+}
+
 static void emit_op(emitter *e, const lane_op *op) {
   switch (op->kind) {
     case LANE_CONSTANT: break;
@@ -288,11 +338,12 @@ static void emit_op(emitter *e, const lane_op *op) {
       break;
     case LANE_BINARY: emit_binary(e, op); break;
     case LANE_MULTIPLY_ADD: emit_multiply_add(e, op); break;
+    case LANE_RARELY: emit_rarely(e, op); break;
     case LANE_SELECT: emit_select(e, op); break;
     case LANE_TAIL: blend(e, op, is_avx512(e) ? TAIL_MASK : TAIL_VECTOR); break;
     case LANE_UNARY: {
       x86_operand rm = operand(e, op->args[0]);
-      op3(e, op->opcode, take_register(e), 0, rm, op->immediate);
+      op3(e, lane_opcode(e->code, op->opcode), take_register(e), 0, rm, op->immediate);
       break;
     }
     case LANE_COMPARE:
@@ -301,7 +352,7 @@ static void emit_op(emitter *e, const lane_op *op) {
         break;
       }
       compare_to_mask(e, op, op->args);
-      op2(e, VPMOVM2D, take_register(e), x86_register(SCRATCH_MASK));
+      op2(e, VPMOVM2D | lane_width(e), take_register(e), x86_register(SCRATCH_MASK));
       break;
     case LANE_SELECT_WHERE:
       compare_to_mask(e, op, op->args + 2);

@@ -1,27 +1,27 @@
-/* float32 arithmetic and transcendentals on lanes. */
+/* Arithmetic on lanes of floats, and the float32 transcendentals. */
 #include <math.h>
 
 #include "base/util.h"
 #include "compiler/x86/lanes.h"
 #include "kernels/approximations.h"
 
-#define SIGN_BIT 0x80000000U
+static uint64_t sign_bit(const lane_code *c) { return UINT64_C(1) << (c->wide ? 63 : 31); }
 
 static lane_value with(lane_code *c, int opcode, lane_value a, float b) {
   return lane_binary(c, opcode, a, lane_float(c, b));
 }
 
-static lane_value with_bits(lane_code *c, int opcode, lane_value a, uint32_t b) {
+static lane_value with_bits(lane_code *c, int opcode, lane_value a, uint64_t b) {
   return lane_binary(c, opcode, a, lane_bits(c, b));
 }
 
 static lane_value magnitude(lane_code *c, lane_value x) {
-  return with_bits(c, VPAND, x, ~SIGN_BIT);
+  return with_bits(c, VPAND, x, ~sign_bit(c));
 }
 
 /* `size` is not negative. */
 static lane_value with_sign_of(lane_code *c, lane_value size, lane_value x) {
-  return lane_binary(c, VPOR, size, with_bits(c, VPAND, x, SIGN_BIT));
+  return lane_binary(c, VPOR, size, with_bits(c, VPAND, x, sign_bit(c)));
 }
 
 static lane_value is(lane_code *c, lane_value a, int predicate, float b) {
@@ -41,10 +41,12 @@ static lane_value extreme(lane_code *c, int opcode, lane_value a, lane_value b) 
   if (c->ops.items[b].kind == LANE_CONSTANT && c->ops.items[a].kind != LANE_CONSTANT)
     return extreme(c, opcode, b, a);
   const lane_op first = c->ops.items[a];
-  if (first.kind == LANE_CONSTANT && !isnan(stk_f32_from_bits(first.bits))) {
+  uint64_t size = first.bits & (sign_bit(c) - 1);
+  uint64_t infinity = c->wide ? UINT64_C(0x7ff) << 52 : stk_f32_bits(INFINITY);
+  if (first.kind == LANE_CONSTANT && size <= infinity) {
     lane_value chosen = lane_binary(c, opcode, a, b);
     if (first.bits == 0 && opcode == VMAXPS) return with(c, VADDPS, chosen, 0);
-    if (first.bits != SIGN_BIT) return chosen;
+    if (first.bits == 0 || size != 0) return chosen;
   }
   lane_value both = lane_binary(c, opcode == VMAXPS ? VPAND : VPOR, lane_binary(c, opcode, a, b),
                                 lane_binary(c, opcode, b, a));
@@ -136,10 +138,49 @@ static lane_value erf_of(lane_code *c, lane_value x) {
   return with_sign_of(c, lane_select(c, is(c, size, CMP_LT, 1), near, far), x);
 }
 
+static lane_value sine_of(lane_code *c, const stk_instr *instr, lane_value x) {
+  const float rounder = 0x1.8p23F;
+  bool cosine = instr->op == STK_OP_COSINE;
+  lane_value scale = lane_float(c, (float)M_1_PI);
+  lane_value turns = cosine ? lane_multiply_add(c, x, scale, lane_float(c, 0.5F))
+                            : lane_binary(c, VMULPS, x, scale);
+  lane_value shifted = with(c, VADDPS, turns, rounder);
+  turns = with(c, VSUBPS, shifted, rounder);
+  if (cosine) turns = with(c, VSUBPS, turns, 0.5F);
+  lane_value r = x;
+  for (size_t i = 0; i < STK_COUNT_OF(stk_pi_parts); i++)
+    r = lane_multiply_add(c, turns, lane_float(c, -stk_pi_parts[i]), r);
+  lane_value square = lane_binary(c, VMULPS, r, r);
+  lane_value ratio =
+      lane_multiply_add(c, POLYNOMIAL(c, square, stk_sine_terms), square, lane_float(c, 1));
+  lane_value y = lane_binary(c, VMULPS, r, ratio);
+  y = lane_binary(c, VPXOR, y, with_bits(c, VPSLLVD, shifted, 31));
+  lane_value size = magnitude(c, x), limit = lane_float(c, STK_SINE_LIMIT);
+  return lane_add(c, (lane_op){LANE_RARELY, VCMPPS, CMP_GT, 4, .args = {y, x, size, limit},
+                               .kernel = instr->kernel});
+}
+
+static lane_value transcendental(lane_code *c, const stk_instr *instr, lane_value a) {
+  c->failed |= c->wide;
+  switch (instr->op) {
+    case STK_OP_EXPONENTIAL: return exp_of(c, a);
+    case STK_OP_EXPONENTIAL_MINUS_ONE: return expm1_of(c, a);
+    case STK_OP_LOG: return log_of(c, a);
+    case STK_OP_LOG_PLUS_ONE: return log1p_of(c, a);
+    case STK_OP_TANH: return tanh_of(c, a);
+    case STK_OP_LOGISTIC:
+      return over(c, 1, with(c, VADDPS, exp_of(c, with_bits(c, VPXOR, a, sign_bit(c))), 1));
+    case STK_OP_ERF: return erf_of(c, a);
+    case STK_OP_SINE:
+    case STK_OP_COSINE: return sine_of(c, instr, a);
+    default: c->failed = true; return a;
+  }
+}
+
 /* One rounding instead of two would make a value depend on which loop computes it, and a value
  * that is computed twice must compare equal to itself. */
 static lane_value sum_of(lane_code *c, lane_value a, lane_value b) {
-  for (int side = 0; c->fast_math && side < 2; side++) {
+  for (int side = 0; c->fast_math && !c->wide && side < 2; side++) {
     const lane_op product = c->ops.items[side ? b : a];
     if (product.kind == LANE_BINARY && product.opcode == VMULPS)
       return lane_multiply_add(c, product.args[0], product.args[1], side ? a : b);
@@ -147,16 +188,16 @@ static lane_value sum_of(lane_code *c, lane_value a, lane_value b) {
   return lane_binary(c, VADDPS, a, b);
 }
 
-lane_value lane_float_op(lane_code *c, stk_opcode op, lane_value a, lane_value b) {
+lane_value lane_float_op(lane_code *c, const stk_instr *instr, lane_value a, lane_value b) {
   enum { TO_EVEN = 8, DOWNWARD = 9, UPWARD = 10 };
-  switch (op) {
+  switch (instr->op) {
     case STK_OP_ADD: return sum_of(c, a, b);
     case STK_OP_SUBTRACT: return lane_binary(c, VSUBPS, a, b);
     case STK_OP_MULTIPLY: return lane_binary(c, VMULPS, a, b);
     case STK_OP_DIVIDE: return lane_binary(c, VDIVPS, a, b);
     case STK_OP_MAXIMUM: return extreme(c, VMAXPS, a, b);
     case STK_OP_MINIMUM: return extreme(c, VMINPS, a, b);
-    case STK_OP_NEGATE: return with_bits(c, VPXOR, a, SIGN_BIT);
+    case STK_OP_NEGATE: return with_bits(c, VPXOR, a, sign_bit(c));
     case STK_OP_ABS: return magnitude(c, a);
     case STK_OP_SIGN:
       return lane_select(c, lane_compare(c, VCMPPS, CMP_LT, lane_float(c, 0), magnitude(c, a)),
@@ -167,14 +208,6 @@ lane_value lane_float_op(lane_code *c, stk_opcode op, lane_value a, lane_value b
     case STK_OP_ROUND_NEAREST_EVEN: return lane_unary(c, VROUNDPS, a, TO_EVEN);
     case STK_OP_SQRT: return lane_unary(c, VSQRTPS, a, 0);
     case STK_OP_RSQRT: return over(c, 1, lane_unary(c, VSQRTPS, a, 0));
-    case STK_OP_EXPONENTIAL: return exp_of(c, a);
-    case STK_OP_EXPONENTIAL_MINUS_ONE: return expm1_of(c, a);
-    case STK_OP_LOG: return log_of(c, a);
-    case STK_OP_LOG_PLUS_ONE: return log1p_of(c, a);
-    case STK_OP_TANH: return tanh_of(c, a);
-    case STK_OP_LOGISTIC:
-      return over(c, 1, with(c, VADDPS, exp_of(c, with_bits(c, VPXOR, a, SIGN_BIT)), 1));
-    case STK_OP_ERF: return erf_of(c, a);
-    default: c->failed = true; return a;
+    default: return transcendental(c, instr, a);
   }
 }

@@ -8,11 +8,27 @@ lane_value lane_add(lane_code *c, lane_op op) {
   return c->ops.count - 1;
 }
 
-lane_value lane_bits(lane_code *c, uint32_t bits) {
-  return lane_add(c, (lane_op){LANE_CONSTANT, .bits = bits});
+lane_value lane_bits(lane_code *c, uint64_t bits) {
+  return lane_add(c,
+                  (lane_op){LANE_CONSTANT, .bits = c->wide ? bits : bits << 32 | (uint32_t)bits});
 }
 
-lane_value lane_float(lane_code *c, float value) { return lane_bits(c, stk_f32_bits(value)); }
+lane_value lane_float(lane_code *c, float value) {
+  uint64_t bits = stk_f32_bits(value);
+  if (c->wide) memcpy(&bits, &(double){value}, sizeof bits);
+  return lane_bits(c, bits);
+}
+
+int lane_opcode(const lane_code *c, int opcode) {
+  if (!c->wide) return opcode;
+  if (opcode == VROUNDPS)
+    opcode++;
+  else if ((opcode & X86_VECTOR(3, 3, 0)) == X86_VECTOR(1, 0, 0))
+    opcode |= X86_VECTOR(0, 1, 0);
+  else
+    return opcode; /* it only moves bits */
+  return c->vector_bytes == 64 ? opcode | X86_WIDE : opcode;
+}
 
 lane_value lane_unary(lane_code *c, int opcode, lane_value a, int immediate) {
   return lane_add(c, (lane_op){LANE_UNARY, opcode, immediate, 1, .args = {a}});
@@ -43,6 +59,10 @@ lane_value lane_multiply_add(lane_code *c, lane_value a, lane_value b, lane_valu
 
 static lane_value with(lane_code *c, int opcode, lane_value a, uint32_t b) {
   return lane_binary(c, opcode, a, lane_bits(c, b));
+}
+
+static lane_value complement(lane_code *c, lane_value a) {
+  return lane_binary(c, VPXOR, a, lane_bits(c, UINT64_MAX));
 }
 
 static lane_value fail(lane_code *c) {
@@ -80,7 +100,7 @@ static lane_value integer_op(lane_code *c, stk_opcode op, stk_dtype dtype, lane_
     case STK_OP_AND: return lane_binary(c, VPAND, a, b);
     case STK_OP_OR: return lane_binary(c, VPOR, a, b);
     case STK_OP_XOR: return lane_binary(c, VPXOR, a, b);
-    case STK_OP_NOT: return wrap(c, with(c, VPXOR, a, UINT32_MAX), dtype);
+    case STK_OP_NOT: return wrap(c, complement(c, a), dtype);
     case STK_OP_SHIFT_LEFT: return wrap(c, lane_binary(c, VPSLLVD, a, b), dtype);
     case STK_OP_SHIFT_RIGHT_LOGICAL:
       if (!has_sign) return lane_binary(c, VPSRLVD, a, b);
@@ -95,11 +115,12 @@ static lane_value compare(lane_code *c, stk_comparison how, stk_dtype dtype, lan
                           lane_value b) {
   static const int predicates[] = {
       [STK_EQ] = CMP_EQ, [STK_NE] = CMP_NE, [STK_LT] = CMP_LT, [STK_LE] = CMP_LE};
-  if (dtype == STK_F32) return lane_compare(c, VCMPPS, predicates[how], a, b);
-  if (how == STK_NE) return with(c, VPXOR, compare(c, STK_EQ, dtype, a, b), UINT32_MAX);
-  if (how == STK_LE) return with(c, VPXOR, compare(c, STK_LT, dtype, b, a), UINT32_MAX);
+  if (is_float(dtype)) return lane_compare(c, VCMPPS, predicates[how], a, b);
+  if (how == STK_NE) return complement(c, compare(c, STK_EQ, dtype, a, b));
+  if (how == STK_LE) return complement(c, compare(c, STK_LT, dtype, b, a));
   if (how == STK_EQ) return lane_compare(c, VPCMPEQD, 0, a, b);
-  if (dtype == STK_U32 || dtype == STK_BOOL) {
+  if (dtype == STK_BOOL) return lane_binary(c, VPAND, complement(c, a), b);
+  if (dtype == STK_U32) {
     a = with(c, VPXOR, a, SIGN_BIT);
     b = with(c, VPXOR, b, SIGN_BIT);
   }
@@ -127,7 +148,8 @@ static lane_value float_to_integer(lane_code *c, lane_value x, stk_dtype to) {
 
 static lane_value convert(lane_code *c, lane_value x, stk_dtype from, stk_dtype to) {
   if (to == STK_BOOL) return compare(c, STK_NE, from, x, lane_bits(c, 0));
-  if (from == STK_BOOL) return with(c, VPAND, x, to == STK_F32 ? stk_f32_bits(1) : 1);
+  if (from == STK_BOOL)
+    return lane_binary(c, VPAND, x, is_float(to) ? lane_float(c, 1) : lane_bits(c, 1));
   if (to == STK_BF16) return round_to_bfloat(c, x);
   if (to == STK_F16) return lane_add(c, (lane_op){LANE_ROUND_TO_HALF, .arg_count = 1, .args = {x}});
   if (is_float(from)) return to == STK_F32 ? x : float_to_integer(c, x, to);
@@ -149,10 +171,10 @@ static lane_value apply(lane_code *c, const stk_loop *loop, const stk_instr *ins
     case STK_OP_BITCAST_CONVERT: return stk_dtype_bits(from) == 32 ? a : fail(c);
     default: break;
   }
-  return from == STK_F32 ? lane_float_op(c, instr->op, a, b) : integer_op(c, instr->op, from, a, b);
+  return is_float(from) ? lane_float_op(c, instr, a, b) : integer_op(c, instr->op, from, a, b);
 }
 
-static uint32_t constant_lane(stk_dtype dtype, uint32_t bits) {
+static uint64_t constant_lane(stk_dtype dtype, uint64_t bits) {
   switch (dtype) {
     case STK_BOOL: return 0 - bits;
     case STK_I8: return (bits ^ 0x80) - 0x80;
@@ -165,9 +187,12 @@ static uint32_t constant_lane(stk_dtype dtype, uint32_t bits) {
 
 lane_value lane_translate(lane_code *c, const stk_loop *loop, int i, const lane_value *values) {
   const stk_instr *instr = &loop->instrs.items[i];
-  if (c->failed || instr->dtype > STK_F32 || stk_dtype_size(instr->dtype) > 4) return fail(c);
+  bool fits = c->wide
+                  ? instr->dtype == STK_F64 || (instr->dtype == STK_BOOL && instr->kind != STK_LOAD)
+                  : instr->dtype <= STK_F32 && stk_dtype_size(instr->dtype) <= 4;
+  if (c->failed || !fits) return fail(c);
   switch (instr->kind) {
-    case STK_CONSTANT: return lane_bits(c, constant_lane(instr->dtype, (uint32_t)instr->bits));
+    case STK_CONSTANT: return lane_bits(c, constant_lane(instr->dtype, instr->bits));
     case STK_INDEX: return lane_add(c, (lane_op){LANE_INDEX, .instr = i});
     case STK_APPLY: return apply(c, loop, instr, values);
     default: break;
@@ -179,6 +204,7 @@ lane_value lane_translate(lane_code *c, const stk_loop *loop, int i, const lane_
 
 void lane_store(lane_code *c, const stk_loop *loop, int instr, lane_value x) {
   stk_dtype dtype = loop->instrs.items[instr].dtype;
+  c->failed |= c->wide && dtype != STK_F64;
   if (c->failed) return;
   if (dtype == STK_BOOL || dtype == STK_BF16) x = with(c, VPSRLVD, x, dtype == STK_BOOL ? 31 : 16);
   if (is_signed(dtype)) x = extend(c, x, dtype, false); /* AVX2 narrows with saturation */
@@ -186,10 +212,10 @@ void lane_store(lane_code *c, const stk_loop *loop, int instr, lane_value x) {
 }
 
 lane_value lane_fold(lane_code *c, const stk_instr *fold, lane_value totals, lane_value value) {
-  if (stk_dtype_size(fold->dtype) != 4) return fail(c);
-  if (fold->dtype != STK_F32) return integer_op(c, fold->op, fold->dtype, totals, value);
+  if (stk_dtype_size(fold->dtype) != (c->wide ? 8 : 4)) return fail(c);
+  if (!is_float(fold->dtype)) return integer_op(c, fold->op, fold->dtype, totals, value);
   if (fold->op != STK_OP_MAXIMUM && fold->op != STK_OP_MINIMUM)
-    return lane_float_op(c, fold->op, totals, value);
+    return lane_float_op(c, fold, totals, value);
   /* The shortest chain from one total to the next that still keeps a NaN. */
   lane_value nan = lane_compare(c, VCMPPS, CMP_UNORDERED, value, value);
   return lane_select(c, nan, value,
@@ -204,6 +230,7 @@ lane_value lane_fold_across(lane_code *c, const stk_instr *fold, lane_value x) {
     if (c->vector_bytes == 32) turn = (lane_op){LANE_BINARY, VPERM2F128, 1, 2, .args = {x, x}};
     x = lane_fold(c, fold, x, lane_add(c, turn));
   }
-  for (int i = 0; i < 2; i++) x = lane_fold(c, fold, x, lane_unary(c, VPERMILPS, x, swaps[i]));
+  for (int i = 0; i < (c->wide ? 1 : 2); i++)
+    x = lane_fold(c, fold, x, lane_unary(c, VPERMILPS, x, swaps[i]));
   return x;
 }

@@ -1,6 +1,6 @@
 /* A loop's instructions as operations on vectors of 32-bit lanes, each close to one machine
  * instruction that AVX2 and AVX-512 share. In a lane, a narrow integer is extended, a 16-bit float
- * is a float32, and a bool is all ones or all zeros. */
+ * is a float32, and a bool is all ones or all zeros. A loop on float64 alone has `wide` lanes. */
 #ifndef STK_COMPILER_X86_LANES_H
 #define STK_COMPILER_X86_LANES_H
 
@@ -39,10 +39,26 @@ enum {
   VPERMILPS = X86_VECTOR(3, 1, 0x04) | X86_IMMEDIATE,
   VPERM2F128 = X86_VECTOR(3, 1, 0x06) | X86_IMMEDIATE,
   VSHUFF32X4 = X86_VECTOR(3, 1, 0x23) | X86_IMMEDIATE,
+  VMOVUPS_STORE = X86_VECTOR(1, 0, 0x11),
+  VMOVSS_STORE = X86_VECTOR(1, 2, 0x11),
+  VMOVQ_STORE = X86_VECTOR(1, 1, 0xd6),
+  VMOVD = X86_VECTOR(1, 1, 0x6e),
+  VBLENDVPS = X86_VECTOR(3, 1, 0x4a) | X86_IMMEDIATE,
+  VFMADD132PS = X86_VECTOR(2, 1, 0x98),
+  VFMADD213PS = X86_VECTOR(2, 1, 0xa8),
+  VFMADD231PS = X86_VECTOR(2, 1, 0xb8),
 };
 
 /* Predicates of VCMPPS. */
-enum { CMP_EQ = 0, CMP_UNORDERED = 3, CMP_NE = 4, CMP_ORDERED = 7, CMP_LT = 17, CMP_LE = 18 };
+enum {
+  CMP_EQ = 0,
+  CMP_UNORDERED = 3,
+  CMP_NE = 4,
+  CMP_ORDERED = 7,
+  CMP_LT = 17,
+  CMP_LE = 18,
+  CMP_GT = 30
+};
 
 typedef enum {
   LANE_CONSTANT,
@@ -57,7 +73,8 @@ typedef enum {
   LANE_SELECT_WHERE, /* compare(c, d) ? a : b */
   LANE_TAIL,         /* a in the lanes that lie inside the row, and b in the others */
   LANE_ROUND_TO_HALF,
-  LANE_SET, /* from here on they have effects */
+  LANE_RARELY, /* a, unless compare(c, d) in some lane: then what `kernel` makes of b */
+  LANE_SET,    /* from here on they have effects */
   LANE_STORE,
 } lane_kind;
 
@@ -69,20 +86,21 @@ typedef struct {
   int opcode, immediate;
   int arg_count;
   lane_value args[4];
-  uint32_t bits;
+  uint64_t bits; /* CONSTANT: repeats to fill a vector */
+  stk_map_kernel kernel;
   int instr; /* LOAD, INDEX, STORE: the loop's instruction whose access it uses */
 } lane_op;
 
 typedef struct {
   stk_arena *arena;
   int vector_bytes;
-  bool fast_math;
+  bool wide, fast_math;
   bool failed;
   STK_LIST(lane_op) ops;
 } lane_code;
 
 lane_value lane_add(lane_code *code, lane_op op);
-lane_value lane_bits(lane_code *code, uint32_t bits);
+lane_value lane_bits(lane_code *code, uint64_t bits);
 lane_value lane_float(lane_code *code, float value);
 lane_value lane_unary(lane_code *code, int opcode, lane_value a, int immediate);
 lane_value lane_binary(lane_code *code, int opcode, lane_value a, lane_value b);
@@ -90,8 +108,11 @@ lane_value lane_compare(lane_code *code, int opcode, int predicate, lane_value a
 lane_value lane_select(lane_code *code, lane_value condition, lane_value a, lane_value b);
 lane_value lane_multiply_add(lane_code *code, lane_value a, lane_value b, lane_value addend);
 
-/* A float32 op, mirroring kernels/isa/scalar_math.h. */
-lane_value lane_float_op(lane_code *code, stk_opcode op, lane_value a, lane_value b);
+/* The form for the code's lanes of an opcode that is named for float32. */
+int lane_opcode(const lane_code *code, int opcode);
+
+/* An op on floats, mirroring kernels/isa/scalar_math.h. */
+lane_value lane_float_op(lane_code *code, const stk_instr *instr, lane_value a, lane_value b);
 
 /* The value of any instruction that has one, given those before it. Sets `failed` if it cannot. */
 lane_value lane_translate(lane_code *code, const stk_loop *loop, int instr,

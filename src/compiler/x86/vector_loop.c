@@ -49,7 +49,7 @@ static bool assign_pointers(generator *g) {
   for (int i = 0; i < g->loop->instrs.count; i++) {
     if (instrs[i].kind == STK_CONSTANT || instrs[i].kind == STK_APPLY) continue;
     stk_strides2 strides = strides_of(g, i);
-    if (strides.col < 0 || strides.col > 1 || !x86_fits(strides.row * 4)) return false;
+    if (strides.col < 0 || strides.col > 1 || !x86_fits(strides.row * 8)) return false;
     int p = 0;
     for (; p < step->pointers.count; p++) {
       if (instrs[i].kind == STK_FOLD) continue; /* the runtime clears each fold's totals */
@@ -57,7 +57,7 @@ static bool assign_pointers(generator *g) {
       addresses[i].offset = instrs[i].access.offset - moved.offset;
       moved.offset = instrs[i].access.offset;
       if (stk_access_equal(&moved, &instrs[i].access, g->loop->rank) &&
-          x86_fits(addresses[i].offset * 4))
+          x86_fits(addresses[i].offset * 8))
         break;
     }
     if (p == step->pointers.count) {
@@ -77,7 +77,7 @@ static bool assign_accumulators(generator *g) {
     g->first_accumulators[i] = g->context.accumulators;
     g->context.accumulators += place == FOR_EACH_VECTOR ? g->vectors : place != IN_MEMORY;
   }
-  return g->context.accumulators <= g->lanes;
+  return g->context.accumulators <= g->code.vector_bytes / 4;
 }
 
 static lane_value get(generator *g, int accumulator) {
@@ -103,9 +103,8 @@ static void fold(generator *g, int instr, int vector) {
     return;
   }
   if (g->context.tail && place != FOR_EACH_VECTOR)
-    value =
-        lane_add(&g->code, (lane_op){LANE_TAIL, .arg_count = 2,
-                                     .args = {value, lane_bits(&g->code, (uint32_t)fold->bits)}});
+    value = lane_add(&g->code, (lane_op){LANE_TAIL, .arg_count = 2,
+                                         .args = {value, lane_bits(&g->code, fold->bits)}});
   int accumulator = g->first_accumulators[instr] + (place == FOR_EACH_VECTOR ? vector : 0);
   set(g, accumulator, lane_fold(&g->code, fold, get(g, accumulator), value));
 }
@@ -137,8 +136,7 @@ static void start_totals(generator *g, bool for_row) {
     totals_place place = place_of(g, i);
     if (place == IN_MEMORY || (place == FOR_EACH_ROW) != for_row) continue;
     for (int v = 0; v < (place == FOR_EACH_VECTOR ? g->vectors : 1); v++)
-      set(g, g->first_accumulators[i] + v,
-          lane_bits(&g->code, (uint32_t)g->loop->instrs.items[i].bits));
+      set(g, g->first_accumulators[i] + v, lane_bits(&g->code, g->loop->instrs.items[i].bits));
   }
   emit_lanes(g->a, &g->code, &g->context);
 }
@@ -158,14 +156,15 @@ static void finish_totals(generator *g, bool for_row) {
   }
 }
 
-/* Leaves the number of columns in whole vectors, and a mask of the rest. */
+/* Leaves the number of columns in whole vectors, and a mask of the rest in 32-bit lanes. */
 static void split_columns(generator *g) {
   enum { BZHI = X86_VECTOR(2, 0, 0xf5), KMOVW = X86_VECTOR(1, 0, 0x92), IMUL_IMMEDIATE = 0x6b };
   x86_assembler *a = g->a;
   x86_integer(a, 8, X86_LOAD, TAIL_REGISTER, x86_register(COLUMNS_REGISTER));
   x86_immediate(a, X86_AND, x86_register(TAIL_REGISTER), g->lanes - 1);
   x86_integer(a, 8, X86_SUB, COLUMNS_REGISTER, x86_register(TAIL_REGISTER));
-  if (g->lanes == 16) {
+  if (g->code.wide) x86_integer(a, 8, X86_ADD, TAIL_REGISTER, x86_register(TAIL_REGISTER));
+  if (g->code.vector_bytes == 64) {
     x86_set(a, RAX, UINT32_MAX);
     x86_vector(a, (x86_vector_instr){BZHI, 16, RAX, TAIL_REGISTER, .rm = x86_register(RAX)});
     x86_vector(a, (x86_vector_instr){KMOVW, 16, TAIL_MASK, .rm = x86_register(RAX)});
@@ -212,7 +211,6 @@ static void advance_pointers(generator *g) {
 }
 
 static void emit_function(generator *g, bool may_have_tail) {
-  enum { VZEROUPPER = 0x77f8c5 };
   x86_assembler *a = g->a;
   int held = (int)stk_min(g->step->pointers.count, POINTER_REGISTERS);
   for (int p = FIRST_CALLEE_SAVED; p < held; p++) x86_push(a, pointer_registers[p]);
@@ -242,16 +240,15 @@ static void emit_function(generator *g, bool may_have_tail) {
   x86_pop(a, RBP);
   for (int p = POINTER_REGISTERS - 1; p >= FIRST_CALLEE_SAVED; p--)
     if (p < held) x86_pop(a, pointer_registers[p]);
-  for (int shift = 0; shift < 24; shift += 8) x86_byte(a, VZEROUPPER >> shift);
+  x86_clear_upper_lanes(a);
   x86_return(a);
 }
 
-/* Loops on narrow types alone are faster in the kernels' full vectors. */
-static bool gains_from_lanes(const stk_loop *loop) {
-  bool wide = false;
+static int widest_element(const stk_loop *loop) {
+  int64_t bytes = 0;
   for (int i = 0; i < loop->instrs.count; i++)
-    wide |= stk_dtype_size(loop->instrs.items[i].dtype) == 4;
-  return wide;
+    bytes = stk_max(bytes, (int64_t)stk_dtype_size(loop->instrs.items[i].dtype));
+  return (int)bytes;
 }
 
 bool x86_vector_loop(x86_assembler *a, const stk_compiler *compiler, stk_loop_step *step,
@@ -262,17 +259,19 @@ bool x86_vector_loop(x86_assembler *a, const stk_compiler *compiler, stk_loop_st
   const stk_loop *loop = &step->loop;
   stk_arena *arena = compiler->arena;
   int vector_bytes = compiler->kernels->isa == STK_ISA_AVX512 ? 64 : 32;
-  generator g = {
-      a,
-      step,
-      loop,
-      {arena, vector_bytes, .fast_math = stk_compiler_option(compiler, STK_OPTION_FAST_MATH)},
-      .context = {.loop = loop},
-      .values = STK_NEW(arena, lane_value, loop->instrs.count),
-      .first_accumulators = STK_NEW(arena, int, loop->instrs.count),
-      .lanes = vector_bytes / 4,
-      .cols = loop->dims[loop->rank - 1]};
-  if (!gains_from_lanes(loop) || !assign_pointers(&g)) return false;
+  int lane_bytes = widest_element(loop);
+  if (lane_bytes < 4) return false; /* narrow types alone are faster in the kernels' full vectors */
+  generator g = {a,
+                 step,
+                 loop,
+                 {arena, vector_bytes, .wide = lane_bytes == 8,
+                  .fast_math = stk_compiler_option(compiler, STK_OPTION_FAST_MATH)},
+                 .context = {.loop = loop},
+                 .values = STK_NEW(arena, lane_value, loop->instrs.count),
+                 .first_accumulators = STK_NEW(arena, int, loop->instrs.count),
+                 .lanes = vector_bytes / lane_bytes,
+                 .cols = loop->dims[loop->rank - 1]};
+  if (!assign_pointers(&g)) return false;
   translate_body(&g, 0);
   int64_t body_size = g.code.ops.count;
   g.code.ops.count = 0;

@@ -14,9 +14,21 @@ bool x86_vector_loop(x86_assembler *a, const stk_compiler *compiler, stk_loop_st
 bool x86_is_tiny(const stk_step *step);
 
 /* A stk_step_code for a tiny step of a band that runs whole. */
-bool x86_tiny_step(x86_assembler *a, const stk_band *band, const stk_step *step);
+bool x86_tiny_step(x86_assembler *a, const stk_compiler *compiler, const stk_band *band,
+                   const stk_step *step);
 
-/* A stk_while_code, if all the steps that the loop repeats are tiny. */
-bool x86_tiny_while(x86_assembler *a, const stk_call_step *call);
+/* The code that x86_vector_loop made for a step. */
+typedef struct {
+  const stk_step *step;
+  stk_loop_step blocked;
+  int position;
+} x86_block;
+typedef STK_LIST(x86_block) x86_blocks;
+
+/* A stk_while_code. All that the loop repeats must be in bands that run whole, and none of it a
+ * step of the evaluator or a pipeline. The steps that are not tiny have their code, if any, in
+ * `blocks`. */
+bool x86_whole_while(x86_assembler *a, const stk_compiler *compiler, const stk_step *step,
+                     const x86_blocks *blocks);
 
 #endif

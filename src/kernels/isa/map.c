@@ -50,7 +50,7 @@ UNARY_KERNEL(erf_f64, f64, f64, erf(a))
 
 static bool any_beyond_sine_limit(int64_t n, const float *x) {
   int beyond = 0;
-  for (int64_t i = 0; i < n; i++) beyond |= fabs(x[i]) > SINE_LIMIT;
+  for (int64_t i = 0; i < n; i++) beyond |= fabs(x[i]) > STK_SINE_LIMIT;
   return beyond;
 }
 
@@ -62,7 +62,7 @@ static void sine_by_size(stk_map_kernel near, stk_map_kernel exact, int64_t n, c
     return;
   }
   for (int64_t i = 0; i < n; i++)
-    (fabs(x[i]) > SINE_LIMIT ? exact : near)(1, x + i, NULL, NULL, y + i);
+    (fabs(x[i]) > STK_SINE_LIMIT ? exact : near)(1, x + i, NULL, NULL, y + i);
 }
 
 static void sine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {

@@ -97,15 +97,18 @@ INLINE float approximate_erf(float x) {
   return copysignf(size < 1 ? near : far, x);
 }
 
-/* Beyond this the reduction in double precision loses digits. */
-#define SINE_LIMIT 65536.0F
-
 /* sin(x + phase * pi), for a phase of 0 or 1/2 */
 INLINE float approximate_sine(float x, float phase) {
   const float rounder = 0x1.8p23F;
   float shifted = x * (float)M_1_PI + phase + rounder;
-  double turns = (double)(shifted - rounder - phase);
+  float turns = shifted - rounder - phase;
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  float r = x;
+  UNROLL for (size_t i = 0; i < STK_COUNT_OF(stk_pi_parts); i++) r =
+      fmaf(turns, -stk_pi_parts[i], r);
+#else
   float r = (float)((double)x - turns * 0x1.921fb544p1 - turns * 0x1.0b4611a626331p-33);
+#endif
   float y = r * (1 + r * r * POLYNOMIAL(r * r, stk_sine_terms));
   return stk_f32_from_bits(stk_f32_bits(y) ^ stk_f32_bits(shifted) << 31);
 }

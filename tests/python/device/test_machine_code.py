@@ -17,6 +17,7 @@ SHIFTS = [lax.shift_left, lax.shift_right_logical, lax.shift_right_arithmetic]
 ARITHMETIC = [lax.add, lax.sub, lax.mul, lax.div, lax.rem, lax.max, lax.min]
 ROUNDINGS = [lax.floor, lax.ceil, jnp.rint, lax.is_finite, lax.sqrt]
 APPROXIMATED = [lax.exp, lax.expm1, lax.log, lax.log1p, lax.tanh, lax.erf, lax.rsqrt]
+APPROXIMATED += [lax.sin, lax.cos]
 
 pytestmark = pytest.mark.skipif("avx2" not in kernel_names(), reason="there is no machine code")
 
@@ -58,14 +59,15 @@ def exact_ops(dtype):
 
 
 def in_a_loop_of_its_own(op, x, y):
-    """A one-trip loop keeps the op apart from the others, and earns it machine code. The float32
+    """A one-trip loop keeps the op apart from the others, and earns it machine code. The float
     state makes vector code worthwhile whatever the op's type."""
+    lane = "d" if x.dtype == "float64" else "f"
 
     def trip(state):
         result = op(*state[1:3])
-        return False, state[2], state[1], result, state[4] + result.astype("f")
+        return False, state[2], state[1], result, state[4] + result.astype(lane)
 
-    start = True, x, y, jnp.zeros_like(op(x, y)), jnp.zeros(x.shape, "f")
+    start = True, x, y, jnp.zeros_like(op(x, y)), jnp.zeros(x.shape, lane)
     return lax.while_loop(lambda state: state[0], trip, start)[3:]
 
 
@@ -96,16 +98,35 @@ def test_transcendentals():
     sweep = np.concatenate([np.linspace(-90, 90, 20001), np.geomspace(1e-30, 1e30, 999)])
     x = np.concatenate([awkward_pairs("float32")[0], sweep, -sweep]).astype("f")
     for op in APPROXIMATED:
-        assert_same_as_reference(op, x, rtol=4e-7, atol=2e-38)
+
+        def in_vectors_and_scalars(x, op=op):
+            return op(x), lax.map(op, x)
+
+        assert_same_as_reference(in_vectors_and_scalars, x, rtol=4e-7, atol=2e-38)
+
+
+def test_sine_near_its_zeros_and_beside_large_angles():
+    x = (np.arange(1, 50_000) * np.pi / 2).astype("f")  # the last sixth are left to the C library
+
+    def waves(x):
+        return (
+            jnp.sin(x),
+            jnp.cos(x),
+            (abs(jnp.sin(x)) > 0.5).sum(dtype="i"),
+            abs(jnp.sin(x)) * x + x,
+        )
+
+    assert_same_as_reference(lambda x: (waves(x), lax.map(waves, x)), x, rtol=4e-7, atol=0)
 
 
 @pytest.mark.parametrize("cols", [1, 3, 16, 21, 128, 333, 20000])
-def test_folds_keep_nan_and_skip_spare_lanes(cols):
-    x = np.random.default_rng(cols).integers(1, 4, (40000 // cols + 3, cols)).astype("f")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_folds_keep_nan_and_skip_spare_lanes(dtype, cols):
+    x = np.random.default_rng(cols).integers(1, 4, (40000 // cols + 3, cols)).astype(dtype)
     x[1, -1] = np.nan
 
     def folds(x):
-        terms = [x, -x, x.astype("i")]
+        terms = [x, -x, x.astype("i")] if dtype == "float32" else [x, -x]
         reducers = itertools.product([lax.reduce_sum, lax.reduce_max, lax.reduce_min], terms)
         return [f(y, axes) for f, y in reducers for axes in [(0,), (1,), (0, 1)]]
 

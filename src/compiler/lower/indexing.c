@@ -84,6 +84,27 @@ static stk_expr emit_gather(stk_lowering *l, boxes where, stk_expr table) {
   return stk_expr_buffer(l->arena, step->boxes);
 }
 
+static stk_expr combined(stk_lowering *l, stk_opcode op, stk_expr old, stk_expr update) {
+  return op == STK_OP_COUNT ? update : stk_apply(l, op, old, update, NULL);
+}
+
+/* One element in each row of a constant table, as in the gradient of a loss on integer labels, is a
+ * comparison of positions, which fuses into its user. */
+static stk_expr as_one_hot(stk_lowering *l, boxes where, stk_opcode op, stk_expr table,
+                           stk_expr updates) {
+  int64_t rows = where.step->count, elements = stk_loop_elements(table);
+  if (stk_expr_value(table)->kind != STK_CONSTANT || where.step->table_units != rows || rows == 1 ||
+      stk_loop_elements(updates) != rows || elements > INT32_MAX)
+    return NULL;
+  stk_shape shape = {STK_I32, 2, (int64_t[]){rows, elements / rows}};
+  stk_term column = {stk_convert(l, where.offsets, STK_I32), {STK_I32, 1, &rows}};
+  stk_expr hit = stk_compare(l, STK_EQ, stk_broadcast(l, column, &(int64_t){0}, shape),
+                             stk_iota(l, (stk_shape){STK_I32, 1, &elements}, 0));
+  stk_expr old = stk_splat(l, stk_expr_dtype(table), stk_expr_value(table)->bits, rows);
+  column.expr = combined(l, op, old, updates);
+  return stk_apply(l, STK_OP_SELECT, hit, stk_broadcast(l, column, &(int64_t){0}, shape), table);
+}
+
 /* An op of STK_OP_COUNT replaces. */
 static stk_expr emit_scatter(stk_lowering *l, boxes where, stk_opcode op, stk_expr table,
                              stk_expr updates) {
@@ -92,10 +113,12 @@ static stk_expr emit_scatter(stk_lowering *l, boxes where, stk_opcode op, stk_ex
   int64_t elements = stk_loop_elements(table);
   if (simplifies(l) && step->count == 1 && stk_loop_elements(updates) == elements) {
     stk_expr inside = stk_compare(l, STK_EQ, where.offsets, integer(l, 0, 1));
-    stk_expr updated = op == STK_OP_COUNT ? updates : stk_apply(l, op, table, updates, NULL);
+    stk_expr updated = combined(l, op, table, updates);
     stk_expr result = stk_apply(l, STK_OP_SELECT, stk_filled(l, inside, elements), updated, table);
     if (result) return result;
   }
+  stk_expr one_hot = simplifies(l) ? as_one_hot(l, where, op, table, updates) : NULL;
+  if (one_hot) return one_hot;
   step->op = op;
   step->combine = op == STK_OP_COUNT ? NULL : l->kernels->map[op][stk_expr_dtype(table)];
   step->offsets = stk_dense(l, where.offsets);

@@ -174,6 +174,11 @@ bool stk_loop_overwrites(const stk_lowering *l, const stk_loop_counter *counter,
 /* Combines totals that began at the op's identity with the scalar that they should begin at. */
 stk_expr stk_with_initial_value(stk_lowering *l, stk_opcode op, stk_expr totals, stk_expr initial);
 
+/* ---- linear_sums.c ---- */
+
+/* The current node's sum, taken term by term if that saves a pass over its operand; else NULL. */
+stk_expr stk_sum_by_terms(stk_lowering *l, const bool *reduced);
+
 /* ---- product.c ---- */
 
 typedef struct {

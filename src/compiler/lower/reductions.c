@@ -22,7 +22,8 @@ stk_expr stk_lower_reduce(stk_lowering *l) {
   x.expr = stk_convert(l, stk_convert(l, x.expr, dtype), stk_widened(dtype));
   bool reduced[STK_MAX_RANK] = {false};
   flag_reduced_axes(l, reduced);
-  stk_expr totals = stk_fold(l, op, x, reduced);
+  stk_expr totals = op == STK_OP_ADD ? stk_sum_by_terms(l, reduced) : NULL;
+  if (!totals) totals = stk_fold(l, op, x, reduced);
   return stk_convert(l, stk_with_initial_value(l, op, totals, stk_operand(l, 1).expr), dtype);
 }
 

@@ -105,6 +105,29 @@ def test_a_constant_gather_becomes_a_slice(plan):
     assert "gather" in plan(*arguments, options={"optimizations.enable_gather_simplifier": False})
 
 
+@pytest.mark.parametrize("how", ["add", "set", "max"])
+def test_one_element_scattered_into_each_row_fuses(plan, how):
+    def mark(columns, values):
+        def one_row(column, value):
+            return getattr(jnp.full(37, 0.01).at[column], how)(value, mode="drop")
+
+        return jax.vmap(jax.vmap(one_row))(columns, values) * 2
+
+    assert "scatter" not in plan(mark, rng.integers(-45, 45, (9, 5)), numbers(9, 5), tolerance=0)
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 3), (0,)])
+def test_a_batch_norm_gradient_sums_in_one_pass(plan, axes):
+    def loss(x, scale):
+        centred = x - x.mean(axes, keepdims=True)
+        normal = centred * jax.lax.rsqrt((centred**2).mean(axes, keepdims=True) + 1e-5)
+        return jnp.sin(normal * scale).sum()
+
+    x = numbers(40, 9, 11, 19) + 3
+    text = plan(jax.grad(loss), x, x.std(axes, keepdims=True) + 1, tolerance=1e-3)
+    assert sum("reduce_add" in band for band in text.split("band")) == 3
+
+
 def test_identical_loops_share_their_code(plan):
     def code_bytes(outlining):
         options = {"optimizations.enable_graph_outlining": outlining}

@@ -5,6 +5,7 @@
 #   make bench     compare with the peers; BENCH="models:cnn loops" picks the rows
 #   make wheel     a wheel in dist/ that carries the libraries it links
 #   make test-install   install the wheel, the git URL and the C library, and use each
+#   make test-faults   test-c, with the whole of its sweeps of failing calls
 #   make test-threads   the C tests under ThreadSanitizer
 #   make test-arm  the C tests, built for aarch64 and run under qemu
 #   make soak      train for ten minutes, and check that the process does not grow
@@ -19,7 +20,7 @@
 #   make clean     remove what was built; .venv stays
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
-.PHONY: conformance test-threads test-keras test-mpi ops-page
+.PHONY: conformance test-faults test-threads test-keras test-mpi ops-page
 .PHONY: lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
 
@@ -65,6 +66,9 @@ test-c: build/ready/test-c
 	$(call configure,sanitize,$(STRICT) -DSTOKER_SANITIZE="address;undefined")
 	$(BIN)/cmake --build build/sanitize -j $(JOBS)
 	$(BIN)/ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure --no-tests=error --timeout 300
+
+test-faults:
+	ALL_FAULTS=1 $(MAKE) test-c
 
 test-threads: build/ready/test-c
 	$(call configure,threads,$(STRICT) -DSTOKER_SANITIZE=thread)

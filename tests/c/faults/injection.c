@@ -69,12 +69,12 @@ WRAP(char *, stk_strdup, const char *text) {
 }
 
 WRAP(void *, mmap, void *at, size_t size, int protection, int flags, int fd, off_t offset) {
-  if (strikes(NO_MEMORY, ENOMEM)) return MAP_FAILED;
+  if (strikes(NO_PAGES, ENOMEM)) return MAP_FAILED;
   return __real_mmap(at, size, protection, flags, fd, offset);
 }
 
 WRAP(int, mprotect, void *at, size_t size, int protection) {
-  return strikes(NO_MEMORY, ENOMEM) ? -1 : __real_mprotect(at, size, protection);
+  return strikes(NO_PAGES, EACCES) ? -1 : __real_mprotect(at, size, protection);
 }
 
 WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),

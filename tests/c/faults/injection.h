@@ -7,7 +7,8 @@
 
 typedef enum {
   NO_FAULT,
-  NO_MEMORY,    /* the heap, and pages for machine code */
+  NO_MEMORY,    /* base/memory.h */
+  NO_PAGES,     /* mmap and mprotect */
   NO_THREAD,    /* pthread_create */
   BROKEN_DISK,  /* open, read, write and rename; a write first takes half of its bytes */
   SHORT_COUNTS, /* read and write are interrupted, then move a few bytes: no error */

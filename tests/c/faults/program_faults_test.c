@@ -75,6 +75,22 @@ TEST(a_unit_without_a_thread_fails_the_run_alone) {
   assert_ok(compile_and_run(&t, &(uint32_t){0}));
 }
 
+TEST(without_pages_for_machine_code_the_kernels_run) {
+  trial t = {.bytecode = read_sample("layers.mlirbc")};
+  uint32_t on_kernels = 0;
+  apply_flags("--compiler.machine_code=false");
+  assert_ok(compile_and_run(&t, &on_kernels));
+  apply_flags("");
+  for (int call = 0; call < 2; call++) {
+    uint32_t digest = 0;
+    inject_fault(NO_PAGES, call, true);
+    stk_status status = compile_and_run(&t, &digest);
+    end_fault();
+    assert_ok(status);
+    assert_int_equal(digest, on_kernels);
+  }
+}
+
 TEST(any_allocation_around_a_custom_op_may_fail) {
   enum { DIGITS = 16 };
   uint64_t library = 0;
@@ -104,6 +120,7 @@ int main(void) {
       cmocka_unit_test(a_unit_without_a_thread_fails_the_run_alone),
       cmocka_unit_test(any_allocation_of_layers_may_fail),
       cmocka_unit_test(any_allocation_of_a_pipeline_or_of_replicas_may_fail),
+      cmocka_unit_test(without_pages_for_machine_code_the_kernels_run),
       cmocka_unit_test(any_allocation_around_a_custom_op_may_fail),
       cmocka_unit_test(any_call_that_stores_a_program_may_fail)};
   return cmocka_run_group_tests(tests, enter_folder, leave_folder);

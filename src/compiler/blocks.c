@@ -35,8 +35,14 @@ static int transposed_axis(const stk_loop *loop) {
   return -1;
 }
 
+/* How much of an axis one call of the step covers. */
+static int64_t reach_along(const stk_band *band, const stk_loop_step *step, int axis) {
+  int64_t size = step->loop.dims[axis];
+  return axis == step->split_axis ? stk_min(size, size / band->units * band->chunk_units) : size;
+}
+
 /* Makes sure of two axes for the block, and returns whether it should be square. */
-static bool choose_block_axes(stk_loop_step *step) {
+static bool choose_block_axes(const stk_band *band, stk_loop_step *step) {
   enum { SMALL_BLOCK = 128 };
   stk_loop *loop = &step->loop;
   if (loop->rank == 1) {
@@ -50,7 +56,7 @@ static bool choose_block_axes(stk_loop_step *step) {
   int chosen = transposed >= 0 ? transposed : rows;
   for (int d = rows - 1; transposed < 0 && d >= 0; d--)
     if (loop->dims[chosen] * loop->dims[rows + 1] < SMALL_BLOCK &&
-        loop->dims[d] > loop->dims[chosen])
+        reach_along(band, step, d) > reach_along(band, step, chosen))
       chosen = d;
   move_axis(step, chosen, rows);
   return transposed >= 0;
@@ -117,10 +123,10 @@ static int64_t assign_slots(stk_arena *arena, stk_loop_step *step) {
   return total;
 }
 
-void stk_block_loop(stk_arena *arena, stk_step *step) {
+void stk_block_loop(stk_arena *arena, const stk_band *band, stk_step *step) {
   stk_loop_step *blocked = step->loop;
   const stk_loop *loop = &blocked->loop;
-  bool square = choose_block_axes(blocked);
+  bool square = choose_block_axes(band, blocked);
   move_stores_last(arena, &blocked->loop);
   blocked->slots = STK_NEW(arena, stk_block_slot, loop->instrs.count);
   int64_t element_bytes = assign_slots(arena, blocked);

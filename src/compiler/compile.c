@@ -16,11 +16,19 @@ static void merge_loops(stk_draft *draft) {
     stk_drop_dead_steps(draft, &plan->bands.items[b].steps, read);
 }
 
-static void for_each_loop(stk_draft *draft, void (*visit)(stk_arena *arena, stk_step *step)) {
+static void block_loops(stk_draft *draft) {
+  const stk_plan *plan = draft->plan;
+  for (int b = 0; b < plan->bands.count; b++) {
+ const stk_band *band = &plan->bands.items[b];
+    for (int i = 0; i < band->steps.count; i++)
+      if (band->steps.items[i]->kind == STK_STEP_LOOP) stk_block_loop(draft->arena, band, band->steps.items[i]);
+}}
+
+static void guard_overwrites(stk_draft *draft) {
   for (int b = 0; b < draft->plan->bands.count; b++) {
     const stk_steps *steps = &draft->plan->bands.items[b].steps;
     for (int i = 0; i < steps->count; i++)
-      if (steps->items[i]->kind == STK_STEP_LOOP) visit(draft->arena, steps->items[i]);
+      if (steps->items[i]->kind == STK_STEP_LOOP) stk_guard_overwrites(draft->arena, steps->items[i]);
   }
 }
 
@@ -42,9 +50,9 @@ stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature) {
   merge_loops(&draft);
   stk_schedule(&draft);
   stk_place_results(&draft);
-  for_each_loop(&draft, stk_block_loop);
+  block_loops(&draft);
   stk_plan_memory(&draft);
-  for_each_loop(&draft, stk_guard_overwrites);
+  guard_overwrites(&draft);
   return draft.plan;
 }
 

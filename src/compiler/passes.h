@@ -84,7 +84,7 @@ void stk_schedule(stk_draft *draft);
 void stk_place_results(stk_draft *draft);
 
 /* Chooses a loop's blocks and their places in its scratch memory. */
-void stk_block_loop(stk_arena *arena, stk_step *step);
+void stk_block_loop(stk_arena *arena, const stk_band *band, stk_step *step);
 
 /* Gives every other buffer a place, sharing memory between those whose lives do not meet. */
 void stk_plan_memory(stk_draft *draft);

@@ -203,33 +203,34 @@ static void run_on_kernels(const loop_range *range) {
 /* An index has a pointer too, which counts positions from address 0. */
 static void run_machine_code(const loop_range *range) {
   const stk_loop_step *blocked = range->step->loop;
-  const stk_instr *instrs = blocked->loop.instrs.items;
-  int rank = blocked->loop.rank;
-  uintptr_t starts[STK_MOST_POINTERS], pointers[STK_MOST_POINTERS];
-  int64_t sizes[STK_MOST_POINTERS];
-  for (int p = 0; p < blocked->pointers.count; p++) {
-    const stk_instr *instr = &instrs[blocked->pointers.items[p]];
-    sizes[p] = instr->kind == STK_INDEX ? 1 : (int64_t)stk_dtype_size(instr->dtype);
-    starts[p] = (instr->kind == STK_INDEX ? 0 : (uintptr_t)open_access(range, instr)) +
-                (uintptr_t)(first_position(range, instr) * sizes[p]);
+  int outer = blocked->loop.rank - 2, count = blocked->pointers.count;
+  uintptr_t corners[STK_MOST_POINTERS], pointers[STK_MOST_POINTERS];
+  int64_t steps[STK_LOOP_RANK][STK_MOST_POINTERS]; /* in bytes */
+  for (int p = 0; p < count; p++) {
+    const stk_instr *instr = &blocked->loop.instrs.items[blocked->pointers.items[p]];
+    int64_t size = instr->kind == STK_INDEX ? 1 : (int64_t)stk_dtype_size(instr->dtype);
+    corners[p] = (instr->kind == STK_INDEX ? 0 : (uintptr_t)open_access(range, instr)) +
+                 (uintptr_t)(first_position(range, instr) * size);
+    for (int d = 0; d < outer + 2; d++) steps[d][p] = instr->access.strides[d] * size;
   }
   int64_t index[STK_LOOP_RANK] = {0};
-  int64_t *row = &index[rank - 2], *col = &index[rank - 1];
-  int64_t rows = range->dims[rank - 2], cols = range->dims[rank - 1];
-  do {
-    for (*row = 0; *row < rows; *row += blocked->block_rows) {
-      for (*col = 0; *col < cols; *col += blocked->block_cols) {
-        for (int p = 0; p < blocked->pointers.count; p++)
-          pointers[p] =
-              starts[p] +
-              (uintptr_t)(stk_strided_position(
-                              index, instrs[blocked->pointers.items[p]].access.strides, rank) *
-                          sizes[p]);
-        blocked->code(pointers, stk_min(blocked->block_rows, rows - *row),
-                      stk_min(blocked->block_cols, cols - *col));
+  int64_t rows = range->dims[outer], cols = range->dims[outer + 1];
+  for (int d = 0; d >= 0;) {
+    for (int64_t row = 0; row < rows; row += blocked->block_rows) {
+      for (int64_t col = 0; col < cols; col += blocked->block_cols) {
+        for (int p = 0; p < count; p++)
+          pointers[p] = corners[p] + (uintptr_t)(row * steps[outer][p] + col * steps[outer + 1][p]);
+        blocked->code(pointers, stk_min(blocked->block_rows, rows - row),
+                      stk_min(blocked->block_cols, cols - col));
       }
     }
-  } while (stk_next_index(index, range->dims, rank - 2));
+    for (d = outer - 1; d >= 0; d--) {
+      int64_t move = index[d] + 1 < range->dims[d] ? 1 : -index[d];
+      index[d] += move;
+      for (int p = 0; p < count; p++) corners[p] += (uintptr_t)(move * steps[d][p]);
+      if (move > 0) break;
+    }
+  }
 }
 
 void stk_run_loop(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {

@@ -98,6 +98,7 @@ void stk_free_machine_code(stk_program *program);
 /* The bands and steps, for people to read. */
 void stk_print_program(const stk_program *program, FILE *out);
 const char *stk_step_kind_name(stk_step_kind kind);
+const char *stk_rhs_form_name(stk_rhs_form form);
 const char *stk_home_name(stk_home home);
 
 /* ---- Shared by the passes ---- */

@@ -125,7 +125,8 @@ typedef enum {
   STK_RHS_PACKED_IN_STEP,
   STK_RHS_PACKED_BEFORE, /* by a STK_STEP_PACK, one panel after another */
   STK_RHS_IN_PLACE,
-  STK_RHS_BY_LANE, /* the columns run through both operands, as in a depthwise convolution */
+  STK_RHS_BY_LANE,  /* the columns run through both operands, as in a depthwise convolution */
+  STK_RHS_BY_DEPTH, /* a few columns, one after another: vectors run along the depth */
 } stk_rhs_form;
 
 enum { STK_MOST_BLOCK_DEPTH = 768, STK_MOST_BLOCK_ROWS = 192, STK_PACKED_ROWS = 48 };

@@ -14,6 +14,12 @@ const char *stk_home_name(stk_home home) {
   return homes[home];
 }
 
+const char *stk_rhs_form_name(stk_rhs_form form) {
+  static const char *const forms[] = {"packed here", "packed before", "in place", "by lane",
+                                      "by depth"};
+  return forms[form];
+}
+
 static void print_dims(FILE *out, const int64_t *dims, int rank) {
   for (int d = 0; d < rank; d++) fprintf(out, "%s%" PRId64, d ? "x" : " ", dims[d]);
 }
@@ -29,12 +35,11 @@ static void print_loop(FILE *out, const stk_loop *loop) {
 
 static void print_product(FILE *out, const stk_product_step *product) {
   static const char *const roles[] = {"batch", "rows", "cols", "depth"};
-  static const char *const forms[] = {"packed here", "packed before", "in place", "by lane"};
   for (stk_axis_role role = STK_BATCH; role <= STK_DEPTH; role++) {
     fprintf(out, " %s%s", roles[role], role == product->split ? "(split)" : "");
     print_dims(out, product->axes[role].dims, product->axes[role].rank);
   }
-  fprintf(out, ", %s%s", forms[product->form], product->adds ? ", adding" : "");
+  fprintf(out, ", %s%s", stk_rhs_form_name(product->form), product->adds ? ", adding" : "");
 }
 
 static void print_winograd(FILE *out, const stk_winograd_step *w) {

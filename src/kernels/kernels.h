@@ -30,6 +30,8 @@ typedef void (*stk_copy_kernel)(size_t size, int64_t rows, int64_t cols, const v
  *
  *   by_panel:  c[c_rows[r] + j] = sum over k of a[a_rows[r] + a_depth[k]]     * b[k * b_step + j]
  *   by_lane:   c[c_rows[r] + j] = sum over k of a[a_rows[r] + a_depth[k] + j] * b[b_depth[k] + j]
+ *   by_depth:  c[c_rows[r] + j] = sum over k, and i < lanes,
+ *                                 of a[a_rows[r] + a_depth[k] + i] * b[j * b_step + k * lanes + i]
  *
  * by_panel takes at most panel_width columns, and reads b up to the next multiple of `lanes`. */
 typedef struct {
@@ -45,6 +47,7 @@ typedef struct {
   int lanes, panel_width;
   void (*by_panel)(const stk_block_product *product);
   void (*by_lane)(const stk_block_product *product);
+  void (*by_depth)(const stk_block_product *product);
   /* panel[k * width + j] = b[b_depth[k] + b_cols[j]], where width is cols rounded up to `lanes` and
    * the spare columns are zero. */
   void (*pack)(int64_t depth, int64_t cols, const void *b, const int64_t *b_depth,

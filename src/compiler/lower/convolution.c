@@ -153,6 +153,26 @@ static void add_feature_axes(const stk_node *node, int64_t strides[3][STK_MAX_RA
   sum->rank = STK_COUNT_OF(axes);
 }
 
+/* Features last, whatever the program says: the ops that follow inherit the layout. But the
+ * gradient of weights with few outputs has a batch, their inputs, that fills the vectors better. */
+static const int64_t *result_order(stk_lowering *l, int64_t groups, const int64_t *input_strides) {
+  const stk_node *node = l->node;
+  stk_shape shape = node->results[0].shape;
+  stk_dtype dtype = stk_product_dtype(l);
+  int64_t feature = stk_node_int(node, STK_ATTR_OUTPUT_FEATURE_DIMENSION);
+  int64_t batch = stk_node_int(node, STK_ATTR_OUTPUT_BATCH_DIMENSION);
+  if (groups > 1 || !stk_columns_are_few(l, dtype, shape.dims[feature]) ||
+      stk_columns_are_few(l, dtype, shape.dims[batch]) ||
+      input_strides[stk_node_int(node, STK_ATTR_INPUT_BATCH_DIMENSION)] != 1)
+    return with_last(l, shape.rank, feature);
+  int64_t *order = STK_NEW(l->arena, int64_t, shape.rank);
+  order[0] = feature;
+  for (int a = 1; a < shape.rank - 1; a++)
+    order[a] = stk_node_ints(node, STK_ATTR_OUTPUT_SPATIAL_DIMENSIONS).items[a - 1];
+  order[shape.rank - 1] = batch;
+  return order;
+}
+
 stk_expr stk_lower_convolution(stk_lowering *l) {
   stk_expr faster = stk_lower_winograd(l);
   if (faster) return faster;
@@ -188,9 +208,7 @@ stk_expr stk_lower_convolution(stk_lowering *l) {
       !stk_place_conv_operand(l, STK_RHS, none, none, depthwise ? kernel_out : -1, &sum,
                               strides[STK_RHS]))
     return NULL;
-  /* Features last, whatever the program says: the ops that follow inherit the layout. */
-  int64_t out_feature = stk_node_int(node, STK_ATTR_OUTPUT_FEATURE_DIMENSION);
-  stk_strides_in_order(shape, with_last(l, shape.rank, out_feature), strides[STK_OUT]);
+  stk_strides_in_order(shape, result_order(l, groups, strides[STK_LHS]), strides[STK_OUT]);
   stk_buffer *out = stk_new_buffer(l->draft, dtype, stk_shape_elements(shape));
   out->written_once = true;
   sum.buffers[STK_OUT] = out;

@@ -16,6 +16,24 @@ static const int64_t *wanted_order(const stk_lowering *l, int batch_rank) {
   return shape.dims[order[last]] >= SHORT_AXIS || shape.rank == 2 ? order : NULL;
 }
 
+/* A matrix with a short side lies along its long one, if the operand that has that side does too.
+ */
+static const int64_t *order_for_vectors(const stk_lowering *l, stk_dtype dtype,
+                                        int64_t strides[3][STK_MAX_RANK], const stk_ints *depth) {
+  static const int64_t orders[2][2] = {{1, 0}, {0, 1}};
+  const int64_t *dims = l->node->results[0].shape.dims;
+  for (int side = STK_LHS; side <= STK_RHS; side++)
+    if (l->node->operands[side]->shape.rank != depth[side].count + 1) return NULL;
+  for (int side = STK_LHS; side <= STK_RHS; side++) {
+    int kept = 0;
+    while (stk_ints_contain(depth[side], kept)) kept++;
+    if (strides[side][kept] == 1 && !stk_columns_are_few(l, dtype, dims[side] / 4) &&
+        stk_columns_are_few(l, dtype, dims[!side]))
+      return orders[side];
+  }
+  return NULL;
+}
+
 stk_expr stk_lower_dot(stk_lowering *l) {
   const stk_node *node = l->node;
   stk_shape shape = node->results[0].shape;
@@ -32,7 +50,8 @@ stk_expr stk_lower_dot(stk_lowering *l) {
     x.expr = stk_convert(l, x.expr, dtype);
     if (!stk_product_operand(l, x, &sum, side, strides[side])) return NULL;
   }
-  stk_strides_in_order(shape, wanted_order(l, batch[0].count), strides[STK_OUT]);
+  const int64_t *order = shape.rank == 2 ? order_for_vectors(l, dtype, strides, depth) : NULL;
+  stk_strides_in_order(shape, order ? order : wanted_order(l, batch[0].count), strides[STK_OUT]);
   sum.buffers[STK_OUT] = stk_new_buffer(l->draft, dtype, stk_shape_elements(shape));
 
   int out = 0;

@@ -224,23 +224,63 @@ static void pack_before(stk_lowering *l, stk_product_step *p) {
   p->offsets[STK_RHS] = 0;
 }
 
+static bool gather_all_axes(const stk_product_sum *sum, stk_product_step *p) {
+  memcpy(p->buffers, sum->buffers, sizeof p->buffers);
+  memcpy(p->offsets, sum->offsets, sizeof p->offsets);
+  for (stk_axis_role role = STK_BATCH; role <= STK_DEPTH; role++)
+    if (!gather_axes(sum, role, &p->axes[role])) return false;
+  return true;
+}
+
+bool stk_columns_are_few(const stk_lowering *l, stk_dtype dtype, int64_t cols) {
+  return l->kernels->product[dtype] && 2 * cols < l->kernels->product[dtype]->lanes;
+}
+
+/* Columns that would leave most of a vector empty, as in a model's last layer. */
+static bool emit_by_depth(stk_lowering *l, const stk_product_sum *sum, stk_product_step *p) {
+  enum { FEWEST_VECTORS = 4, FEWEST_ROWS = 16, FEWEST_ELEMENTS = 16384 };
+  const stk_axes *rows = &p->axes[STK_ROWS], *depth = &p->axes[STK_DEPTH];
+  stk_axes *cols = &p->axes[STK_COLS];
+  if (!gather_all_axes(sum, p) || !stk_columns_are_few(l, p->dtype, cols->size)) return false;
+  int64_t lanes = l->kernels->product[p->dtype]->lanes;
+  if (p->axes[STK_BATCH].size > 1 || cols->rank > 1 || cols->strides[STK_OUT][0] > 1 ||
+      depth->strides[STK_LHS][depth->rank - 1] != 1 || depth->dims[depth->rank - 1] % lanes ||
+      depth->size < FEWEST_VECTORS * lanes || rows->size < FEWEST_ROWS ||
+      rows->size < FEWEST_ELEMENTS / depth->size)
+    return false;
+  int64_t dims[STK_LOOP_RANK + 1] = {cols->size};
+  int64_t strides[STK_LOOP_RANK + 1] = {cols->strides[STK_RHS][0]};
+  memcpy(dims + 1, depth->dims, sizeof depth->dims);
+  memcpy(strides + 1, depth->strides[STK_RHS], sizeof depth->dims);
+  p->buffers[STK_RHS] =
+      stk_dense(l, stk_expr_strided(l->arena, sum->buffers[STK_RHS], sum->offsets[STK_RHS],
+                                    depth->rank + 1, dims, strides));
+  if (!p->buffers[STK_RHS]) return false;
+  p->offsets[STK_RHS] = 0;
+  cols->strides[STK_RHS][0] = depth->size;
+  stk_dense_strides(depth->dims, depth->rank, p->axes[STK_DEPTH].strides[STK_RHS]);
+  p->split = STK_ROWS;
+  p->form = STK_RHS_BY_DEPTH;
+  stk_emit(l, (stk_step){.kind = STK_STEP_PRODUCT, .product = p});
+  return true;
+}
+
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   enum { TINY_PRODUCT = 128 };
   stk_product_sum sum = *given;
   stk_product_step *p = STK_NEW(l->arena, stk_product_step, 1);
   p->dtype = sum.buffers[STK_OUT]->dtype;
   const stk_product_kernels *kernels = l->kernels->product[p->dtype];
+  for (int turn = 0; turn < 2; turn++, swap_operands(&sum))
+    if (emit_by_depth(l, &sum, p)) return true;
   bool by_lane = false;
   if (!kernels || !choose_columns(&sum, &by_lane)) return emit_as_loop(l, given);
-  for (stk_axis_role role = STK_BATCH; role <= STK_DEPTH; role++)
-    if (!gather_axes(&sum, role, &p->axes[role])) return false;
+  if (!gather_all_axes(&sum, p)) return false;
   bool one_row = p->axes[STK_ROWS].size == 1 && !by_lane && !rhs_is_usable_in_place(p, kernels);
   int64_t outputs = p->axes[STK_BATCH].size * p->axes[STK_ROWS].size * p->axes[STK_COLS].size;
   bool tiny = outputs <= TINY_PRODUCT / p->axes[STK_DEPTH].size;
   if (one_row || tiny || p->axes[STK_DEPTH].size == 1) return emit_as_loop(l, given);
 
-  memcpy(p->buffers, sum.buffers, sizeof p->buffers);
-  memcpy(p->offsets, sum.offsets, sizeof p->offsets);
   p->split = choose_split(l, p);
   p->form = by_lane ? STK_RHS_BY_LANE : choose_form(l, p);
   p->packs_lhs = !by_lane && lhs_needs_packing(p);

@@ -103,7 +103,6 @@ static const char *ops_of(stk_arena *arena, const stk_step *step) {
 }
 
 static const char *layout_of(stk_arena *arena, const stk_step *step) {
-  static const char *const forms[] = {"packed here", "packed before", "in place", "by lane"};
   if (step->kind == STK_STEP_LOOP)
     return stk_arena_format(arena, "%" PRId64 " elements in blocks of %" PRId64 "x%" PRId64,
                             stk_loop_elements(&step->loop->loop), step->loop->block_rows,
@@ -115,7 +114,7 @@ static const char *layout_of(stk_arena *arena, const stk_step *step) {
   const stk_axes *axes = step->product->axes;
   return stk_arena_format(arena, "%" PRId64 "x%" PRId64 "x%" PRId64 ", right operand %s",
                           axes[STK_BATCH].size * axes[STK_ROWS].size, axes[STK_DEPTH].size,
-                          axes[STK_COLS].size, forms[step->product->form]);
+                          axes[STK_COLS].size, stk_rhs_form_name(step->product->form));
 }
 
 static void check_step(const placed_step *placed, stk_advice *advice) {

@@ -18,6 +18,8 @@ enum {
   PANEL_VECTORS = VECTOR_REGISTERS / 8,
   MOST_ROWS = 10, /* each row takes a general register for its address */
   LANE_ROWS = 9,
+  DEPTH_COLS = 3,
+  DEPTH_ROWS = TILE_REGISTERS / DEPTH_COLS,
 };
 
 INLINE reals load(const real *from) { return (reals)load_words(from); }
@@ -138,6 +140,49 @@ static void by_lane(const stk_block_product *p) {
   if (first < p->rows) lane_row(p, first, LANE_ROWS / 2);
 }
 
+INLINE real sum_of_lanes(reals x) {
+  typedef real part __attribute__((vector_size(16)));
+  part parts[VECTOR_BYTES / 16];
+  memcpy(parts, &x, sizeof x);
+  UNROLL for (int i = 1; i < VECTOR_BYTES / 16; i++) parts[0] += parts[i];
+  real sum = 0;
+  UNROLL for (int i = 0; i < 4 / WORDS; i += 2) sum += parts[0][i] + parts[0][i + 1];
+  return sum;
+}
+
+INLINE void depth_tile(const stk_block_product *p, int64_t first, int64_t col, const int cols) {
+  const real *a[DEPTH_ROWS];
+  reals totals[DEPTH_ROWS][DEPTH_COLS];
+  UNROLL for (int r = 0; r < DEPTH_ROWS; r++) {
+    a[r] = (const real *)p->a + p->a_rows[stk_min(first + r, p->rows - 1)];
+    UNROLL for (int j = 0; j < cols; j++) totals[r][j] = (reals){0};
+  }
+  const real *b = (const real *)p->b + col * p->b_step;
+  for (int64_t k = 0; k < p->depth; k++, b += LANES) {
+    reals column[DEPTH_COLS];
+    UNROLL for (int j = 0; j < cols; j++) column[j] = load(b + j * p->b_step);
+    UNROLL for (int r = 0; r < DEPTH_ROWS; r++) {
+      reals x = load(a[r] + p->a_depth[k]);
+      UNROLL for (int j = 0; j < cols; j++) totals[r][j] += x * column[j];
+    }
+  }
+  UNROLL for (int r = 0; r < DEPTH_ROWS; r++) {
+    if (first + r >= p->rows) break;
+    real *to = (real *)p->c + p->c_rows[first + r] + col;
+    UNROLL for (int j = 0; j < cols; j++) to[j] =
+        sum_of_lanes(totals[r][j]) + (p->accumulate ? to[j] : 0);
+  }
+}
+
+static void by_depth(const stk_block_product *p) {
+  for (int64_t first = 0; first < p->rows; first += DEPTH_ROWS) {
+    int64_t col = 0;
+    for (; col + DEPTH_COLS <= p->cols; col += DEPTH_COLS) depth_tile(p, first, col, DEPTH_COLS);
+    if (p->cols - col == 2) depth_tile(p, first, col, 2);
+    if (p->cols - col == 1) depth_tile(p, first, col, 1);
+  }
+}
+
 static bool is_run(const int64_t *offsets, int64_t count) {
   int64_t gaps = 0;
   for (int64_t i = 0; i < count; i++) gaps |= offsets[i] - offsets[0] - i;
@@ -206,6 +251,7 @@ const stk_product_kernels PER_ISA(JOIN(stk_product, REAL)) = {
     .panel_width = PANEL_VECTORS * LANES,
     .by_panel = by_panel,
     .by_lane = by_lane,
+    .by_depth = by_depth,
     .pack = pack,
 };
 

@@ -120,6 +120,37 @@ static void multiply_block(const job *j, range cols, range depth) {
   }
 }
 
+/* The kernel's depth counts whole vectors of the innermost axis. */
+static void multiply_by_depth(const job *j) {
+  const stk_product_step *p = j->p;
+  int64_t lanes = j->kernels->lanes;
+  stk_axes vectors = p->axes[STK_DEPTH];
+  vectors.size /= lanes;
+  vectors.dims[vectors.rank - 1] /= lanes;
+  vectors.strides[STK_LHS][vectors.rank - 1] = lanes;
+  int64_t a_depth[STK_MOST_BLOCK_DEPTH], a_rows[STK_MOST_BLOCK_ROWS], c_rows[STK_MOST_BLOCK_ROWS];
+  stk_block_product block = {.cols = p->axes[STK_COLS].size,
+                             .a = j->operands[STK_LHS],
+                             .c = j->operands[STK_OUT],
+                             .a_rows = a_rows,
+                             .a_depth = a_depth,
+                             .c_rows = c_rows,
+                             .b_step = p->axes[STK_DEPTH].size};
+  range rows = j->ranges[STK_ROWS];
+  for (int64_t k = 0; k < vectors.size; k += block.depth) {
+    block.depth = stk_min(STK_MOST_BLOCK_DEPTH, vectors.size - k);
+    block.b = j->operands[STK_RHS] + k * lanes * j->size;
+    block.accumulate = j->adds_to_result || k > 0;
+    list_positions(&vectors, STK_LHS, k, block.depth, a_depth);
+    for (int64_t row = rows.begin; row < rows.end; row += block.rows) {
+      block.rows = stk_min(STK_MOST_BLOCK_ROWS, rows.end - row);
+      list_positions(&p->axes[STK_ROWS], STK_LHS, row, block.rows, a_rows);
+      list_positions(&p->axes[STK_ROWS], STK_OUT, row, block.rows, c_rows);
+      j->kernels->by_depth(&block);
+    }
+  }
+}
+
 static void multiply(const job *j) {
   range cols = j->ranges[STK_COLS], depth = j->ranges[STK_DEPTH];
   for (int64_t col = cols.begin; col < cols.end; col += j->p->block_cols) {
@@ -167,7 +198,7 @@ void stk_run_product(const stk_step *step, const stk_frame *frame, int64_t begin
           (totals ? stk_totals_address : stk_address)(frame, p->buffers[operand]) +
           (p->offsets[operand] + position) * j.size;
     }
-    multiply(&j);
+    (p->form == STK_RHS_BY_DEPTH ? multiply_by_depth : multiply)(&j);
   }
 }
 

@@ -155,6 +155,30 @@ TEST(products_cover_every_tile_shape) {
         check_product(k->product[STK_F32], rows, cols, 1 + rows * 5 % 37, form == 2, form == 1);
 }
 
+static void check_by_depth(const stk_product_kernels *k, int64_t rows, int64_t cols,
+                           int64_t vectors) {
+  int64_t depth = vectors * k->lanes;
+  float *a = small_numbers(rows * depth, 2), *b = small_numbers(cols * depth, 3);
+  float *c = small_numbers(rows * cols, 4), *before = small_numbers(rows * cols, 4);
+  int64_t *tables[] = {steps_of(rows, depth), steps_of(vectors, k->lanes), steps_of(rows, cols)};
+  stk_block_product block = {rows,      cols,      vectors, a,         b,     c,
+                             tables[0], tables[1], NULL,    tables[2], depth, rows % 2};
+  k->by_depth(&block);
+  for (int64_t i = 0; i < rows * cols; i++) {
+    float wanted = block.accumulate ? before[i] : 0;
+    for (int64_t d = 0; d < depth; d++) wanted += a[i / cols * depth + d] * b[i % cols * depth + d];
+    assert_true(c[i] == wanted);
+  }
+  void *all[] = {a, b, c, before, tables[0], tables[1], tables[2]};
+  for (size_t i = 0; i < STK_COUNT_OF(all); i++) free(all[i]);
+}
+
+TEST(products_of_few_columns_run_along_their_depth) {
+  for (int64_t rows = 1; rows <= 18; rows++)
+    for (int64_t cols = 1; cols <= 7; cols++)
+      check_by_depth(kernels->product[STK_F32], rows, cols, 1 + rows % 3);
+}
+
 /* The gradient's transform is the transpose of the results', and both are exact on small numbers.
  */
 static void check_winograd(int64_t channels) {
@@ -205,6 +229,7 @@ int main(void) {
       cmocka_unit_test(copies_follow_any_strides),
       cmocka_unit_test(folds_cover_rows_and_columns),
       cmocka_unit_test(products_cover_every_tile_shape),
+      cmocka_unit_test(products_of_few_columns_run_along_their_depth),
       cmocka_unit_test(winograd_transforms_match_their_matrices),
   };
   int failures = 0;

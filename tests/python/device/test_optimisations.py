@@ -128,6 +128,32 @@ def test_a_batch_norm_gradient_sums_in_one_pass(plan, axes):
     assert sum("reduce_add" in band for band in text.split("band")) == 3
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "cols", "dtype"),
+    [(301, 208, 1, "f"), (17, 13008, 3, "f"), (301, 208, 7, "f"), (301, 208, 1, "d")],
+)
+def test_a_last_layer_with_few_outputs(plan, rows, depth, cols, dtype):
+    def loss(x, w):
+        return jnp.sin(x @ w).sum() + jnp.cos(w.T @ x.T).sum()
+
+    with jax.enable_x64(dtype == "d"):
+        x, w = numbers(rows, depth).astype(dtype), numbers(depth, cols).astype(dtype)
+        text = plan(jax.value_and_grad(loss, (0, 1)), x, w, options={"tiles": 3})
+    assert "by depth" in text or cols > 1 or dtype == "d"
+
+
+@pytest.mark.parametrize(("outputs", "stride"), [(1, 1), (3, 2), (6, 1)])
+def test_a_convolution_with_few_outputs(plan, outputs, stride):
+    def loss(x, kernel):
+        layout = ("NHWC", "HWIO", "NHWC")
+        y = jax.lax.conv_general_dilated(x, kernel, (stride, 1), "SAME", None, (1, stride), layout)
+        return jnp.sin(y).mean()
+
+    gradient = jax.value_and_grad(loss, (0, 1))
+    text = plan(gradient, numbers(5, 13, 11, 48), numbers(3, 2, 48, outputs), tolerance=1e-5)
+    assert "by depth" in text or outputs > 1
+
+
 def test_identical_loops_share_their_code(plan):
     def code_bytes(outlining):
         options = {"optimizations.enable_graph_outlining": outlining}

@@ -34,8 +34,17 @@ def kernel_names():
     return names
 
 
+# The oracle's programs run once, so compiling them is their whole cost. These cut it to a third.
+QUICK_TO_COMPILE = {
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_cpu_use_fusion_emitters": False,
+}
+
+
 def run_on_cpu(function, *args):
-    return jax.jit(function)(*jax.device_put(args, jax.devices("cpu")[0]))
+    jitted = jax.jit(function, compiler_options=QUICK_TO_COMPILE)
+    return jitted(*jax.device_put(args, jax.devices("cpu")[0]))
 
 
 def run_text(text, device, *args):

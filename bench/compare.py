@@ -89,6 +89,7 @@ def feeds(*names: str) -> list[Contender]:
 
 def scaling(how: str) -> Section:
     names = {f"two {how}": how, "one core": "one-core", "two tiles": "two-tiles"}
+    names["two jobs"] = "apart"
     contenders = [Contender(name, ["scale_out.py", word]) for name, word in names.items()]
     rate = Metric("examples_per_s", "examples a second", better="higher")
     return Section(contenders, [rate], ["cnn"])

@@ -1,7 +1,8 @@
 """A reference model trained from an infeed on one core, or on two in one of three ways.
 
-Usage: scale_out.py one-core|two-tiles|replicas|processes [MODEL ...]
-Every replica has the model's own batch. Prints one JSON line a model: examples a second.
+Usage: scale_out.py one-core|two-tiles|replicas|processes|apart [MODEL ...]
+Every replica has the model's own batch. Prints one JSON line a model: examples a second. `apart`
+adds up two one-core jobs that run at once and share nothing: the most that the machine allows.
 """
 
 import json
@@ -21,7 +22,7 @@ ON_LOOPBACK = {
 }
 
 
-def measure(name, seconds=2.0):
+def measure(name, seconds=4.0):
     import jax
     import models_jax
     import optax
@@ -44,7 +45,7 @@ def measure(name, seconds=2.0):
     run = jax.jit(lambda state: stoker.loops.repeat(STEPS, step, state, infeed), donate_argnums=0)
     state = run(jax.device_put([params, adam.init(params)]))
     times = []
-    while replicas.broadcast(len(times) < 5 or sum(times) < seconds):
+    while replicas.broadcast(len(times) < 5 or STEPS * sum(times) < seconds):
         start = time.perf_counter()
         state = jax.block_until_ready(run(state))
         times.append((time.perf_counter() - start) / STEPS)
@@ -53,8 +54,24 @@ def measure(name, seconds=2.0):
         print(json.dumps({"examples_per_s": examples / statistics.median(times)}), flush=True)
 
 
+def run_apart(cores, names):
+    jobs = [
+        subprocess.Popen(
+            ["taskset", "-c", str(core), sys.executable, __file__, "one-core", *names],
+            stdout=subprocess.PIPE,
+        )
+        for core in cores[:2]
+    ]
+    for lines in zip(*(job.stdout for job in jobs), strict=True):
+        total = sum(json.loads(line)["examples_per_s"] for line in lines)
+        print(json.dumps({"examples_per_s": total}), flush=True)
+    return max(job.wait() for job in jobs)
+
+
 def main(how, *names):
     cores = sorted(os.sched_getaffinity(0))
+    if how == "apart":
+        sys.exit(run_apart(cores, names))
     if how == "processes":
         launcher = ["mpirun", "-n", "2", "--bind-to", "none", sys.executable, __file__, "rank"]
         sys.exit(subprocess.call([*launcher, *names], env=os.environ | ON_LOOPBACK))

@@ -41,7 +41,9 @@ enum {
   TYPE_UNRANKED_TENSOR = VHLO + 25,
 };
 
-enum { MAX_TUPLE_TENSORS = 1 << 16, MAX_LIST_LENGTH = 1024 };
+/* A tuple within another is copied, so a few bytes could ask for any amount of memory. */
+enum { MAX_TUPLE_TENSORS = 1 << 16, MAX_NESTED_TENSORS = 1 << 20 };
+enum { MAX_LIST_LENGTH = 1024 };
 
 static const struct {
   int kind;
@@ -144,10 +146,12 @@ static const stk_flat_type *decode_type(stk_mlir *mlir, uint64_t index, int dept
   for (int left = type.kind == TYPE_TUPLE ? stk_mlir_count(&type.cursor) : 0; left > 0; left--) {
     const stk_flat_type *member = decode_type(mlir, stk_mlir_varint(&type.cursor), depth + 1);
     STK_PUSH(&mlir->arena, flat->members, member);
+    mlir->tensors_in_tuples += (size_t)member->shapes.count;
+    if (flat->shapes.count + member->shapes.count > MAX_TUPLE_TENSORS ||
+        mlir->tensors_in_tuples > MAX_NESTED_TENSORS + mlir->file.size)
+      stk_mlir_malformed(&type.cursor, "its tuples hold too many tensors");
     for (int i = 0; i < member->shapes.count; i++)
       STK_PUSH(&mlir->arena, flat->shapes, member->shapes.items[i]);
-    if (flat->shapes.count > MAX_TUPLE_TENSORS)
-      stk_mlir_malformed(&type.cursor, "a tuple holds too many tensors");
   }
   type.entry->decoded = flat;
   return flat;

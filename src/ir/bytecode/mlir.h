@@ -67,6 +67,7 @@ typedef struct {
   STK_LIST(stk_mlir_op_name) op_names;
   STK_LIST(stk_mlir_entry) attrs, types;
   stk_mlir_region top;
+  size_t tensors_in_tuples; /* kept by whoever decodes types */
 } stk_mlir;
 
 typedef struct {

@@ -127,6 +127,13 @@ def test_calls_that_multiply_are_refused(plugin):
         plugin.check(serialise(text))
 
 
+def test_tuples_that_multiply_are_refused(plugin):
+    members = [SCALAR, *(f"!t{i}, !t{i}" for i in range(14)), *(f"!t{i}" for i in range(14, 90))]
+    aliases = "".join(f"!t{i} = tuple<{inside}>\n" for i, inside in enumerate(members))
+    with pytest.raises(PluginError, match="its tuples hold too many tensors"):
+        plugin.check(serialise(aliases + "func.func @main(%x: !t90) { return }"))
+
+
 def test_a_buffer_donor_is_paired_with_a_result():
     text = """
       func.func @main(%x: tensor<2x4xf32> {jax.buffer_donor = true})

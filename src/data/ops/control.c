@@ -114,7 +114,7 @@ static stk_status stack_rows(const stk_column *rows, stk_column *result) {
   stk_sizes_add(&dims, row.dims, row.rank);
   void *to = NULL;
   STK_TRY(stk_column_extend(result, stk_sizes_shape(row.dtype, &dims), 1, &to));
-  for (int64_t i = 0; i < rows->count; i++)
+  for (int64_t i = 0; bytes && i < rows->count; i++)
     memcpy((char *)to + i * bytes, stk_column_at(rows, i), (size_t)bytes);
   return STK_OK;
 }

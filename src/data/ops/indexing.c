@@ -47,6 +47,11 @@ static stk_status gather(stk_map_run run) {
   int64_t picks = stk_product(indices.dims + shared, indices.rank - (int)shared);
   int64_t tables = stk_product(table.dims, axis);
   int64_t tables_a_batch = stk_product(table.dims + shared, axis - (int)shared);
+  /* An empty result may have axes of any length. Its indices are still checked, but only once. */
+  if (!stk_product(dims.items, dims.count)) {
+    tables = picks && depth && tables ? tables / tables_a_batch : 0;
+    tables_a_batch = 1;
+  }
   for (int64_t element = 0; element < run.count; element++) {
     run.call->culprit->element = run.first + element;
     const char *from = stk_run_at(run, 0, element);
@@ -84,7 +89,8 @@ static stk_status scatter(stk_map_run run) {
   const char *from = stk_run_at(run, 2, 0);
   int64_t size =
       stk_shape_bytes((stk_shape){table.dtype, table.rank - (int)depth, table.dims + depth});
-  for (int64_t i = 0, at = 0; i < stk_product(indices.dims, indices.rank - 1); i++) {
+  int64_t count = depth || size ? stk_product(indices.dims, indices.rank - 1) : 0;
+  for (int64_t i = 0, at = 0; i < count; i++) {
     STK_TRY(locate(indices.dtype, stk_run_at(run, 1, 0), i, table.dims, depth, &at));
     move(to + at * size, from + i * size, size);
   }

@@ -80,6 +80,7 @@ static int64_t scattered_pixel(stk_dtype dtype, const view *from) {
 static stk_status emit(stk_map_run run, stk_shape shape, const view *from) {
   void *to = NULL;
   STK_TRY(stk_column_extend(run.call->results, shape, run.count, &to));
+  if (!stk_shape_elements(shape)) return STK_OK; /* its other axes may be of any length */
   switch (scattered_pixel(shape.dtype, from)) {
     case 3: copy_pixels(to, from, 3); break;
     case 12: copy_pixels(to, from, 12); break;

@@ -386,3 +386,29 @@ def test_gamma_has_the_right_moments():
     values = tf.random.gamma([40_000], alpha, 2, seed=1)
     np.testing.assert_allclose(values.mean(0), alpha / 2, rtol=0.05)
     np.testing.assert_allclose(values.var(0), alpha / 4, rtol=0.12)
+
+
+def test_an_empty_tensor_takes_no_time_however_long_its_other_axes(run_python):
+    printed = run_python("""
+        import numpy as np, stoker.tf as tf
+        none, long = np.zeros(0, np.int32), 1 << 40
+        for work in [
+            lambda x: x,
+            lambda x: tf.gather(x, none, axis=1),
+            lambda x: tf.gather(x, [2], axis=2),
+            lambda x: tf.map_fn(tf.identity, x),
+            lambda x: tf.tensor_scatter_nd_update(x[0], tf.cast(x[:, :, 0], tf.int32), x),
+        ]:
+            def shape(size):
+                empty = tf.broadcast_to(np.zeros(3, np.uint8), [size, 0, 3])
+                return tf.shape(work(empty), tf.int64)
+            print(*next(iter(tf.data.Dataset.from_tensors(np.int64(long)).map(shape))))
+    """)
+    long = 1 << 40
+    assert printed.splitlines() == [
+        f"{long} 0 3",
+        f"{long} 0 3",
+        f"{long} 0 1",
+        f"{long} 0 3",
+        "0 3",
+    ]

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from stoker import _core, _feed, _jax_queues, _nest, _replication
+from stoker import _core, _feed, _jax_queues, _nest, _replication, errors
 from stoker.data import Dataset
 
 _VERSION = 1
@@ -60,11 +60,14 @@ def save_step(
 def load_state(path: str | os.PathLike[str], like: Any) -> Any:
     """The state in a checkpoint or a saved step, in the structure of `like`, the first state."""
     layout, data = _core.read_state(os.fsencode(path))
+    shown = _core.show_path(os.fsencode(path))
     leaves, tree = jax.tree.flatten(like)
     templates = [_stored(leaf) for leaf in leaves]
     if layout.decode(errors="replace") != _describe(templates):
         found, given = layout.decode(errors="replace").split(), _describe(templates).split()
-        raise ValueError(f"{_core.show_path(os.fsencode(path))} holds {found}, not {given}")
+        raise ValueError(f"{shown} holds {found}, not {given}")
+    if len(data) != sum(template.nbytes for template in templates):
+        raise errors.DataLossError(f"{shown}: its state is malformed")
     arrays, offset = [], 0
     for template in templates:
         arrays.append(np.ndarray(template.shape, template.dtype, data, offset).copy())

@@ -3,7 +3,7 @@
 #include "base/util.h"
 
 static const char magic[8] = {'S', 'T', 'K', 'C', 'A', 'C', 'H', 'E'};
-enum { VERSION = 1, HEAD_WORDS = 5 };
+enum { VERSION = 1, HEAD_WORDS = 5, LONGEST_RUN = 1024 };
 
 stk_status stk_cache_write_head(stk_record_writer *writer, stk_cache_identity identity) {
   uint64_t words[HEAD_WORDS] = {0, VERSION, identity.fingerprint, identity.entropy,
@@ -57,7 +57,9 @@ static void put_block(output *to, const stk_block *block) {
     put_word(to, column->rank);
     for (int64_t first = 0, run = 0; first < block->count; first += run) {
       run = stk_column_run(column, first);
-      put_run(to, column, first, run);
+      int64_t step = run == block->count ? run : LONGEST_RUN;
+      for (int64_t done = 0; done < run; done += step)
+        put_run(to, column, first + done, stk_min(step, run - done));
     }
   }
 }
@@ -110,6 +112,7 @@ static stk_status get_run(stk_bytes *from, stk_dtype dtype, int rank, int64_t le
   for (int axis = 0; axis < rank; axis++) STK_TRY(get_word(from, INT64_MAX, &dims[axis]));
   stk_shape shape = {dtype, rank, dims};
   if (!count || !stk_shape_is_valid(shape)) return malformed();
+  if (count > LONGEST_RUN && (column->count || count < left)) return malformed();
   int64_t least = dtype == STK_STRING ? stk_shape_elements(shape) * 8 : stk_shape_bytes(shape);
   if (least > (int64_t)from->size / count) return malformed();
   void *values = NULL;

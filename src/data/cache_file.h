@@ -4,7 +4,10 @@
  *   first:  "STKCACHE", the version, the three words of stk_cache_identity
  *   blocks: elements, components; then for each component: type, rank, and runs of like elements,
  *           each its length, its dimensions and its values. A string is its size and its bytes
- *   last:   0 */
+ *   last:   0
+ *
+ * Unlike elements take memory even if they are empty, so a run that is not its component's only one
+ * has at most 1,024. */
 #ifndef STK_DATA_CACHE_FILE_H
 #define STK_DATA_CACHE_FILE_H
 

@@ -130,12 +130,14 @@ static stk_status get_node(reader *from, int depth, stk_map_fn *function) {
   stk_map_attachments attached = {0};
   int *operands = NULL;
   int operand_count = 0, result_count = 0;
+  const unsigned char *start = from->wire.at;
   STK_TRY(get_text(from, &op));
   STK_TRY(get_settings(from, false, &settings));
   stk_status status = get_function(from, depth + 1, &attached.bodies[0]);
   if (!status) status = get_function(from, depth + 1, &attached.bodies[1]);
   if (!status) status = get_ints(from, &operands, &operand_count);
-  if (!status) status = get_int(from, MOST_VALUES, &result_count);
+  /* An op has a few results, or its settings or bodies describe each. */
+  if (!status) status = get_int(from, from->wire.at - start, &result_count);
   if (!status)
     status =
         stk_map_fn_add(function, op, settings, attached, operands, operand_count, result_count);
@@ -172,7 +174,7 @@ static stk_status get_dataset(reader *from, int depth, stk_dataset **out) {
   if (!status) status = get_list(from, sizeof(stk_dataset *), &count, (void **)&inputs);
   for (int i = 0; !status && i < count; i++) status = get_dataset(from, depth + 1, &inputs[i]);
   if (!status) status = stk_dataset_create(kind, inputs, count, settings, function, out);
-  for (int i = 0; inputs && i < count; i++) stk_release(inputs[i]);
+  for (int i = 0; inputs && inputs[i]; i++) stk_release(inputs[i]);
   stk_release(function);
   stk_release(settings);
   return status;

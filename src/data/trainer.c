@@ -140,6 +140,8 @@ static stk_status start_dataset(stk_trainer *self, stk_bytes position) {
   return stk_infeed_restart(self->infeed, source, NULL);
 }
 
+static bool is_count(int64_t number) { return number >= 0 && number <= INT64_MAX / 2; }
+
 static stk_status resume(stk_trainer *self, stk_bytes checkpoint) {
   stk_bytes progress = {0}, layout = {0}, position = {0};
   STK_TRY(stk_annotate(stk_saved_find(checkpoint, "progress", &progress), "not a checkpoint"));
@@ -147,6 +149,9 @@ static stk_status resume(stk_trainer *self, stk_bytes checkpoint) {
     STK_TRY(check_version((int64_t)stk_load_u64(progress.data)));
   if (progress.size != sizeof self->progress) return malformed("progress");
   memcpy(&self->progress, progress.data, progress.size);
+  if (!is_count(self->progress.steps) || !is_count(self->progress.epochs) ||
+      !is_count(self->progress.steps_in_epoch))
+    return malformed("progress");
   STK_TRY(stk_saved_find(checkpoint, "layout", &layout));
   if (layout.size != self->layout.size || memcmp(layout.data, self->layout.data, layout.size) != 0)
     return stk_fail(STK_FAILED_PRECONDITION, "its state has other shapes than the step's");

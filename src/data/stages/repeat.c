@@ -37,6 +37,8 @@ static stk_status open_stage(stk_stage *stage) {
   repeat_stage *self = (repeat_stage *)stage;
   self->count = stk_stage_int(stage, "count", -1);
   self->passes = stk_mark_value(stage->mark, 0);
+  if ((uint64_t)self->passes > INT64_MAX / 2 || (self->count >= 0 && self->passes > self->count))
+    return stk_bad_mark();
   return self->passes > 0 ? open_pass(stage, self->passes - 1, stk_mark_input(stage->mark, 0))
                           : STK_OK;
 }

@@ -203,8 +203,17 @@ TEST(a_damaged_plan_is_refused_or_harmless) {
   stk_release(memory);
 }
 
+TEST(a_saved_op_cannot_claim_results_that_nothing_describes) {
+  static const unsigned char plan[] =
+      "\1\3map\0\1\1\1\11call_host\0\0\0\1\0\xff\xff\3\1\1\1\5range\0\0\0";
+  stk_dataset *dataset = NULL;
+  assert_fails(stk_plan_decode((stk_bytes){plan, sizeof plan - 1}, NULL, 0, &dataset),
+               STK_DATA_LOSS, "malformed");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(a_saved_op_cannot_claim_results_that_nothing_describes),
       cmocka_unit_test(input_runs_on_the_io_tiles_within_their_budget),
       cmocka_unit_test(threads_are_capped),
       cmocka_unit_test(the_depth_sets_how_far_it_reads_ahead),

@@ -119,3 +119,10 @@ def test_python_functions_are_told_apart(tmp_path):
 
     assert cached(lambda x: x + 1) == [1, 2, 3]
     assert cached(lambda x: x * 2) == [0, 2, 4]
+
+
+def test_long_runs_of_like_elements_among_others_come_back(filename):
+    lengths = np.repeat([0, 2, 1], [2500, 1, 1500])
+    dataset = Dataset.from_tensors(lengths).unbatch().map(tf.range).cache(filename)
+    for _ in range(2):
+        assert [len(row) for row in dataset] == lengths.tolist()

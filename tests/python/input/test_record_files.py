@@ -72,6 +72,16 @@ def test_every_cut_and_flipped_byte_is_reported_with_its_place(write_records):
             assert seen == records[:number] + (records[number + 1 :] if rest else [])
 
 
+def test_a_large_first_record_is_read_or_found_to_be_cut_short(write_records):
+    record = np.arange(3 << 20, dtype=np.int32).tobytes()
+    path = write_records([record, b"next"])
+    assert list(tf.data.TFRecordDataset(path)) == [record, b"next"]
+    for size in (5 << 20, 100):
+        os.truncate(path, size)
+        with pytest.raises(errors.DataLossError, match=f"ends after {size} of the record's"):
+            list(tf.data.TFRecordDataset(path))
+
+
 def test_files_that_cannot_be_read(write_records, tmp_path):
     (tmp_path / "table.csv").write_text("name,age\nfirst,1\n")
     names = [tmp_path / "table.csv", tmp_path / "absent", tmp_path, write_records([b"12345"])]

@@ -48,6 +48,24 @@ def test_messages_are_tensorflows(tensorflow, sequence):
         assert type(ours).FromString(theirs.SerializeToString()) == ours
 
 
+@pytest.mark.parametrize("sequence", [False, True])
+def test_a_damaged_message_is_refused_or_can_be_written_again(sequence):
+    rng, kind = np.random.default_rng(0), tf.train.SequenceExample if sequence else tf.train.Example
+    refused = 0
+    for record in records(sequence) * 40:
+        damaged = bytearray(record)
+        at = rng.integers(len(record))
+        damaged[at : at + rng.integers(3)] = rng.bytes(rng.integers(3))
+        try:
+            message = kind.FromString(damaged)
+        except errors.InvalidArgumentError:
+            refused += 1
+        else:
+            again = kind.FromString(message.SerializeToString())
+            assert (again, repr(again)) == (message, repr(message))
+    assert 40 < refused < 400
+
+
 def spec(tf, kind):
     make = {
         "sparse": tf.io.VarLenFeature,

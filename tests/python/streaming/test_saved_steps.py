@@ -141,6 +141,36 @@ def test_wrong_files_are_refused_and_left_alone(saved, tmp_path):
     assert "needs --state" in run(path, "--save-every=1", code=2)
 
 
+def crc32c(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return (crc ^ 0xFFFFFFFF).to_bytes(4, "little")
+
+
+def test_a_state_that_is_damaged_under_its_checksum_is_refused_or_loads(saved, tmp_path):
+    state, like, rng = tmp_path / "state", first_state(), np.random.default_rng(0)
+    run(saved[0], "--steps=1", "--state", state)
+    whole, messages = state.read_bytes()[:-4], []
+    size_at = whole.rindex(b"state") - 8
+    shorter = whole[:size_at] + bytes([whole[size_at] - 1]) + whole[size_at + 1 : -1]
+    flipped = [
+        whole[:at] + bytes([whole[at] ^ 1 << rng.integers(8)]) + whole[at + 1 :]
+        for at in rng.integers(len(whole), size=100)
+    ]
+    for damaged in [shorter, *flipped]:
+        state.write_bytes(damaged + crc32c(damaged))
+        try:
+            assert stoker.load_state(state, like)["w"].shape == (3,)
+        except (errors.OpError, ValueError) as error:
+            messages.append(str(error))
+    assert "its state is malformed" in messages[0]
+    assert 5 < len(messages) < 100
+    assert all(str(state) in message or "no section" in message for message in messages)
+
+
 def test_what_cannot_be_saved(tmp_path):
     def save(step, dataset=None):
         stoker.save_step(tmp_path / "step", step, np.float32(0), dataset or Dataset.range(3))

@@ -98,6 +98,15 @@ fuzz_input fuzz_stored(const char *name);
 void fuzz_each_stored(const char *target, void (*visit)(const char *path, void *context),
                       void *context);
 
+/* ---- mutations.c ---- */
+
+enum { FUZZ_MOST_GROWTH = 24 };
+
+/* One random edit, which keeps the letter. The input has two bytes or more, and room to grow. */
+void fuzz_edit(fuzz_input *input, uint64_t *state);
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed);
+
 /* ---- fake_system.c ---- */
 
 /* An allocation of over 16 MiB is a fault, since inputs are small. Where an input may ask for any

@@ -144,7 +144,8 @@ void stk_block_loop(stk_arena *arena, const stk_band *band, stk_step *step) {
       stk_round_up(loop->instrs.count * (int64_t)sizeof(stk_block_state), STK_CACHE_LINE);
   for (int i = 0; i < loop->instrs.count; i++)
     blocked->slots[i].offset = states + blocked->slots[i].offset * elements;
-  step->scratch_bytes = states + element_bytes * elements;
+  int64_t bytes = states + element_bytes * elements;
+  step->scratch_bytes = bytes > STK_STACK_SCRATCH_BYTES ? bytes : 0;
 }
 
 static bool same_place(const stk_buffer *a, const stk_buffer *b) {

@@ -295,7 +295,10 @@ int stk_instr_cost(const stk_instr *instr) {
   if (instr->kind != STK_APPLY) return 2;
   switch (instr->op) {
     case STK_OP_DIVIDE:
-      return stk_dtype_kind_of(instr->dtype) == STK_KIND_FLOAT ? DIVISION : STK_ONE_AT_A_TIME;
+    case STK_OP_REMAINDER:
+      if (stk_dtype_kind_of(instr->dtype) != STK_KIND_FLOAT)
+        return stk_dtype_size(instr->dtype) <= 4 ? 3 * DIVISION : STK_ONE_AT_A_TIME;
+      return instr->op == STK_OP_DIVIDE ? DIVISION : STK_ONE_AT_A_TIME;
     case STK_OP_SQRT:
     case STK_OP_RSQRT: return 2 * DIVISION;
     case STK_OP_EXPONENTIAL:
@@ -307,7 +310,6 @@ int stk_instr_cost(const stk_instr *instr) {
     case STK_OP_ERF:
     case STK_OP_SINE:
     case STK_OP_COSINE: return instr->dtype == STK_F32 ? POLYNOMIAL : STK_ONE_AT_A_TIME;
-    case STK_OP_REMAINDER:
     case STK_OP_POWER:
     case STK_OP_CBRT:
     case STK_OP_TAN:

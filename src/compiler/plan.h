@@ -87,6 +87,10 @@ typedef struct {
 
 enum { STK_MOST_POINTERS = 64 };
 
+/* A loop on kernels keeps this much scratch memory on the stack. The plan thus reserves none for
+ * the loops that get machine code later, which needs none. */
+enum { STK_STACK_SCRATCH_BYTES = 40 << 10 };
+
 /* Runs a block, given where each of the loop's `pointers` is at its corner. May change them. */
 typedef void (*stk_block_code)(uintptr_t *pointers, int64_t rows, int64_t cols);
 
@@ -170,10 +174,21 @@ typedef struct {
   int64_t spare_channels; /* the size of a stand-in for a pixel outside the image */
 } stk_winograd_step;
 
+/* ---- Fourier transforms ---- */
+
+/* Both buffers fall into `batch` equal shares, each with so many lines. */
+typedef struct {
+  stk_dtype dtype; /* of a real part */
+  stk_buffer *input, *output;
+  int64_t batch, lines;
+  stk_fft fft;
+} stk_fft_step;
+
 /* ---- Gathers and scatters ---- */
 
 /* Moves `count` boxes between `table`, where box i starts at offsets[i], and `boxes`, where they
- * lie one after another. A negative offset skips its box. */
+ * lie one after another. A negative offset, which only a scatter has, skips its box. The offsets
+ * are int32 or int64. */
 typedef struct {
   stk_buffer *table, *offsets, *boxes;
   int64_t count;
@@ -225,6 +240,7 @@ typedef enum {
   STK_STEP_PRODUCT,
   STK_STEP_PACK,
   STK_STEP_WINOGRAD,
+  STK_STEP_FFT,
   STK_STEP_GATHER,
   STK_STEP_SCATTER,
   STK_STEP_LEND, /* `boxes` becomes the part of `table` that starts at the one offset */
@@ -257,6 +273,7 @@ struct stk_step {
     stk_loop_step *loop;
     stk_product_step *product;
     stk_winograd_step *winograd;
+    stk_fft_step *fft;
     stk_indexed_step *indexed;
     stk_call_step *call;
   };

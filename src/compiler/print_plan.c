@@ -4,8 +4,9 @@
 #include "compiler/passes.h"
 
 const char *stk_step_kind_name(stk_step_kind kind) {
-  static const char *const kinds[] = {"loop", "product",  "pack",  "winograd", "gather",  "scatter",
-                                      "lend", "evaluate", "while", "case",     "pipeline"};
+  static const char *const kinds[] = {"loop",     "product", "pack",    "winograd",
+                                      "fft",      "gather",  "scatter", "lend",
+                                      "evaluate", "while",   "case",    "pipeline"};
   return kinds[kind];
 }
 
@@ -68,6 +69,7 @@ static void print_plan(FILE *out, const stk_plan *plan, int indent) {
       fprintf(out, "%*s%s", indent + 2, "", stk_step_kind_name(step->kind));
       if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
       if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
+      if (step->kind == STK_STEP_FFT) fprintf(out, " of %" PRId64, step->fft->fft.length);
       if (step->kind == STK_STEP_WINOGRAD) print_winograd(out, step->winograd);
       if (step->kind == STK_STEP_WHILE && step->call->trips >= 0)
         fprintf(out, " of %" PRId64 " trips", step->call->trips);

@@ -102,6 +102,8 @@ static stk_step *copy_of(stk_arena *arena, const stk_step *step) {
     copy->product = stk_arena_copy(arena, step->product, 1, sizeof *step->product);
   } else if (step->kind == STK_STEP_WINOGRAD) {
     copy->winograd = stk_arena_copy(arena, step->winograd, 1, sizeof *step->winograd);
+  } else if (step->kind == STK_STEP_FFT) {
+    copy->fft = stk_arena_copy(arena, step->fft, 1, sizeof *step->fft);
   } else {
     copy->indexed = stk_arena_copy(arena, step->indexed, 1, sizeof *step->indexed);
   }

@@ -207,6 +207,16 @@ static void describe_winograd(const stk_draft *draft, stk_step *step) {
 
 /* ---- The rest ---- */
 
+static void describe_fft(const stk_draft *draft, stk_step *step) {
+  enum { CYCLES_FOR_A_POINT = 30 };
+  stk_fft_step *f = step->fft;
+  step->extent = step->units =
+      f->batch * stk_ceil_div(f->lines, draft->compiler->kernels->fft[f->dtype]->lanes);
+  step->cycles = step->extent * f->fft.padded * CYCLES_FOR_A_POINT;
+  add_use(draft, step, &f->input, (stk_use){.reach = STK_WHOLE, .reads = true});
+  add_use(draft, step, &f->output, (stk_use){.reach = STK_WHOLE, .writes = true});
+}
+
 static void describe_indexed(const stk_draft *draft, stk_step *step) {
   enum { BOX_CYCLES = 10 };
   stk_indexed_step *indexed = step->indexed;
@@ -253,6 +263,7 @@ void stk_describe_step(const stk_draft *draft, stk_step *step) {
     case STK_STEP_PRODUCT: describe_product(draft, step); break;
     case STK_STEP_PACK: describe_pack(draft, step); break;
     case STK_STEP_WINOGRAD: describe_winograd(draft, step); break;
+    case STK_STEP_FFT: describe_fft(draft, step); break;
     case STK_STEP_GATHER:
     case STK_STEP_SCATTER: describe_indexed(draft, step); break;
     case STK_STEP_LEND: describe_lend(draft, step); break;

@@ -69,6 +69,44 @@ typedef struct {
   void (*to_outputs)(stk_patches patches, int64_t first_channel);
 } stk_winograd_kernels;
 
+/* Moves `count` rows of `cols` elements of `size` bytes between `table`, where row i starts at
+ * offsets[i], and `rows`, where they lie one after another. A scatter skips a negative offset. */
+typedef void (*stk_row_kernel)(int64_t size, int64_t count, int64_t cols, const int32_t *offsets,
+                               void *table, void *rows);
+
+typedef struct {
+  stk_row_kernel gather, replace, combine[STK_OP_COUNT][STK_DTYPE_COUNT];
+} stk_row_kernels;
+
+enum { STK_LARGEST_RADIX = 31 };
+
+/* The factor of a length that a transform's next pass takes out, or 0 if all are too large. */
+static inline int stk_fft_radix(int64_t length) {
+  if (length % 4 == 0) return length % 8 == 0 && length != 16 ? 8 : 4;
+  for (int radix = 2; radix <= STK_LARGEST_RADIX; radix++)
+    if (length % radix == 0) return radix;
+  return 0;
+}
+
+/* The Fourier transform of lines of `length` elements. Its tables hold complex numbers. */
+typedef struct {
+  int64_t length;
+  int64_t points; /* of the complex transform: half the length if there are `half_roots` */
+  int64_t padded; /* of the passes: more than `points` if there is a `chirp` */
+  bool real, inverse;
+  stk_strides2 from, to; /* between lines, and between a line's elements; one of the two is 1 */
+  const void *roots, *half_roots, *chirp, *filter;
+  /* If not NULL, their product turns each result: [element][part][lane] and [group][element]. */
+  const void *lane_twiddles, *group_twiddles;
+} stk_fft;
+
+typedef struct {
+  int lanes;
+  /* At most `lanes` lines, with scratch memory for 4 * (padded + 1) vectors. */
+  void (*run)(const stk_fft *fft, int64_t first_line, int64_t lines, const void *from, void *to,
+              void *scratch);
+} stk_fft_kernels;
+
 typedef enum { STK_ISA_PORTABLE, STK_ISA_NEON, STK_ISA_AVX2, STK_ISA_AVX512 } stk_isa;
 
 typedef struct {
@@ -81,6 +119,8 @@ typedef struct {
   stk_copy_kernel copy;
   const stk_product_kernels *product[STK_DTYPE_COUNT];
   const stk_winograd_kernels *winograd;
+  const stk_row_kernels *rows;
+  const stk_fft_kernels *fft[STK_DTYPE_COUNT]; /* by the type of a real part */
 } stk_kernels;
 
 /* The tables that this CPU can run, fastest first; NULL past the last. Index 0 always exists. */

@@ -13,7 +13,7 @@ static stk_step_runner *const runners[] = {
     [STK_STEP_LOOP] = stk_run_loop,         [STK_STEP_PRODUCT] = stk_run_product,
     [STK_STEP_PACK] = stk_run_pack,         [STK_STEP_GATHER] = stk_run_gather,
     [STK_STEP_SCATTER] = stk_run_scatter,   [STK_STEP_LEND] = stk_run_lend,
-    [STK_STEP_WINOGRAD] = stk_run_winograd,
+    [STK_STEP_WINOGRAD] = stk_run_winograd, [STK_STEP_FFT] = stk_run_fft,
 };
 
 typedef struct {

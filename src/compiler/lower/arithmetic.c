@@ -11,6 +11,7 @@ bool stk_is_constant(stk_expr e, uint64_t bits) {
 
 static stk_expr fold_constants(stk_lowering *l, const stk_instr *instr, const stk_expr *operands) {
   _Alignas(8) unsigned char elements[4][8] = {{0}};
+  if (stk_dtype_size(instr->dtype) > sizeof elements[0]) return NULL;
   for (int i = 0; i < instr->arg_count; i++) {
     if (stk_expr_value(operands[i])->kind != STK_CONSTANT) return NULL;
     memcpy(elements[i], &stk_expr_value(operands[i])->bits, sizeof elements[i]);
@@ -23,6 +24,7 @@ static stk_expr fold_constants(stk_lowering *l, const stk_instr *instr, const st
 
 /* The second operand with which an op on `dtype` changes nothing. */
 static bool has_neutral(const stk_instr *instr, stk_dtype dtype, uint64_t *neutral) {
+  if (stk_dtype_kind_of(dtype) == STK_KIND_COMPLEX) return false;
   switch (instr->op) {
     case STK_OP_MULTIPLY:
     case STK_OP_DIVIDE: *neutral = stk_identity(STK_OP_MULTIPLY, dtype); return true;
@@ -109,7 +111,11 @@ stk_expr stk_apply(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_e
   int count = stk_ops[op].arity == 3 ? 3 : stk_ops[op].arity == 2 ? 2 : 1;
   if (!a || (count > 1 && !b) || (count > 2 && !c)) return NULL;
   stk_dtype dtype = stk_expr_dtype(operands[count - 1]);
-  stk_dtype result = op == STK_OP_IS_FINITE ? STK_BOOL : dtype;
+  stk_dtype result = op == STK_OP_IS_FINITE ? STK_BOOL
+                     : op == STK_OP_COMPLEX ? stk_complex_dtype(dtype)
+                     : op == STK_OP_ABS || op == STK_OP_REAL || op == STK_OP_IMAG
+                         ? stk_real_dtype(dtype)
+                         : dtype;
   stk_map_kernel kernel = l->kernels->map[op][dtype];
   if (!kernel && is_half(dtype)) {
     stk_expr wide = stk_apply(l, op, stk_convert(l, a, STK_F32), stk_convert(l, b, STK_F32), NULL);

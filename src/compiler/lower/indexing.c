@@ -11,26 +11,33 @@ typedef struct {
   int64_t sizes[STK_MAX_RANK]; /* of a box, along each axis of the table */
 } indexing;
 
-static stk_expr integer(stk_lowering *l, int64_t value, int64_t elements) {
-  return stk_splat(l, STK_I64, (uint64_t)value, elements);
+/* A constant with the type and size of `like`. */
+static stk_expr integer(stk_lowering *l, stk_expr like, int64_t value) {
+  if (!like) return NULL;
+  return stk_convert(l, stk_splat(l, STK_I64, (uint64_t)value, stk_loop_elements(like)),
+                     stk_expr_dtype(like));
 }
 
-static stk_expr as_index(stk_lowering *l, stk_expr e) {
-  if (e && stk_expr_dtype(e) == STK_U64)
-    e = stk_apply(l, STK_OP_MINIMUM, e, stk_splat(l, STK_U64, INT64_MAX, stk_loop_elements(e)),
+/* An index that `dtype` cannot hold stays outside any table that it can span. */
+static stk_expr as_index(stk_lowering *l, stk_expr e, stk_dtype dtype) {
+  if (!e) return NULL;
+  stk_dtype from = stk_expr_dtype(e);
+  if (from != dtype && stk_dtype_bits(from) >= stk_dtype_bits(dtype)) {
+    e = stk_apply(l, STK_OP_MINIMUM, e, integer(l, e, dtype == STK_I32 ? INT32_MAX : INT64_MAX),
                   NULL);
-  return stk_convert(l, e, STK_I64);
+    if (from == STK_I64) e = stk_apply(l, STK_OP_MAXIMUM, e, integer(l, e, -1), NULL);
+  }
+  return stk_convert(l, e, dtype);
 }
 
-static stk_expr clamped(stk_lowering *l, stk_expr index, int64_t highest, int64_t count) {
-  if (highest == 0) return integer(l, 0, count);
-  index = stk_apply(l, STK_OP_MAXIMUM, index, integer(l, 0, count), NULL);
-  return stk_apply(l, STK_OP_MINIMUM, index, integer(l, highest, count), NULL);
+static stk_expr clamped(stk_lowering *l, stk_expr index, int64_t highest) {
+  if (highest == 0) return integer(l, index, 0);
+  index = stk_apply(l, STK_OP_MAXIMUM, index, integer(l, index, 0), NULL);
+  return stk_apply(l, STK_OP_MINIMUM, index, integer(l, index, highest), NULL);
 }
 
-static stk_expr advance(stk_lowering *l, stk_expr offsets, stk_expr index, int64_t stride,
-                        int64_t count) {
-  stk_expr distance = stk_apply(l, STK_OP_MULTIPLY, index, integer(l, stride, count), NULL);
+static stk_expr advance(stk_lowering *l, stk_expr offsets, stk_expr index, int64_t stride) {
+  stk_expr distance = stk_apply(l, STK_OP_MULTIPLY, index, integer(l, index, stride), NULL);
   return stk_apply(l, STK_OP_ADD, offsets, distance, NULL);
 }
 
@@ -112,7 +119,7 @@ static stk_expr emit_scatter(stk_lowering *l, boxes where, stk_opcode op, stk_ex
   if (!step || !updates) return NULL;
   int64_t elements = stk_loop_elements(table);
   if (simplifies(l) && step->count == 1 && stk_loop_elements(updates) == elements) {
-    stk_expr inside = stk_compare(l, STK_EQ, where.offsets, integer(l, 0, 1));
+    stk_expr inside = stk_compare(l, STK_EQ, where.offsets, integer(l, where.offsets, 0));
     stk_expr updated = combined(l, op, table, updates);
     stk_expr result = stk_apply(l, STK_OP_SELECT, stk_filled(l, inside, elements), updated, table);
     if (result) return result;
@@ -133,10 +140,10 @@ static boxes dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
   stk_shape table = l->node->operands[0]->shape;
   int64_t strides[STK_MAX_RANK];
   stk_dense_strides(table.dims, table.rank, strides);
-  stk_expr offset = integer(l, 0, 1);
+  stk_expr offset = stk_splat(l, STK_I64, 0, 1);
   for (int a = 0; a < table.rank; a++) {
-    stk_expr start = as_index(l, stk_operand(l, first + a).expr);
-    offset = advance(l, offset, clamped(l, start, table.dims[a] - sizes[a], 1), strides[a], 1);
+    stk_expr start = as_index(l, stk_operand(l, first + a).expr, STK_I64);
+    offset = advance(l, offset, clamped(l, start, table.dims[a] - sizes[a]), strides[a]);
   }
   return new_indexed(l, table, sizes, offset);
 }
@@ -170,38 +177,39 @@ static stk_expr component(stk_lowering *l, stk_term indices, int64_t index_axis,
     else
       stk_view_add(&view, indices.shape.dims[a], a, 1);
   }
-  return as_index(l, stk_see(l, indices, &view));
+  return stk_see(l, indices, &view);
 }
 
 /* A gather moves a box that sticks out back into the table; a scatter skips it. */
 static boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outside) {
   stk_shape table = l->node->operands[0]->shape;
   stk_term indices = stk_operand(l, 1);
-  stk_shape batch = {STK_I64, indices.shape.rank, indices.shape.dims};
+  stk_dtype dtype = stk_shape_elements(table) < INT32_MAX ? STK_I32 : STK_I64;
+  stk_shape batch = {dtype, indices.shape.rank, indices.shape.dims};
   int64_t *batch_dims = stk_reshaped(l, &batch);
   if (how->index_axis < batch.rank) batch_dims[how->index_axis] = 1;
   int64_t count = stk_shape_elements(batch);
   int64_t strides[STK_MAX_RANK];
   stk_dense_strides(table.dims, table.rank, strides);
 
-  stk_expr offsets = integer(l, 0, count);
+  stk_expr offsets = stk_splat(l, dtype, 0, count);
   int64_t units = 1;
   int leading = 0; /* so many first axes of the table are the first axes of the indices */
   for (int i = 0; i < how->table_batch.count; i++) {
     int64_t axis = how->table_batch.items[i], index_axis = how->index_batch.items[i];
-    offsets = advance(l, offsets, stk_iota(l, batch, (int)index_axis), strides[axis], count);
+    offsets = advance(l, offsets, stk_iota(l, batch, (int)index_axis), strides[axis]);
     if (axis == leading && index_axis == leading) units *= table.dims[leading++];
   }
   stk_expr inside = stk_splat(l, STK_BOOL, 1, count);
   for (int i = 0; i < how->index_map.count; i++) {
     int64_t axis = how->index_map.items[i];
-    stk_expr wanted = component(l, indices, how->index_axis, i);
-    stk_expr start = clamped(l, wanted, table.dims[axis] - how->sizes[axis], count);
-    offsets = advance(l, offsets, start, strides[axis], count);
+    stk_expr wanted = as_index(l, component(l, indices, how->index_axis, i), dtype);
+    stk_expr start = clamped(l, wanted, table.dims[axis] - how->sizes[axis]);
+    offsets = advance(l, offsets, start, strides[axis]);
     if (skip_outside)
       inside = stk_apply(l, STK_OP_AND, inside, stk_compare(l, STK_EQ, start, wanted), NULL);
   }
-  offsets = stk_apply(l, STK_OP_SELECT, inside, offsets, integer(l, -1, count));
+  offsets = stk_apply(l, STK_OP_SELECT, inside, offsets, integer(l, offsets, -1));
   boxes where = new_indexed(l, table, how->sizes, offsets);
   if (where.step) where.step->table_units = units;
   return where;

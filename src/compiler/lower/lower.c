@@ -11,6 +11,7 @@ static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_DOT_GENERAL] = stk_lower_dot,
     [STK_OP_DYNAMIC_SLICE] = stk_lower_dynamic_slice,
     [STK_OP_DYNAMIC_UPDATE_SLICE] = stk_lower_dynamic_update,
+    [STK_OP_FFT] = stk_lower_fft,
     [STK_OP_GATHER] = stk_lower_gather,
     [STK_OP_IOTA] = stk_lower_iota,
     [STK_OP_PAD] = stk_lower_pad,

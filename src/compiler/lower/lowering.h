@@ -45,7 +45,7 @@ stk_rule stk_lower_elementwise, stk_lower_bitcast;
 stk_rule stk_lower_constant, stk_lower_iota, stk_lower_broadcast, stk_lower_reshape,
     stk_lower_transpose, stk_lower_reverse, stk_lower_slice, stk_lower_pad, stk_lower_concatenate;
 stk_rule stk_lower_reduce, stk_lower_reduce_window, stk_lower_select_and_scatter;
-stk_rule stk_lower_dot, stk_lower_convolution;
+stk_rule stk_lower_dot, stk_lower_convolution, stk_lower_fft;
 
 /* A convolution, if it is of a kind and size that gains from Winograd's method. */
 stk_rule stk_lower_winograd;

@@ -266,7 +266,7 @@ static bool emit_by_depth(stk_lowering *l, const stk_product_sum *sum, stk_produ
 }
 
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
-  enum { TINY_PRODUCT = 128 };
+  enum { TINY_PRODUCT = 128, SMALL_MATRIX = 4096 };
   stk_product_sum sum = *given;
   stk_product_step *p = STK_NEW(l->arena, stk_product_step, 1);
   p->dtype = sum.buffers[STK_OUT]->dtype;
@@ -276,7 +276,10 @@ bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   bool by_lane = false;
   if (!kernels || !choose_columns(&sum, &by_lane)) return emit_as_loop(l, given);
   if (!gather_all_axes(&sum, p)) return false;
-  bool one_row = p->axes[STK_ROWS].size == 1 && !by_lane && !rhs_is_usable_in_place(p, kernels);
+  bool small = p->axes[STK_COLS].size <= SMALL_MATRIX / p->axes[STK_DEPTH].size &&
+               p->axes[STK_BATCH].size == 1;
+  bool one_row =
+      p->axes[STK_ROWS].size == 1 && !by_lane && (small || !rhs_is_usable_in_place(p, kernels));
   int64_t outputs = p->axes[STK_BATCH].size * p->axes[STK_ROWS].size * p->axes[STK_COLS].size;
   bool tiny = outputs <= TINY_PRODUCT / p->axes[STK_DEPTH].size;
   if (one_row || tiny || p->axes[STK_DEPTH].size == 1) return emit_as_loop(l, given);

@@ -41,6 +41,12 @@ typedef uint32_t u32;
 typedef uint64_t u64;
 typedef float f32;
 typedef double f64;
+typedef struct {
+  f32 re, im;
+} c64;
+typedef struct {
+  f64 re, im;
+} c128;
 
 /* Defines a stk_map_kernel whose result is an expression of the elements a, or a and b. */
 #define UNARY_KERNEL(name, from, to, expression)                                          \
@@ -62,8 +68,22 @@ typedef double f64;
     }                                                                                     \
   }
 
+/* Likewise with a complex result, from expressions of the parts of a, and of b if there is one. */
+#define COMPLEX_KERNEL(name, from, to, second, real_part, imaginary_part)                 \
+  static void name(int64_t n, const void *as, const void *bs, const void *cs, void *ys) { \
+    (void)bs, (void)cs;                                                                   \
+    VECTORISE for (int64_t i = 0; i < n; i++) {                                           \
+      const from *a = (const from *)as + i, *b = (const from *)(second) + i;              \
+      (void)b;                                                                            \
+      __typeof__(((to *)ys)->re) re = (real_part), im = (imaginary_part);                 \
+      ((to *)ys)[i].re = re;                                                              \
+      ((to *)ys)[i].im = im;                                                              \
+    }                                                                                     \
+  }
+
 /* Entries of a table indexed by type. ANY_SIGN serves signed types with the unsigned kernels. */
 #define FLOATS(op) [STK_F32] = op##_f32, [STK_F64] = op##_f64
+#define COMPLEXES(op) [STK_C64] = op##_c64, [STK_C128] = op##_c128
 #define SIGNED(op) \
   [STK_I8] = op##_i8, [STK_I16] = op##_i16, [STK_I32] = op##_i32, [STK_I64] = op##_i64
 #define UNSIGNED(op) \
@@ -77,6 +97,8 @@ extern const stk_map_kernel PER_ISA(stk_convert)[STK_DTYPE_COUNT][STK_DTYPE_COUN
 extern const stk_fold_kernels PER_ISA(stk_fold)[STK_OP_COUNT][STK_DTYPE_COUNT];
 extern const stk_product_kernels PER_ISA(stk_product_f32), PER_ISA(stk_product_f64);
 extern const stk_winograd_kernels PER_ISA(stk_winograd);
+extern const stk_row_kernels PER_ISA(stk_rows);
+extern const stk_fft_kernels PER_ISA(stk_fft_f32), PER_ISA(stk_fft_f64);
 void PER_ISA(stk_copy)(size_t size, int64_t rows, int64_t cols, const void *from,
                        stk_strides2 from_strides, void *to, stk_strides2 to_strides);
 

@@ -75,6 +75,45 @@ static void cosine_f32(int64_t n, const void *a, const void *b, const void *c, v
   sine_by_size(near_cosine_f32, exact_cosine_f32, n, a, y);
 }
 
+/* An op that treats the parts of complex numbers alike. */
+#define BY_PARTS(op, c, t)                                                                     \
+  static void op##_##c(int64_t n, const void *a, const void *b, const void *unused, void *y) { \
+    op##_##t(2 * n, a, b, unused, y);                                                          \
+  }
+
+#define PART_KERNEL(name, c, t, expression)                                               \
+  static void name(int64_t n, const void *as, const void *bs, const void *cs, void *ys) { \
+    (void)bs, (void)cs;                                                                   \
+    VECTORISE for (int64_t i = 0; i < n; i++) {                                           \
+      const c *a = (const c *)as + i;                                                     \
+      ((t *)ys)[i] = (t)(expression);                                                     \
+    }                                                                                     \
+  }
+
+#define COMPLEX_KERNELS(c, t)                                           \
+  BY_PARTS(add, c, t)                                                   \
+  BY_PARTS(subtract, c, t)                                              \
+  BY_PARTS(negate, c, t)                                                \
+  COMPLEX_KERNEL(multiply_##c, c, c, bs, a->re * b->re - a->im * b->im, \
+                 a->re * b->im + a->im * b->re)                         \
+  COMPLEX_KERNEL(pair_##t, t, c, bs, *a, *b)                            \
+  PART_KERNEL(real_##c, c, t, a->re)                                    \
+  PART_KERNEL(imag_##c, c, t, a->im)
+COMPLEX_KERNELS(c64, f32)
+COMPLEX_KERNELS(c128, f64)
+
+/* The squares cannot overflow in double precision. An infinite part wins over a NaN. */
+INLINE double length_of(double x, double y) {
+  double length = sqrt(x * x + y * y);
+  return fabs(x) == INFINITY || fabs(y) == INFINITY ? INFINITY : length;
+}
+PART_KERNEL(abs_c64, c64, f32, length_of(a->re, a->im))
+PART_KERNEL(abs_c128, c128, f64, hypot(a->re, a->im))
+
+/* Up to 32 bits, a quotient in double precision truncates to the right integer, and vectorises. */
+#define QUOTIENT(t, a, b) (sizeof(t) > 4 ? (a) / (b) : (t)((double)(a) / (double)(b)))
+#define REST(t, a, b) ((a) - QUOTIENT(t, a, b) * (b))
+
 /* `u` and `s` are the unsigned and signed types of one width. */
 #define INTEGER_KERNELS(u, s, bits)                                                             \
   BINARY_KERNEL(add_##u, u, u, a + b)                                                           \
@@ -86,10 +125,14 @@ static void cosine_f32(int64_t n, const void *a, const void *b, const void *c, v
   BINARY_KERNEL(shift_left_##u, u, u, b < (bits) ? 1U * a << (b & ((bits) - 1)) : 0)            \
   BINARY_KERNEL(shift_right_##u, u, u, b < (bits) ? a >> (b & ((bits) - 1)) : 0)                \
   BINARY_KERNEL(shift_signed_##u, u, u, (s)a >> (b < (bits) ? b : (bits) - 1))                  \
-  BINARY_KERNEL(divide_##u, u, u, b ? a / b : (u) - 1)                                          \
-  BINARY_KERNEL(remainder_##u, u, u, b ? a % b : a)                                             \
-  BINARY_KERNEL(divide_##s, s, s, b == 0 ? -1 : b == -1 ? (s)(0U - (u)a) : a / b)               \
-  BINARY_KERNEL(remainder_##s, s, s, b == 0 ? a : b == -1 ? 0 : a % b)                          \
+  BINARY_KERNEL(divide_##u, u, u, QUOTIENT(u, a, b + !b) | -(u)!b)                              \
+  BINARY_KERNEL(remainder_##u, u, u, REST(u, a, b + !b) | (a & -(u)!b))                         \
+  INLINE s signed_quotient_##s(s a, s b) {                                                      \
+    s safe = b == 0 || b == -1 ? 1 : b, quotient = QUOTIENT(s, a, safe);                        \
+    return b == 0 ? -1 : b == -1 ? (s)(0U - (u)quotient) : quotient;                            \
+  }                                                                                             \
+  BINARY_KERNEL(divide_##s, s, s, signed_quotient_##s(a, b))                                    \
+  BINARY_KERNEL(remainder_##s, s, s, (u)a - 1U * (u)signed_quotient_##s(a, b) * (u)b)           \
   BINARY_KERNEL(maximum_##u, u, u, a > b ? a : b)                                               \
   BINARY_KERNEL(minimum_##u, u, u, a < b ? a : b)                                               \
   BINARY_KERNEL(maximum_##s, s, s, a > b ? a : b)                                               \
@@ -120,15 +163,19 @@ UNARY_KERNEL(not_bool, u8, u8, a ^ 1)
                 [STK_F64] = op##_u64
 
 const stk_map_kernel PER_ISA(stk_map)[STK_OP_COUNT][STK_DTYPE_COUNT] = {
-    [STK_OP_ADD] = {FLOATS(add), ANY_SIGN(add), [STK_BOOL] = or_u8},
-    [STK_OP_SUBTRACT] = {FLOATS(subtract), ANY_SIGN(subtract)},
-    [STK_OP_MULTIPLY] = {FLOATS(multiply), ANY_SIGN(multiply), [STK_BOOL] = and_u8},
+    [STK_OP_ADD] = {FLOATS(add), COMPLEXES(add), ANY_SIGN(add), [STK_BOOL] = or_u8},
+    [STK_OP_SUBTRACT] = {FLOATS(subtract), COMPLEXES(subtract), ANY_SIGN(subtract)},
+    [STK_OP_MULTIPLY] = {FLOATS(multiply), COMPLEXES(multiply), ANY_SIGN(multiply),
+                         [STK_BOOL] = and_u8},
     [STK_OP_DIVIDE] = {FLOATS(divide), SIGNED(divide), UNSIGNED(divide)},
     [STK_OP_REMAINDER] = {FLOATS(remainder), SIGNED(remainder), UNSIGNED(remainder)},
     [STK_OP_MAXIMUM] = {FLOATS(maximum), SIGNED(maximum), UNSIGNED(maximum), [STK_BOOL] = or_u8},
     [STK_OP_MINIMUM] = {FLOATS(minimum), SIGNED(minimum), UNSIGNED(minimum), [STK_BOOL] = and_u8},
-    [STK_OP_NEGATE] = {FLOATS(negate), ANY_SIGN(negate)},
-    [STK_OP_ABS] = {FLOATS(abs), SIGNED(abs)},
+    [STK_OP_NEGATE] = {FLOATS(negate), COMPLEXES(negate), ANY_SIGN(negate)},
+    [STK_OP_ABS] = {FLOATS(abs), COMPLEXES(abs), SIGNED(abs)},
+    [STK_OP_COMPLEX] = {FLOATS(pair)},
+    [STK_OP_REAL] = {COMPLEXES(real)},
+    [STK_OP_IMAG] = {COMPLEXES(imag)},
     [STK_OP_SIGN] = {FLOATS(sign), SIGNED(sign)},
     [STK_OP_AND] = {ANY_SIGN(and), [STK_BOOL] = and_u8},
     [STK_OP_OR] = {ANY_SIGN(or), [STK_BOOL] = or_u8},

@@ -13,4 +13,6 @@ const stk_kernels PER_ISA(stk_kernels) = {
     .copy = PER_ISA(stk_copy),
     .product = {[STK_F32] = &PER_ISA(stk_product_f32), [STK_F64] = &PER_ISA(stk_product_f64)},
     .winograd = &PER_ISA(stk_winograd),
+    .rows = &PER_ISA(stk_rows),
+    .fft = {[STK_F32] = &PER_ISA(stk_fft_f32), [STK_F64] = &PER_ISA(stk_fft_f64)},
 };

@@ -76,7 +76,31 @@ stk_status stk_eval_sort(const stk_step *step) {
   return status;
 }
 
-enum { TOP_K_BLOCK = 32 };
+enum { TOP_K_BLOCK = 32, SMALL_K = 64 };
+
+/* Orders float32 bits as signed integers, in the total order. */
+static inline int32_t ordered(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
+
+/* For float32 and a small k: keeps the best in order as it goes, and passes over whole blocks that
+ * have nothing better than the last of them. */
+static void select_few(const int32_t *line, int64_t first, int64_t length, int64_t k,
+                       stk_sort_item *items) {
+  enum { BLOCK = 16 };
+  int32_t bar = INT32_MIN;
+  for (int64_t start = 0, count = 0; start < length; start += BLOCK) {
+    int beats = count < k || start + BLOCK > length;
+    if (!beats)
+      for (int i = 0; i < BLOCK; i++) beats |= ordered(line[start + i]) > bar;
+    for (int64_t i = start; beats && i < stk_min(start + BLOCK, length); i++) {
+      if (count == k && ordered(line[i]) <= bar) continue;
+      stk_sort_item item = {(uint64_t)((int64_t)INT32_MAX - ordered(line[i])), first + i};
+      int64_t at = count < k ? count++ : k - 1;
+      for (; at > 0 && items[at - 1].rank > item.rank; at--) items[at] = items[at - 1];
+      items[at] = item;
+      bar = (int32_t)(INT32_MAX - (int64_t)items[count - 1].rank);
+    }
+  }
+}
 
 /* Gathers the elements that beat the k-th best so far, and sorts them in whenever there are as
  * many again. Leaves the best k first in `items`, which has room for 2 * (2 * k + TOP_K_BLOCK). */
@@ -106,7 +130,11 @@ stk_status stk_eval_top_k(const stk_step *step) {
   if (!items) return stk_out_of_memory();
   int32_t *indices = step->results[1];
   for (int64_t line = 0, lines = stk_product(input.dims, input.rank - 1); line < lines; line++) {
-    select_best(step, line * length, length, k, items);
+    if (input.dtype == STK_F32 && k <= SMALL_K)
+      select_few((const int32_t *)step->operands[0] + line * length, line * length, length, k,
+                 items);
+    else
+      select_best(step, line * length, length, k, items);
     move_elements(step, 0, items, k, line * k, 1);
     for (int64_t i = 0; i < k; i++) *indices++ = (int32_t)(items[i].at - line * length);
   }

@@ -41,6 +41,24 @@ static inline void combine_plane(const plane *p, char *table, char *box) {
   }
 }
 
+static inline int64_t offset_at(const stk_indexed_step *step, const char *offsets, int64_t i) {
+  return step->offsets->dtype == STK_I32 ? ((const int32_t *)offsets)[i]
+                                         : ((const int64_t *)offsets)[i];
+}
+
+/* Returns whether the boxes are short rows, which the kernel has then moved. */
+static bool move_rows(const stk_indexed_step *step, const stk_frame *frame, int64_t begin,
+                      int64_t end, stk_row_kernel kernel) {
+  enum { LONG_ROW_BYTES = 1024 };
+  int64_t size = (int64_t)stk_dtype_size(step->table->dtype), cols = step->dims[1];
+  if (!kernel || step->offsets->dtype != STK_I32 || step->split_axis >= 0 || step->rank > 2 ||
+      step->dims[0] > 1 || step->strides[1] != 1 || cols * size >= LONG_ROW_BYTES)
+    return false;
+  kernel(size, end - begin, cols, (const int32_t *)stk_address(frame, step->offsets) + begin,
+         stk_address(frame, step->table), stk_address(frame, step->boxes) + begin * cols * size);
+  return true;
+}
+
 static inline __attribute__((always_inline)) void move_boxes(
     const stk_indexed_step *step, const stk_frame *frame, int64_t begin, int64_t end,
     void (*move)(const plane *p, char *table, char *box)) {
@@ -48,7 +66,7 @@ static inline __attribute__((always_inline)) void move_boxes(
   int64_t box_bytes = stk_product(step->dims, step->rank) * size;
   char *table = stk_address(frame, step->table);
   char *boxes = stk_address(frame, step->boxes);
-  const int64_t *offsets = (const int64_t *)stk_address(frame, step->offsets);
+  const char *offsets = stk_address(frame, step->offsets);
   int64_t dims[STK_LOOP_RANK], index[STK_LOOP_RANK] = {0};
   memcpy(dims, step->dims, sizeof dims);
   if (step->split_axis >= 0) { /* the range is a part of the one box */
@@ -68,12 +86,16 @@ static inline __attribute__((always_inline)) void move_boxes(
       {step->strides[outer], step->strides[outer + 1]},
       dims[outer] == 1 && step->strides[outer + 1] == 1 ? (size_t)(dims[outer + 1] * size) : 0};
   for (int64_t i = begin; outer == 0 && i < end; i++)
-    if (offsets[i] >= 0) move(&p, table + offsets[i] * size, boxes + i * box_bytes);
+    if (offset_at(step, offsets, i) >= 0)
+      move(&p, table + offset_at(step, offsets, i) * size, boxes + i * box_bytes);
   for (int64_t i = begin; outer > 0 && i < end; i++) {
-    if (offsets[i] < 0) continue;
+    if (offset_at(step, offsets, i) < 0) continue;
     char *box = boxes + i * box_bytes;
     do {
-      move(&p, table + (offsets[i] + stk_strided_position(index, step->strides, outer)) * size,
+      move(&p,
+           table +
+               (offset_at(step, offsets, i) + stk_strided_position(index, step->strides, outer)) *
+                   size,
            box);
       box += p.rows * p.cols * size;
     } while (stk_next_index(index, dims, outer));
@@ -81,11 +103,17 @@ static inline __attribute__((always_inline)) void move_boxes(
 }
 
 void stk_run_gather(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
-  move_boxes(step->indexed, frame, begin, end, gather_plane);
+  if (!move_rows(step->indexed, frame, begin, end, frame->kernels->rows->gather))
+    move_boxes(step->indexed, frame, begin, end, gather_plane);
 }
 
 void stk_run_scatter(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
   int64_t share = step->indexed->split_axis < 0 ? step->indexed->count / step->extent : 1;
+  const stk_row_kernels *rows = frame->kernels->rows;
+  stk_row_kernel kernel = step->indexed->combine
+                              ? rows->combine[step->indexed->op][step->indexed->table->dtype]
+                              : rows->replace;
+  if (move_rows(step->indexed, frame, begin * share, end * share, kernel)) return;
   if (step->indexed->combine)
     move_boxes(step->indexed, frame, begin * share, end * share, combine_plane);
   else

@@ -1,4 +1,5 @@
 /* Runs a fused loop block by block: its machine code, or a kernel call for each instruction. */
+#include "base/memory.h"
 #include "base/util.h"
 #include "runtime/steps/steps.h"
 
@@ -168,10 +169,11 @@ static char *open_access(const loop_range *range, const stk_instr *instr) {
   return origin;
 }
 
-static void run_on_kernels(const loop_range *range) {
+static __attribute__((noinline)) void run_on_kernels(const loop_range *range) {
   const stk_loop_step *blocked = range->step->loop;
   const stk_loop *loop = &blocked->loop;
-  char *scratch = range->frame->scratch;
+  _Alignas(STK_CACHE_LINE) char on_stack[STK_STACK_SCRATCH_BYTES];
+  char *scratch = range->step->scratch_bytes ? range->frame->scratch : on_stack;
   block b = {range->frame->kernels, blocked, (stk_block_state *)scratch, scratch,
              .row_axis = loop->rank - 2};
   for (int i = 0; i < loop->instrs.count; i++) {

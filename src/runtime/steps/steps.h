@@ -40,7 +40,7 @@ static inline char *stk_totals_address(const stk_frame *frame, const stk_buffer 
 
 typedef void stk_step_runner(const stk_step *step, const stk_frame *frame, int64_t begin,
                              int64_t end);
-stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_winograd, stk_run_gather,
-    stk_run_scatter, stk_run_lend;
+stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_winograd, stk_run_fft,
+    stk_run_gather, stk_run_scatter, stk_run_lend;
 
 #endif

@@ -211,9 +211,9 @@ def test_io_tiles_are_advised_until_they_hide_the_transfer():
 
 def test_cpu_advice_on_the_reference_evaluator():
     complex_square = jax.ShapeDtypeStruct((64, 64), jnp.complex64)
-    (found,) = advice("cpu", jnp.negative, complex_square)
-    assert (found["pattern"], found["subject"]) == ("reference_evaluator", "negate")
-    assert not advice("cpu", jnp.negative, f32(64, 64))
+    (found,) = advice("cpu", jnp.tanh, complex_square)
+    assert (found["pattern"], found["subject"]) == ("reference_evaluator", "tanh")
+    assert not advice("cpu", jnp.tanh, f32(64, 64))
 
 
 def test_cpu_advice_on_ops_without_a_vector_kernel():

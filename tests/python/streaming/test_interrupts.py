@@ -54,6 +54,13 @@ for options in ({}, {"stoker_reference": True}):
         assert is_interrupted(lambda: spin(1.0), soon())
         assert spin(0.0) == 0
 
+def spin_inside(x):
+    return jax.lax.while_loop(lambda x: x > 0, lambda x: x * x, x)
+nested = jax.jit(lambda *xs: jax.lax.map(spin_inside, jax.numpy.stack(xs)))
+with strategy.scope():
+    assert nested(0.0, 0.5).sum() == 0
+    assert is_interrupted(lambda: nested(0.0, 1.0), soon())
+
 spec = {"x": stoker.io.FixedLenFeature((), np.int64)}
 silent = stoker.data.TFRecordDataset(sys.argv[1])
 infeed = stoker.InfeedQueue(silent.map(lambda r: stoker.io.parse_single_example(r, spec)["x"]))

@@ -13,7 +13,7 @@ static bool same_op(const scalar_op *x, const scalar_op *y) {
 }
 
 scalar scalar_add(scalar_code *c, scalar_op op) {
-  if (c->ops.count == 0) STK_PUSH(c->arena, c->ops, (scalar_op){SCALAR_CONSTANT});
+  if (c->ops.count == 0) STK_PUSH(c->arena, c->ops, (scalar_op){.kind = SCALAR_CONSTANT});
   /* Only a constant has one value; an operation that names no range may have any. */
   if (op.kind != SCALAR_CONSTANT && op.range.lowest == op.range.highest)
     op.range = scalar_range_of_type(STK_I64);

@@ -145,8 +145,10 @@ static void trace_while(tracer *t, call_site *site, bool hoists) {
   jump(t, site, top);
   place_label(t, site, top);
   scalar *counters = STK_NEW(c->arena, scalar, call->operand_count);
-  for (int i = 0; i < call->operand_count; i++)
-    if ((counters[i] = counter(site, i)) && site->increments[i]) bound_counter(t, site, i);
+  for (int i = 0; i < call->operand_count; i++) {
+    counters[i] = counter(site, i);
+    if (counters[i] && site->increments[i]) bound_counter(t, site, i);
+  }
   scalar_assume(c, leave_unless_condition(t, site, way_out), c->labels.items[top]);
   trace_plan(t, site, BODY);
   for (int i = 0; i < call->operand_count; i++) {

@@ -23,6 +23,8 @@ static int64_t size_of(stk_dtype dtype) { return (int64_t)stk_dtype_size(dtype);
 static bool has_plain_types(const stk_step *step) {
   for (int u = 0; u < step->uses.count; u++)
     if (step->uses.items[u].buffer->dtype > STK_F64) return false;
+  for (int i = 0; step->kind == STK_STEP_LOOP && i < step->loop->loop.instrs.count; i++)
+    if (step->loop->loop.instrs.items[i].dtype > STK_F64) return false;
   return true;
 }
 

@@ -119,6 +119,9 @@ static stk_status write_file(stk_sink *sink, const void *data, int64_t size) {
 
 static stk_status publish_file(stk_sink *sink, bool last) {
   local_sink *file = (local_sink *)sink;
+  /* A power cut must not lose both the file that is replaced and this one. */
+  if (file->draft && access(file->path, F_OK) == 0 && fdatasync(file->fd) < 0 && errno != EINVAL)
+    return stk_fail_errno(errno, "cannot write");
   if (last) {
     int fd = file->fd;
     file->fd = -1;

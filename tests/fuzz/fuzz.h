@@ -83,6 +83,11 @@ _Noreturn void fuzz_fail(const char *format, ...) __attribute__((format(printf, 
 /* Frees the status, after a check that a failure says something and is not an internal one. */
 bool fuzz_accepts(stk_status status);
 
+/* The same, for the call that all the rest depends on. A seed that it refuses is out of date, and
+ * would leave the fuzzer little to find. */
+bool fuzz_opens(stk_status status);
+extern bool fuzz_was_refused;
+
 /* With a NUL after it; free it. */
 char *fuzz_text(stk_bytes bytes);
 

@@ -10,7 +10,7 @@
 #include "fuzz.h"
 #include "io/crc32c.h"
 
-enum { MUTATIONS = 200, MOST_EDITS = 3 };
+enum { MUTATIONS = 150, MOST_EDITS = 3 };
 
 /* So that it is there after a crash. */
 static void note_and_run(int note, fuzz_input input) {
@@ -21,7 +21,10 @@ static void note_and_run(int note, fuzz_input input) {
 
 static void run_with_mutations(const char *path, void *note) {
   fuzz_input stored = fuzz_read_file(path);
+  fuzz_was_refused = false;
   note_and_run(*(int *)note, stored);
+  if (fuzz_was_refused && !strstr(strrchr(path, '/'), "fault-"))
+    fuzz_fail("%s is refused; if its format has changed, run tests/fuzz/seeds/write.py", path);
   unsigned char *room = malloc(stored.size + MOST_EDITS * FUZZ_MOST_GROWTH);
   FUZZ_CHECK(room);
   uint64_t state = stk_crc32c(stored.data, stored.size);

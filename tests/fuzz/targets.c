@@ -71,6 +71,13 @@ bool fuzz_accepts(stk_status status) {
   return false;
 }
 
+bool fuzz_was_refused;
+
+bool fuzz_opens(stk_status status) {
+  fuzz_was_refused |= status != STK_OK;
+  return fuzz_accepts(status);
+}
+
 char *fuzz_text(stk_bytes bytes) {
   char *text = calloc(bytes.size + 1, 1);
   FUZZ_CHECK(text);

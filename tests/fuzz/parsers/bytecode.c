@@ -49,13 +49,13 @@ static void run_if_small(const stk_executable *executable, stk_device *device) {
 void fuzz_compile(fuzz_input input) {
   unsigned how = fuzz_choice(&input);
   stk_graph *graph = NULL;
-  if (!fuzz_accepts(stk_read_stablehlo(fuzz_bytes(input), &graph))) return;
+  if (!fuzz_opens(stk_read_stablehlo(fuzz_bytes(input), &graph))) return;
   if (how & 4) stk_graph_print(graph, stdout);
   fuzz_allow_greed();
   stk_device device = stk_default_device();
   stk_executable *executable = NULL;
   stk_compile_options options = {.reference = how & 1, .tiles = how & 2 ? 3 : 1};
-  if (fuzz_accepts(
+  if (fuzz_opens(
           stk_executable_compile_graph(&device, graph, (stk_bytes){0}, options, &executable)))
     run_if_small(executable, &device);
   stk_executable_destroy(executable);
@@ -68,7 +68,7 @@ void fuzz_explain(fuzz_input input) {
                                  .text = stdout,
                                  .json = stdout};
   fuzz_allow_greed();
-  fuzz_accepts(stk_explain(fuzz_bytes(input), &request));
+  fuzz_opens(stk_explain(fuzz_bytes(input), &request));
 }
 
 void fuzz_mesh(fuzz_input input) {
@@ -81,6 +81,6 @@ void fuzz_mesh(fuzz_input input) {
                               .config = stk_applied_config()};
   stk_mesh_program *program = NULL;
   fuzz_allow_greed();
-  fuzz_accepts(stk_mesh_compile(fuzz_bytes(input), &options, &program));
+  fuzz_opens(stk_mesh_compile(fuzz_bytes(input), &options, &program));
   stk_mesh_destroy(program);
 }

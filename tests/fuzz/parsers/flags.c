@@ -25,7 +25,7 @@ void fuzz_flags(fuzz_input input) {
   stk_config *config = NULL, *copy = NULL;
   FUZZ_CHECK_OK(stk_config_create(&config));
   FUZZ_CHECK_OK(stk_config_create(&copy));
-  fuzz_accepts(stk_config_set_flags(config, text));
+  fuzz_opens(stk_config_set_flags(config, text));
   for (stk_option option = 0; option < STK_OPTION_COUNT; option++)
     if (stk_option_is_set(config, option)) check_option(config, option, copy);
   for (stk_spelling spelling = STK_AS_PATH; spelling <= STK_AS_COMPILE_OPTION; spelling++)
@@ -44,6 +44,7 @@ void fuzz_command_line(fuzz_input input) {
   for (size_t i = 0; i + 1 < STK_COUNT_OF(words); i++) words[i] = strsep(&rest, "\n");
   cli_args args;
   bool parsed = cli_parse(command, words, &args, &(int){0});
+  fuzz_was_refused |= !parsed;
   for (int i = 0; parsed && i < CLI_MOST_OPTIONS; i++)
     if (command->options[i].kind >= CLI_COUNT)
       FUZZ_CHECK(cli_number(&args, command->options[i].name, 0) >= 0);

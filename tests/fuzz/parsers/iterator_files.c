@@ -19,8 +19,7 @@ void fuzz_iterator_state(fuzz_input input) {
   stk_dataset *dataset = plan_of(plan);
   stk_iterator *iterator = NULL;
   fuzz_put_examples();
-  if (fuzz_accepts(
-          stk_iterator_restore(dataset, fuzz_bytes(input), stk_shared_pool(), &iterator))) {
+  if (fuzz_opens(stk_iterator_restore(dataset, fuzz_bytes(input), stk_shared_pool(), &iterator))) {
     stk_chunk *state = NULL;
     fuzz_consume(iterator, ELEMENTS);
     FUZZ_CHECK_OK(stk_iterator_save(iterator, &state, &(int64_t){0}));
@@ -38,6 +37,7 @@ void fuzz_cache(fuzz_input input) {
   fuzz_put_file("*.stoker-cache", fuzz_bytes(input));
   FUZZ_CHECK_OK(stk_iterator_create(dataset, 0, stk_shared_pool(), &iterator));
   fuzz_consume(iterator, ELEMENTS);
+  fuzz_was_refused |= fuzz_last_written().size != 0;
   stk_iterator_destroy(iterator);
   stk_release(dataset);
 }

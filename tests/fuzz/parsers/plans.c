@@ -38,7 +38,7 @@ void fuzz_plan(fuzz_input input) {
   fuzz_allow_greed();
   fuzz_accepts(stk_plan_decode(fuzz_bytes(input), files, STK_COUNT_OF(files), &dataset));
   stk_release(dataset);
-  if (!fuzz_accepts(stk_plan_decode(fuzz_bytes(input), NULL, 0, &dataset))) return;
+  if (!fuzz_opens(stk_plan_decode(fuzz_bytes(input), NULL, 0, &dataset))) return;
   check_round_trip(dataset);
   fuzz_put_examples();
   run_and_resume(dataset);

@@ -13,6 +13,6 @@ void fuzz_profile(fuzz_input input) {
   char *words[] = {path, "--output=/dev/null", input.size % 2 ? "--json" : NULL, NULL};
   cli_args args;
   FUZZ_CHECK(cli_parse(&cli_report_command, words, &args, &(int){0}));
-  cli_report_command.run(&args);
+  fuzz_was_refused |= cli_report_command.run(&args) != CLI_SUCCESS;
   close(file);
 }

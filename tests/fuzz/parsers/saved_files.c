@@ -9,11 +9,11 @@ void fuzz_saved_executable(fuzz_input input) {
   fuzz_repair_last_crc(input);
   fuzz_put_file("file", fuzz_bytes(input));
   stk_bytes file;
-  if (!fuzz_accepts(stk_saved_read("file", &file))) return;
+  if (!fuzz_opens(stk_saved_read("file", &file))) return;
   fuzz_allow_greed();
   stk_device device = stk_default_device();
   stk_executable *executable = NULL;
-  fuzz_accepts(stk_executable_load(&device, file, &executable));
+  fuzz_opens(stk_executable_load(&device, file, &executable));
   stk_executable_destroy(executable);
   stk_saved_free(file);
 }
@@ -34,7 +34,7 @@ static bool shares_section(stk_bytes file, const char *name) {
 static void train(stk_bytes step, const char *checkpoint) {
   stk_trainer *trainer = NULL;
   fuzz_put_file("step", step);
-  if (!fuzz_accepts(stk_trainer_open("step", NULL, checkpoint, &trainer))) return;
+  if (!fuzz_opens(stk_trainer_open("step", NULL, checkpoint, &trainer))) return;
   for (int i = 0; i < stk_trainer_metric_count(trainer); i++)
     free(fuzz_text(fuzz_bytes_of(stk_trainer_metric_name(trainer, i))));
   if (shares_section(step, "program") && shares_section(step, "dataset"))

@@ -1,6 +1,7 @@
 """Seeds for parsers/iterator_files.c and parsers/saved_files.c."""
 
 import os
+import struct
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import records
 
 import stoker
 from stoker import _core, _jax_queues
+from stoker.io._messages import varint
 
 
 def train_and_stop(*options):
@@ -29,6 +31,27 @@ def write_step():
     return Path("step").read_bytes()
 
 
+def words(*numbers):
+    return struct.pack(f"<{len(numbers)}q", *numbers)
+
+
+def with_most_passes():
+    """Before its first element a state ends with a position of two zeros, and the checksum."""
+    head = iter(plans.stages()[7]).get_state()[:-6]
+    return head + bytes([0, 1, 0, 1, 0]) + varint(2**63 - 1) + bytes(4)
+
+
+def with_empty_elements(cache):
+    head = cache[: 16 + struct.unpack_from("<q", cache)[0]]
+    block = words(2**26, 1, 0, 2) + words(1, 0, 1) + words(2**26 - 1, 0, 2)
+    return head + words(len(block)) + bytes(4) + block + bytes(4)
+
+
+def with_most_steps(checkpoint):
+    assert words(1, 2, 0, 2) in checkpoint
+    return checkpoint.replace(words(1, 2, 0, 2), words(1, 2**63 - 1, 0, 2))
+
+
 def seeds():
     for name in plans.FILES:
         records.write_examples(name)
@@ -40,11 +63,15 @@ def seeds():
     for stale in Path().glob("*.stoker-cache"):
         stale.unlink()
     list(plans.cached())
-    yield "cache", b"c" + next(Path().glob("*.stoker-cache")).read_bytes()
+    cache = next(Path().glob("*.stoker-cache")).read_bytes()
+    yield "cache", b"c" + cache
+    yield "fault-empty-elements", b"c" + with_empty_elements(cache)
+    yield "fault-pass-count", b"s\7" + with_most_passes()
 
     yield "step", b"t" + write_step()
     train_and_stop("--state=checkpoint")
     yield "checkpoint", b"k" + Path("checkpoint").read_bytes()
+    yield "fault-step-count", b"k" + with_most_steps(Path("checkpoint").read_bytes())
 
     stoker.Config({"compiler.tiles": 2, "scheduling.algorithm": "look_ahead"}).apply()
     program = _jax_queues.standalone_bytecode(jax.jit(lambda x: x @ x).trace(np.eye(2, dtype="f")))

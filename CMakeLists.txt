@@ -20,6 +20,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${STOKER_WERROR}>:-Werror>)
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_compile_options(-ffp-contract=off) # plain code rounds as on x86-64, whose baseline cannot fuse
+endif()
 add_compile_definitions(_GNU_SOURCE STK_VERSION="${PROJECT_VERSION}")
 foreach(sanitizer ${STOKER_SANITIZE})
   add_compile_options(-fsanitize=${sanitizer} -fno-sanitize-recover=all -g1 -O1) # builds sooner

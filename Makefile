@@ -7,7 +7,7 @@
 #   make test-install   install the wheel, the git URL and the C library, and use each
 #   make test-faults   test-c, with the whole of its sweeps of failing calls
 #   make test-threads   the C tests under ThreadSanitizer
-#   make test-arm  the C tests, built for aarch64 and run under qemu
+#   make test-arm  the C tests and random programs, on aarch64 under qemu
 #   make soak      train for ten minutes, and check that the process does not grow
 #   make fuzz      fuzz each parser for FUZZ_SECONDS; FUZZ="plans saved" picks the targets
 #   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout of its tag
@@ -88,10 +88,11 @@ test-install: build/ready/test-install wheel
 	$(BIN)/python -m pytest tests/install $(PYTEST)
 
 ARM_ROOT ?= build/arm/root
-test-arm: build/ready/test-arm $(ARM_ROOT)
+test-arm: build/ready/test-arm build $(ARM_ROOT)
 	$(call configure,arm,$(STRICT) --toolchain "$(CURDIR)/scripts/arm/toolchain.cmake" -DARM_ROOT="$(abspath $(ARM_ROOT))")
 	$(BIN)/cmake --build build/arm -j $(JOBS)
 	$(BIN)/ctest --test-dir build/arm -j $(JOBS) --output-on-failure --no-tests=error --timeout 1200
+	$(BIN)/python -m pytest -o pythonpath=tests/python/device tests/arm
 
 build/arm/root:
 	scripts/arm/unpack-libraries $@

@@ -132,7 +132,8 @@ lint-sources: build/ready/test strict-build
 tidy: build/ready/test strict-build
 	@echo clang-tidy
 	@printf '%s\n' $(filter %.c,$(C_SOURCES)) | \
-	  nice -n 19 xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy --quiet -p build/dev
+	  nice -n 19 xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy --quiet -p build/dev 2>build/tidy.log || \
+	  { grep -v 'Processing file' build/tidy.log; exit 1; }
 
 format: build/ready/test strict-build
 	$(BIN)/python scripts/option_pages.py

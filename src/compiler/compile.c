@@ -19,16 +19,19 @@ static void merge_loops(stk_draft *draft) {
 static void block_loops(stk_draft *draft) {
   const stk_plan *plan = draft->plan;
   for (int b = 0; b < plan->bands.count; b++) {
- const stk_band *band = &plan->bands.items[b];
+    const stk_band *band = &plan->bands.items[b];
     for (int i = 0; i < band->steps.count; i++)
-      if (band->steps.items[i]->kind == STK_STEP_LOOP) stk_block_loop(draft->arena, band, band->steps.items[i]);
-}}
+      if (band->steps.items[i]->kind == STK_STEP_LOOP)
+        stk_block_loop(draft->arena, band, band->steps.items[i]);
+  }
+}
 
 static void guard_overwrites(stk_draft *draft) {
   for (int b = 0; b < draft->plan->bands.count; b++) {
     const stk_steps *steps = &draft->plan->bands.items[b].steps;
     for (int i = 0; i < steps->count; i++)
-      if (steps->items[i]->kind == STK_STEP_LOOP) stk_guard_overwrites(draft->arena, steps->items[i]);
+      if (steps->items[i]->kind == STK_STEP_LOOP)
+        stk_guard_overwrites(draft->arena, steps->items[i]);
   }
 }
 

@@ -196,7 +196,7 @@ def test_a_fork_amid_busy_threads_harms_neither_side(run_python):
                     next(busy)
                 except tf.errors.FailedPreconditionError:
                     sys.exit(int(sum(batch.sum() for batch in dataset)) != 4501500)
-            print(os.wait()[1])
+            print(os.wait()[1], flush=True)
         writer.close()
         print(len(list(tf.data.TFRecordDataset("out"))))
     """

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "base/memory.h"
+#include "base/util.h"
 
 void *stk_zlib_alloc(void *unused, unsigned count, unsigned size) {
   (void)unused;
@@ -58,16 +59,37 @@ const stk_inflater stk_zlib_inflater = {create_zlib, destroy_zlib, restart_zlib,
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>
 
-static void restart_isal(void *state) { isal_inflate_init(state); }
+typedef struct {
+  struct inflate_state state;
+  bool met_damage;
+} isal_inflater;
+
+static void restart_isal(void *opaque) {
+  isal_inflater *self = opaque;
+  isal_inflate_init(&self->state);
+  self->met_damage = false;
+}
 
 static void *create_isal(void) {
-  void *state = stk_calloc(1, sizeof(struct inflate_state));
-  if (state) restart_isal(state);
-  return state;
+  void *self = stk_calloc(1, sizeof(isal_inflater));
+  if (self) restart_isal(self);
+  return self;
+}
+
+/* ISA-L inflates ahead into a buffer of its own, which holds good data when it meets damage. */
+static stk_inflate_outcome drain_isal(struct inflate_state *state, stk_inflate_buffers *buffers) {
+  int64_t left = stk_max(0, state->tmp_out_valid - state->tmp_out_processed);
+  int64_t size = stk_min(left, buffers->out_end - buffers->out);
+  memcpy(buffers->out, state->tmp_out_buffer + state->tmp_out_processed, (size_t)size);
+  buffers->out += size;
+  state->tmp_out_processed += (int32_t)size;
+  return size < left ? STK_INFLATE_MORE : STK_INFLATE_BAD;
 }
 
 static stk_inflate_outcome step_isal(void *opaque, stk_inflate_buffers *buffers) {
-  struct inflate_state *state = opaque;
+  isal_inflater *self = opaque;
+  struct inflate_state *state = &self->state;
+  if (self->met_damage) return drain_isal(state, buffers);
   state->next_in = buffers->in;
   state->avail_in = (uint32_t)(buffers->in_end - buffers->in);
   state->next_out = buffers->out;
@@ -75,7 +97,8 @@ static stk_inflate_outcome step_isal(void *opaque, stk_inflate_buffers *buffers)
   int result = isal_inflate(state);
   buffers->in = state->next_in;
   buffers->out = state->next_out;
-  if (result < 0) return STK_INFLATE_BAD;
+  self->met_damage = result < 0;
+  if (self->met_damage) return drain_isal(state, buffers);
   if (state->block_state != ISAL_BLOCK_FINISH) return STK_INFLATE_MORE;
   /* Its bit buffer holds the first bytes of what follows. */
   uint64_t ahead = state->read_in >> (state->read_in_length & 7);

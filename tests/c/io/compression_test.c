@@ -106,9 +106,26 @@ TEST(damage_is_reported_or_harmless) {
   }
 }
 
+static int64_t good_bytes_before_failing(bool portably) {
+  int64_t got = 0, good = 0;
+  stk_status_free(unpack(STK_GZIP, portably, 50, &got));
+  while (good < got && unpacked[good] == plain[good]) good++;
+  return good;
+}
+
+TEST(the_data_before_damage_all_arrives) {
+  for (int round = 0; round < 200; round++) {
+    pack(STK_GZIP, 3000, 6000);
+    int64_t size = stk_min(packed.size / 4, 16);
+    memset(packed.data + random_below(packed.size - size), 0xff, (size_t)size);
+    assert_true(good_bytes_before_failing(false) >= good_bytes_before_failing(true));
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(both_inflaters_read_all_members_however_the_bytes_arrive),
-      cmocka_unit_test(damage_is_reported_or_harmless)};
+      cmocka_unit_test(damage_is_reported_or_harmless),
+      cmocka_unit_test(the_data_before_damage_all_arrives)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,16 +17,17 @@ static void digest(outcome *into, stk_bytes bytes) {
   into->bytes += (int64_t)bytes.size;
 }
 
-static outcome read_records(stk_record_options options) {
-  enum { ENOUGH = 4096 };
+enum { ENOUGH = 4096 };
+
+static outcome read_records(stk_record_options options, int64_t most) {
   outcome found = {0};
   stk_record_reader *reader = NULL;
   FUZZ_CHECK_OK(stk_record_reader_create("file", &options, &reader));
-  for (bool more = true; more && found.records < ENOUGH;) {
+  for (bool more = true; more && found.records < most;) {
     stk_record_run run;
     bool failed = !fuzz_accepts(stk_record_reader_next(reader, &run));
     found.failures += failed;
-    for (int64_t i = 0; !failed && i < run.count && found.records < ENOUGH; i++) {
+    for (int64_t i = 0; !failed && i < run.count && found.records < most; i++) {
       digest(&found, run.records[i]);
       found.last = stk_record_run_place(&run, i);
       found.records++;
@@ -59,15 +60,23 @@ void fuzz_records(fuzz_input input) {
   if (packed) FUZZ_CHECK(compress2(packed, &size, input.data, input.size, 1) == Z_OK);
   fuzz_put_file("file", packed ? (stk_bytes){packed, size} : fuzz_bytes(input));
 
-  outcome whole = read_records(options);
+  outcome whole = read_records(options, ENOUGH);
+  const stk_record_options as_whole = options;
   options.buffer_bytes = 1 + sizes % 61;
   fuzz_limit_reads(1 + sizes % 7);
-  outcome dribbled = read_records(options);
+  outcome dribbled = read_records(options, ENOUGH);
+  /* How soon an inflater notices damage depends on its pieces, so one read may have stopped short
+   * of it. */
+  if (whole.failures && !dribbled.failures) dribbled = read_records(options, INT64_MAX);
+  if (dribbled.failures && !whole.failures) {
+    fuzz_limit_reads(0);
+    whole = read_records(as_whole, INT64_MAX);
+  }
   FUZZ_CHECK(!whole.failures == !dribbled.failures);
   if (!whole.failures) {
     FUZZ_CHECK(whole.records == dribbled.records && whole.digest == dribbled.digest);
     options.start = whole.last;
-    FUZZ_CHECK(!whole.records || read_records(options).records);
+    FUZZ_CHECK(!whole.records || read_records(options, ENOUGH).records);
   }
   free(packed);
 }

@@ -16,9 +16,21 @@ static const int64_t *wanted_order(const stk_lowering *l, int batch_rank) {
   return shape.dims[order[last]] >= SHORT_AXIS || shape.rank == 2 ? order : NULL;
 }
 
+/* Whether the right operand lies along the depth, and costs more to transpose than the few rows of
+ * the left one and of the result: the weights in the backward pass of a small batch. */
+static bool is_better_unpacked(const stk_lowering *l, const stk_buffer *rhs, const int64_t *strides,
+                               stk_ints depth) {
+  enum { FEW_ROWS = 32, LONG_SIDE = 256 };
+  const int64_t *dims = l->node->results[0].shape.dims;
+  return depth.count == 1 && strides[depth.items[0]] == 1 && dims[0] <= FEW_ROWS &&
+         dims[1] >= LONG_SIDE &&
+         l->node->operands[STK_RHS]->shape.dims[depth.items[0]] >= LONG_SIDE &&
+         !stk_is_invariant(l, rhs);
+}
+
 /* A matrix with a short side lies along its long one, if the operand that has that side does too.
  */
-static const int64_t *order_for_vectors(const stk_lowering *l, stk_dtype dtype,
+static const int64_t *order_for_vectors(const stk_lowering *l, const stk_buffer *rhs,
                                         int64_t strides[3][STK_MAX_RANK], const stk_ints *depth) {
   static const int64_t orders[2][2] = {{1, 0}, {0, 1}};
   const int64_t *dims = l->node->results[0].shape.dims;
@@ -27,11 +39,11 @@ static const int64_t *order_for_vectors(const stk_lowering *l, stk_dtype dtype,
   for (int side = STK_LHS; side <= STK_RHS; side++) {
     int kept = 0;
     while (stk_ints_contain(depth[side], kept)) kept++;
-    if (strides[side][kept] == 1 && !stk_columns_are_few(l, dtype, dims[side] / 4) &&
-        stk_columns_are_few(l, dtype, dims[!side]))
+    if (strides[side][kept] == 1 && !stk_columns_are_few(l, rhs->dtype, dims[side] / 4) &&
+        stk_columns_are_few(l, rhs->dtype, dims[!side]))
       return orders[side];
   }
-  return NULL;
+  return is_better_unpacked(l, rhs, strides[STK_RHS], depth[STK_RHS]) ? orders[STK_LHS] : NULL;
 }
 
 stk_expr stk_lower_dot(stk_lowering *l) {
@@ -50,7 +62,8 @@ stk_expr stk_lower_dot(stk_lowering *l) {
     x.expr = stk_convert(l, x.expr, dtype);
     if (!stk_product_operand(l, x, &sum, side, strides[side])) return NULL;
   }
-  const int64_t *order = shape.rank == 2 ? order_for_vectors(l, dtype, strides, depth) : NULL;
+  const int64_t *order =
+      shape.rank == 2 ? order_for_vectors(l, sum.buffers[STK_RHS], strides, depth) : NULL;
   stk_strides_in_order(shape, order ? order : wanted_order(l, batch[0].count), strides[STK_OUT]);
   sum.buffers[STK_OUT] = stk_new_buffer(l->draft, dtype, stk_shape_elements(shape));
 

@@ -202,6 +202,9 @@ stk_dtype stk_product_dtype(const stk_lowering *l);
 bool stk_product_operand(stk_lowering *l, stk_term term, stk_product_sum *sum, int operand,
                          int64_t *strides);
 
+/* Whether the buffer is the same on every trip of the loop whose body this is. */
+bool stk_is_invariant(const stk_lowering *l, const stk_buffer *buffer);
+
 /* Whether a product with so many columns would leave most of a vector empty. */
 bool stk_columns_are_few(const stk_lowering *l, stk_dtype dtype, int64_t cols);
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *sum);

@@ -122,10 +122,12 @@ static bool gather_axes(const stk_product_sum *sum, stk_axis_role role, stk_axes
   return true;
 }
 
+bool stk_is_invariant(const stk_lowering *l, const stk_buffer *buffer) {
+  return l->draft->signature.repeats && buffer->read_only && buffer->place.home != STK_IN_LOAN;
+}
+
 static bool rhs_is_invariant(const stk_lowering *l, const stk_product_step *p) {
-  const stk_buffer *rhs = p->buffers[STK_RHS];
-  return l->draft->signature.repeats && rhs->read_only && rhs->place.home != STK_IN_LOAN &&
-         p->axes[STK_BATCH].size == 1;
+  return stk_is_invariant(l, p->buffers[STK_RHS]) && p->axes[STK_BATCH].size == 1;
 }
 
 /* A split is good if it cuts large operands into shares, for then their neighbours can join the

@@ -222,15 +222,19 @@ lane_value lane_fold(lane_code *c, const stk_instr *fold, lane_value totals, lan
                      lane_binary(c, fold->op == STK_OP_MAXIMUM ? VMAXPS : VMINPS, value, totals));
 }
 
-lane_value lane_fold_across(lane_code *c, const stk_instr *fold, lane_value x) {
+/* Exchanges neighbouring runs of so many bytes. */
+static lane_value swap_runs(lane_code *c, lane_value x, int bytes) {
   enum { SWAP_HALVES = 0x4e, SWAP_NEIGHBOURS = 0xb1 };
-  const int swaps[] = {SWAP_HALVES, SWAP_NEIGHBOURS};
-  for (int i = 0; i < c->vector_bytes / 32; i++) {
-    lane_op turn = {LANE_BINARY, VSHUFF32X4, swaps[i], 2, .args = {x, x}};
-    if (c->vector_bytes == 32) turn = (lane_op){LANE_BINARY, VPERM2F128, 1, 2, .args = {x, x}};
-    x = lane_fold(c, fold, x, lane_add(c, turn));
-  }
-  for (int i = 0; i < (c->wide ? 1 : 2); i++)
-    x = lane_fold(c, fold, x, lane_unary(c, VPERMILPS, x, swaps[i]));
+  if (bytes < 16) return lane_unary(c, VPERMILPS, x, bytes == 8 ? SWAP_HALVES : SWAP_NEIGHBOURS);
+  if (c->vector_bytes == 32)
+    return lane_add(c, (lane_op){LANE_BINARY, VPERM2F128, 1, 2, .args = {x, x}});
+  int order = bytes == 32 ? SWAP_HALVES : SWAP_NEIGHBOURS;
+  return lane_add(c, (lane_op){LANE_BINARY, VSHUFF32X4, order, 2, .args = {x, x}});
+}
+
+lane_value lane_fold_across(lane_code *c, const stk_instr *fold, lane_value x, int64_t count) {
+  int lane_bytes = c->wide ? 8 : 4;
+  for (int bytes = c->vector_bytes / 2; bytes >= lane_bytes; bytes /= 2)
+    if (bytes / lane_bytes < count) x = lane_fold(c, fold, x, swap_runs(c, x, bytes));
   return x;
 }

@@ -121,6 +121,8 @@ void lane_store(lane_code *code, const stk_loop *loop, int instr, lane_value x);
 
 /* Takes one more value into a fold's totals. */
 lane_value lane_fold(lane_code *code, const stk_instr *fold, lane_value totals, lane_value value);
-lane_value lane_fold_across(lane_code *code, const stk_instr *fold, lane_value x);
+
+/* Leaves in lane 0 the total of the first `count` lanes. The others must hold the identity. */
+lane_value lane_fold_across(lane_code *code, const stk_instr *fold, lane_value x, int64_t count);
 
 #endif

@@ -148,7 +148,7 @@ static void finish_totals(generator *g, bool for_row) {
     for (int v = 0; v < (place == FOR_EACH_VECTOR ? g->vectors : 1); v++) {
       lane_value totals = get(g, g->first_accumulators[i] + v);
       if (place != FOR_EACH_VECTOR)
-        totals = lane_fold_across(&g->code, &g->loop->instrs.items[i], totals);
+        totals = lane_fold_across(&g->code, &g->loop->instrs.items[i], totals, g->cols);
       go_to_vector(g, v);
       fold_into_memory(g, i, totals);
       emit_lanes(g->a, &g->code, &g->context);
@@ -251,6 +251,19 @@ static int widest_element(const stk_loop *loop) {
   return (int)bytes;
 }
 
+/* The kernels walk a dense block as one run, so short rows fill their vectors but not ours. */
+static bool kernels_fill_more_lanes(const generator *g) {
+  enum { MANY_ROWS = 128 };
+  if (8 * g->cols > 3 * (int64_t)g->lanes || g->loop->dims[g->loop->rank - 2] < MANY_ROWS)
+    return false;
+  for (int i = 0; i < g->loop->instrs.count; i++) {
+    stk_strides2 strides = strides_of(g, i);
+    bool dense = strides.col == 1 && strides.row == g->cols;
+    if (g->loop->instrs.items[i].kind == STK_FOLD || (strides.row && !dense)) return false;
+  }
+  return true;
+}
+
 bool x86_vector_loop(x86_assembler *a, const stk_compiler *compiler, stk_loop_step *step,
                      bool runs_whole) {
   /* A fold's lanes are added to its totals after so many elements, which bounds the rounding error.
@@ -271,7 +284,7 @@ bool x86_vector_loop(x86_assembler *a, const stk_compiler *compiler, stk_loop_st
                  .first_accumulators = STK_NEW(arena, int, loop->instrs.count),
                  .lanes = vector_bytes / lane_bytes,
                  .cols = loop->dims[loop->rank - 1]};
-  if (!assign_pointers(&g)) return false;
+  if (kernels_fill_more_lanes(&g) || !assign_pointers(&g)) return false;
   translate_body(&g, 0);
   int64_t body_size = g.code.ops.count;
   g.code.ops.count = 0;

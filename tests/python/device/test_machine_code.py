@@ -119,7 +119,7 @@ def test_sine_near_its_zeros_and_beside_large_angles():
     assert_same_as_reference(lambda x: (waves(x), lax.map(waves, x)), x, rtol=4e-7, atol=0)
 
 
-@pytest.mark.parametrize("cols", [1, 3, 16, 21, 128, 333, 20000])
+@pytest.mark.parametrize("cols", [1, 2, 3, 4, 5, 8, 9, 16, 21, 128, 333, 20000])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_folds_keep_nan_and_skip_spare_lanes(dtype, cols):
     x = np.random.default_rng(cols).integers(1, 4, (40000 // cols + 3, cols)).astype(dtype)
@@ -152,6 +152,16 @@ def test_machine_code_can_be_switched_off(capfd):
     x = np.ones(10_000, "f")
     assert "machine code" in plan_of(jnp.tanh, x, capfd)
     assert "machine code" not in plan_of(jnp.tanh, x, capfd, machine_code=False)
+
+
+def test_short_dense_rows_are_left_to_the_kernels(capfd):
+    def shifted(x):
+        return jnp.tanh(x + x[0])
+
+    x = np.random.default_rng(0).standard_normal((1001, 3), "f")
+    assert "machine code" not in plan_of(shifted, x, capfd)
+    assert "machine code" in plan_of(shifted, x.T, capfd)
+    assert_same_as_reference(shifted, x)
 
 
 def test_memory_analysis_counts_the_code():

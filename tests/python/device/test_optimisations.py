@@ -37,6 +37,15 @@ def test_transposes_around_a_product_cost_no_step(plan):
     assert "loop" not in text
 
 
+@pytest.mark.parametrize("batch", [1, 2, 7, 13, 32])
+@pytest.mark.parametrize("tiles", [1, 3])
+def test_a_small_batch_reads_transposed_weights_where_they_lie(plan, batch, tiles):
+    weights, x = [numbers(272, 301), numbers(301, 272)], numbers(272, batch).T
+    plan(jax.grad(mlp_loss, (0, 1)), weights, x, options={"tiles": tiles})
+    text = plan(lambda w, x: x @ w.T, weights[1], x, options={"tiles": tiles})
+    assert re.search(r"product .*rows\S* 301 ", text), "the left operand is never packed"
+
+
 def test_recomputation_lowers_the_peak(plan):
     rotations = [np.linalg.qr(numbers(32, 32))[0] * 0.6 for _ in range(36)]
     arguments = jax.grad(mlp_loss), rotations, numbers(4096, 32) * 8

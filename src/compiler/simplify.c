@@ -1,4 +1,5 @@
-/* Inlining, common subexpressions and dead code, in one walk over a region. */
+/* Inlining, common subexpressions, chains of transposes and dead code, in one walk over a region.
+ */
 #include "compiler/passes.h"
 
 /* Calls that share a region can expand exponentially. */
@@ -113,6 +114,25 @@ static stk_node *emit(simplifier *s, const stk_node *node) {
   return copy;
 }
 
+/* A product lays its result out for the transpose after it, so no second one may undo that. Makes
+ * the node do the work of both, and returns whether they cancel. */
+static bool absorb_transpose(stk_graph *graph, stk_node *node) {
+  const stk_node *inner = node->op == STK_OP_TRANSPOSE ? node->operands[0]->node : NULL;
+  if (!inner || inner->op != STK_OP_TRANSPOSE) return false;
+  stk_ints first = stk_node_ints(inner, STK_ATTR_PERMUTATION);
+  stk_ints second = stk_node_ints(node, STK_ATTR_PERMUTATION);
+  int64_t both[STK_MAX_RANK];
+  bool cancel = true;
+  for (int d = 0; d < second.count; d++) {
+    both[d] = first.items[second.items[d]];
+    cancel &= both[d] == d;
+  }
+  node->operands[0] = inner->operands[0];
+  memset(&node->attrs, 0, sizeof node->attrs); /* the list is still the source's */
+  stk_node_set_ints(graph, node, STK_ATTR_PERMUTATION, both, second.count);
+  return cancel;
+}
+
 void stk_drop_unused_nodes(stk_arena *arena, stk_region *region) {
   bool *used = STK_NEW(arena, bool, region->value_count);
   for (int i = 0; i < region->results.count; i++) used[region->results.items[i]->id] = true;
@@ -154,6 +174,10 @@ static stk_status expand(simplifier *s, const stk_region *region, stk_value *con
       STK_TRY(expand(s, node.regions.items[0], node.operands, returned));
       s->caller = outer;
       for (int i = 0; i < node.result_count; i++) values[source->results[i].id] = returned[i];
+      continue;
+    }
+    if (absorb_transpose(s->graph, &node)) {
+      values[source->results[0].id] = node.operands[0];
       continue;
     }
     if (node.regions.count)

@@ -1,5 +1,6 @@
 """What the optimiser does, seen in the printed plan, and that no option changes a result."""
 
+import itertools
 import re
 
 import jax
@@ -35,6 +36,21 @@ def test_a_perceptron_passes_its_activations_in_the_cache(plan):
 def test_transposes_around_a_product_cost_no_step(plan):
     text = plan(lambda a, b: (a.T @ b.T).T, numbers(70, 50), numbers(90, 70))
     assert "loop" not in text
+
+
+def test_the_gradient_of_a_transposed_weight_lies_like_the_weight(plan):
+    gradient = jax.grad(lambda w, x: jnp.tanh(x @ w.T).sum())
+    text = plan(lambda w, x: w - gradient(w, x), numbers(90, 70), numbers(50, 70))
+    assert "loop 1x6300 subtract" in text
+
+
+@pytest.mark.parametrize("second", list(itertools.permutations(range(3))))
+def test_transposes_in_a_row_act_as_one(plan, second):
+    def twice(x):
+        once = x.transpose(1, 2, 0)
+        return once, once.transpose(second), once.transpose(second).transpose(0, 2, 1)
+
+    plan(twice, numbers(3, 5, 7))
 
 
 @pytest.mark.parametrize("batch", [1, 2, 7, 13, 32])

@@ -98,6 +98,13 @@ stk_status stk_file_read(const char *path, stk_status (*check_start)(stk_bytes s
   return status;
 }
 
+stk_status stk_file_identify(const char *path, stk_file_identity *out) {
+  const stk_file_system *files = NULL;
+  *out = (stk_file_identity){.size = -1};
+  STK_TRY(choose(path, &files));
+  return files->identify(path, out);
+}
+
 stk_status stk_file_create(const char *path, stk_sink **out) {
   const stk_file_system *files = NULL;
   *out = NULL;

@@ -17,6 +17,15 @@ stk_status stk_path_list_add(stk_path_list *list, const char *path);
 /* Bytewise, from item `first` on. */
 void stk_path_list_sort(stk_path_list *list, int first);
 
+/* What tells one content of a file from another, without reading it. It has no padding and its
+ * unused bytes are zero, so it may be hashed or compared whole. */
+typedef struct {
+  int64_t size; /* -1 for a pipe or a device, and where a server does not say */
+  /* Of a local file, its modification time in ns; else the generation, the ETag or the date.
+   * Empty if there is none. */
+  char version[160];
+} stk_file_identity;
+
 /* Each function is given the whole path, scheme included. */
 typedef struct {
   const char *prefix; /* such as "gs://" */
@@ -24,6 +33,7 @@ typedef struct {
   stk_status (*open)(const char *path, int64_t offset, stk_source **out);
   stk_status (*create)(const char *path, stk_sink **out);
   stk_status (*glob)(const char *pattern, stk_path_list *list);
+  stk_status (*identify)(const char *path, stk_file_identity *out);
 } stk_file_system;
 
 extern const stk_file_system stk_local_files, stk_gcs_files, stk_s3_files, stk_http_files,
@@ -52,6 +62,9 @@ stk_status stk_file_open(const char *path, int64_t offset, stk_source **out);
  * so far, so that a foreign file is refused at its start, however long it is. */
 stk_status stk_file_read(const char *path, stk_status (*check_start)(stk_bytes start),
                          stk_bytes *out);
+
+/* A remote file costs one request, and may block. An absent file is STK_NOT_FOUND. */
+stk_status stk_file_identify(const char *path, stk_file_identity *out);
 
 stk_status stk_file_create(const char *path, stk_sink **out);
 

@@ -250,4 +250,15 @@ static stk_status glob_files(const char *pattern, stk_path_list *list) {
   return status;
 }
 
-const stk_file_system stk_local_files = {PREFIX, may_block, open_file, create_file, glob_files};
+static stk_status identify_file(const char *path, stk_file_identity *out) {
+  struct stat info;
+  if (stat(without_prefix(path), &info) < 0) return stk_fail_errno(errno, "cannot open");
+  if (!S_ISREG(info.st_mode)) return STK_OK;
+  out->size = info.st_size;
+  snprintf(out->version, sizeof out->version, "%lld%09ld", (long long)info.st_mtim.tv_sec,
+           info.st_mtim.tv_nsec);
+  return STK_OK;
+}
+
+const stk_file_system stk_local_files = {PREFIX,      may_block,  open_file,
+                                         create_file, glob_files, identify_file};

@@ -63,6 +63,15 @@ static PyObject *show_path(PyObject *Py_UNUSED(module), PyObject *args) {
                                             : NULL;
 }
 
+static PyObject *identify_file(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *path = NULL;
+  if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+  stk_file_identity identity;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_path_blame(stk_file_identify(path, &identity), path));
+  return status ? fail(status) : Py_BuildValue("Ly", (long long)identity.size, identity.version);
+}
+
 static void close_source(PyObject *capsule) {
   stk_source *source = PyCapsule_GetPointer(capsule, SOURCE);
   source->close(source);
@@ -231,6 +240,7 @@ static PyObject *write_examples(PyObject *Py_UNUSED(module), PyObject *args) {
 int stk_py_add_files(PyObject *module) {
   static PyMethodDef functions[] = {{"glob", glob, METH_VARARGS, NULL},
                                     {"show_path", show_path, METH_VARARGS, NULL},
+                                    {"identify_file", identify_file, METH_VARARGS, NULL},
                                     {"open_source", open_source, METH_VARARGS, NULL},
                                     {"open_sink", open_sink, METH_VARARGS, NULL},
                                     {"read_into", read_into, METH_VARARGS, NULL},

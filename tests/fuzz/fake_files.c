@@ -60,9 +60,14 @@ static double progress_of(stk_source *source) {
 
 static void close_source(stk_source *source) { stk_free(source); }
 
-static stk_status open_file(const char *path, int64_t offset, stk_source **out) {
+static int index_of(const char *path) {
   int index = file_count - 1;
   while (index >= 0 && fnmatch(files[index].name, path, 0) != 0) index--;
+  return index;
+}
+
+static stk_status open_file(const char *path, int64_t offset, stk_source **out) {
+  int index = index_of(path);
   if (index < 0 || offset < 0) return stk_fail(STK_NOT_FOUND, "cannot open");
   memory_source *self = stk_malloc(sizeof *self);
   if (!self) return stk_out_of_memory();
@@ -114,6 +119,14 @@ static stk_status glob_files(const char *pattern, stk_path_list *list) {
   return stk_path_list_add(list, pattern);
 }
 
+static stk_status identify_file(const char *path, stk_file_identity *out) {
+  int index = index_of(path);
+  if (index < 0) return stk_fail(STK_NOT_FOUND, "cannot open");
+  out->size = (int64_t)files[index].content.size;
+  out->version[0] = '1';
+  return STK_OK;
+}
+
 FAKE(file_may_block);
 bool fake_file_may_block(const char *path) {
   (void)path;
@@ -125,4 +138,5 @@ const stk_file_system fake_local_files = {.prefix = "file://",
                                           .may_block = fake_file_may_block,
                                           .open = open_file,
                                           .create = create_file,
-                                          .glob = glob_files};
+                                          .glob = glob_files,
+                                          .identify = identify_file};

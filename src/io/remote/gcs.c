@@ -78,4 +78,9 @@ static stk_status glob(const char *pattern, stk_path_list *list) {
   return stk_store_glob(&gcs, pattern, list);
 }
 
-const stk_file_system stk_gcs_files = {"gs://", stk_store_may_block, open_object, create, glob};
+static stk_status identify(const char *path, stk_file_identity *out) {
+  return stk_store_identify(&gcs, path, out);
+}
+
+const stk_file_system stk_gcs_files = {"gs://", stk_store_may_block, open_object, create, glob,
+                                       identify};

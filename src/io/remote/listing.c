@@ -92,23 +92,13 @@ static stk_status expand(const search *in, const char *folder, const char *patte
   return status;
 }
 
-/* Reading needs no right to list, which public objects often come without. */
-static stk_status probe(const stk_store *store, const char *path) {
-  stk_store_call call = stk_store_call_of(store, STK_STORE_READ, path);
-  call.version = &(stk_object_version){0};
-  call.end = 1;
-  bool accepted = false;
-  stk_status status = stk_exchange_advance(&call.exchange, 0, true, &accepted);
-  stk_exchange_close(&call.exchange);
-  return status;
-}
-
 stk_status stk_store_glob(const stk_store *store, const char *pattern, stk_path_list *list) {
   stk_object_name name = {.key = pattern};
   if (store->read_page) STK_TRY(stk_object_name_parse(pattern, &name));
   if (!*name.key) return STK_OK;
   if (!store->read_page || (!strpbrk(name.key, SPECIAL) && pattern[strlen(pattern) - 1] != '/')) {
-    stk_status status = probe(store, pattern);
+    /* Reading needs no right to list, which public objects often come without. */
+    stk_status status = stk_store_identify(store, pattern, &(stk_file_identity){0});
     if (!status) return stk_path_list_add(list, pattern);
     if (stk_status_code(status) != STK_NOT_FOUND) return status;
     stk_status_free(status);

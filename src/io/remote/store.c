@@ -26,6 +26,28 @@ stk_store_call stk_store_call_of(const stk_store *store, stk_store_verb verb, co
                           .path = path};
 }
 
+/* Asks for the first byte, since a signed URL allows no HEAD. */
+stk_status stk_store_identify(const stk_store *store, const char *path, stk_file_identity *out) {
+  stk_store_call call = stk_store_call_of(store, STK_STORE_READ, path);
+  call.version = &(stk_object_version){0};
+  call.end = 1;
+  bool accepted = false;
+  stk_status status = stk_exchange_advance(&call.exchange, 0, true, &accepted);
+  const stk_reply *reply = &call.exchange.reply;
+  if (!status && reply->status == 206) { /* a transfer that ends by itself keeps its connection */
+    int64_t got = 0;
+    stk_status_free(stk_transfer_read(call.exchange.transfer, NULL, 2, &got));
+  }
+  stk_exchange_close(&call.exchange);
+  if (status) return status;
+  const stk_object_version *version = &reply->version;
+  const char *tag = *version->etag ? version->etag : version->modified;
+  snprintf(out->version, sizeof out->version, "%s",
+           *version->generation ? version->generation : tag);
+  out->size = reply->status == 416 ? 0 : reply->status == 206 ? reply->total : reply->length;
+  return STK_OK;
+}
+
 stk_status stk_object_name_parse(const char *path, stk_object_name *out) {
   const char *bucket = path + strcspn(path, ":") + strlen("://");
   size_t size = strcspn(bucket, "/");

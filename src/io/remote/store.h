@@ -47,6 +47,7 @@ stk_status stk_store_open(const stk_store *store, const char *path, int64_t offs
                           stk_source **out);
 stk_status stk_store_create(const stk_store *store, const char *path, stk_sink **out);
 stk_status stk_store_glob(const stk_store *store, const char *pattern, stk_path_list *list);
+stk_status stk_store_identify(const stk_store *store, const char *path, stk_file_identity *out);
 
 /* A store's may_block. */
 bool stk_store_may_block(const char *path);

@@ -7,66 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
+#include "base/system_files.h"
 #include "base/util.h"
-
-/* Reads up to two numbers from a file's first line. Missing ones and "max" come back as 0. */
-static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
-  char path[PATH_MAX + 32];
-  char line[64];
-  numbers[0] = numbers[1] = 0;
-  snprintf(path, sizeof path, "%s/%s", folder, name);
-  FILE *file = fopen(path, "re");
-  if (!file) return;
-  if (fgets(line, sizeof line, file)) {
-    char *rest = NULL;
-    numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
-  }
-  fclose(file);
-}
-
-static int64_t quota_of(const char *folder) {
-  int64_t quota[2];
-  read_numbers(folder, "cpu.max", quota);
-  if (quota[0] <= 0) { /* cgroup v1 keeps the two numbers apart */
-    int64_t period[2];
-    read_numbers(folder, "cpu.cfs_quota_us", quota);
-    read_numbers(folder, "cpu.cfs_period_us", period);
-    quota[1] = period[0];
-  }
-  return quota[0] > 0 && quota[1] > 0 ? stk_ceil_div(quota[0], quota[1]) : INT_MAX;
-}
-
-/* A quota on any ancestor binds too. */
-static int64_t tightest_quota(const char *root, const char *mount, const char *group) {
-  char folder[PATH_MAX];
-  snprintf(folder, sizeof folder, "%s%s%s", root, mount, group);
-  int64_t cores = quota_of(folder);
-  for (char *slash; (slash = strrchr(folder + strlen(root) + strlen(mount), '/'));) {
-    *slash = '\0';
-    cores = stk_min(cores, quota_of(folder));
-  }
-  return cores;
-}
-
-int64_t stk_cgroup_cores(const char *root) {
-  int64_t cores = INT_MAX;
-  char line[PATH_MAX / 2];
-  snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
-  FILE *file = fopen(line, "re");
-  if (!file) return cores;
-  while (fgets(line, sizeof line, file)) {
-    line[strcspn(line, "\n")] = '\0';
-    const char *group = strchr(line, '/');
-    if (!group) continue;
-    if (strncmp(line, "0::", 3) == 0)
-      cores = stk_min(cores, tightest_quota(root, "/sys/fs/cgroup", group));
-    else if (strstr(line, ":cpu,") || strstr(line, ":cpu:") || strstr(line, ",cpu:"))
-      cores = stk_min(cores, tightest_quota(root, "/sys/fs/cgroup/cpu", group));
-  }
-  fclose(file);
-  return cores;
-}
 
 int stk_usable_cores(void) {
   cpu_set_t allowed;
@@ -95,12 +38,6 @@ bool stk_cores_before_pin(cpu_set_t *out) {
   return pins && CPU_COUNT(out);
 }
 
-static int first_number(const char *folder, const char *name) {
-  int64_t numbers[2];
-  read_numbers(folder, name, numbers);
-  return (int)numbers[0];
-}
-
 /* A group of cores goes by its lowest member, with which the kernel's lists start. */
 static stk_core describe(const char *root, int id) {
   char folder[PATH_MAX];
@@ -109,8 +46,8 @@ static stk_core describe(const char *root, int id) {
   stk_core core = {.id = id, .physical = id};
   snprintf(path, sizeof path, "%s/topology/thread_siblings_list", folder);
   if (access(path, R_OK) == 0)
-    core.physical = first_number(folder, "topology/thread_siblings_list");
-  core.cache = first_number(folder, "cache/index3/shared_cpu_list");
+    core.physical = (int)stk_system_number(folder, "topology/thread_siblings_list", 0);
+  core.cache = (int)stk_system_number(folder, "cache/index3/shared_cpu_list", 0);
   snprintf(path, sizeof path, "%s/node[0-9]*", folder);
   glob_t found;
   if (glob(path, 0, NULL, &found) == 0) {

@@ -9,9 +9,6 @@
 /* The size of the affinity mask, capped by the cgroup's quota. */
 int stk_usable_cores(void);
 
-/* That quota, rounded up, or INT_MAX. /proc and /sys are looked for under `root`. */
-int64_t stk_cgroup_cores(const char *root);
-
 /* Keeps the calling thread on these cores until the matching unpin. Pins nest; the first holds. */
 void stk_pin_thread(const cpu_set_t *cores);
 void stk_unpin_thread(void);

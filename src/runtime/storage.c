@@ -1,10 +1,11 @@
 #include "runtime/storage.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <sys/sysinfo.h>
 
 #include "base/memory.h"
+#include "base/memory_limit.h"
 #include "base/util.h"
 
 enum {
@@ -44,14 +45,11 @@ static void lock_cache(void) { pthread_mutex_lock(&cache.lock); }
 static void unlock_cache(void) { pthread_mutex_unlock(&cache.lock); }
 
 static void initialise(void) {
-  struct sysinfo machine;
-  cache.stats.limit = sysinfo(&machine)
-                          ? INT64_C(1) << 48
-                          : (int64_t)((machine.totalram + machine.totalswap) * machine.mem_unit);
+  cache.stats.limit = stk_memory_limit();
   pthread_atfork(lock_cache, unlock_cache, unlock_cache);
 }
 
-static int64_t machine_memory(void) {
+static int64_t memory_limit(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, initialise);
   return cache.stats.limit;
@@ -120,10 +118,15 @@ static stk_storage *allocate_block(int size_class, int64_t capacity) {
   return block;
 }
 
+static stk_status refuse(size_t size) {
+  return stk_fail(
+      STK_RESOURCE_EXHAUSTED, "out of memory allocating %zu bytes: %s is %" PRId64 " bytes", size,
+      stk_memory_is_confined() ? "the cgroup's limit" : "the machine's memory", memory_limit());
+}
+
 stk_status stk_storage_create(size_t size, stk_storage **out) {
   *out = NULL;
-  if (size > (size_t)machine_memory())
-    return stk_fail(STK_RESOURCE_EXHAUSTED, "%zu bytes are more than the machine's memory", size);
+  if (size > (size_t)memory_limit()) return refuse(size);
   int64_t capacity = 0;
   int size_class = size_class_of(size, &capacity);
   lock_cache();
@@ -135,7 +138,7 @@ stk_status stk_storage_create(size_t size, stk_storage **out) {
   if (block) cache.stats.in_use += capacity;
   cache.stats.peak_in_use = stk_max(cache.stats.peak_in_use, cache.stats.in_use);
   unlock_cache();
-  if (!block) return stk_fail(STK_RESOURCE_EXHAUSTED, "out of memory allocating %zu bytes", size);
+  if (!block) return refuse(size);
   atomic_init(&block->references, 1);
   *out = block;
   return STK_OK;
@@ -177,7 +180,7 @@ bool stk_storage_is_writable(const stk_storage *storage, int references) {
 }
 
 stk_storage_stats stk_storage_read_stats(void) {
-  machine_memory();
+  memory_limit();
   lock_cache();
   stk_storage_stats stats = cache.stats;
   unlock_cache();

@@ -1,10 +1,7 @@
 #include "runtime/collectives/mpi.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 #include <string.h>
-
-#include "base/util.h"
 
 /* A pointer in Open MPI and an int in MPICH. Either is passed in one register, and on a
  * little-endian machine is written to the start of a zeroed word. */
@@ -34,24 +31,6 @@ static struct {
   bool is_ours;
 } mpi;
 
-static bool read_pair(const char *count_name, const char *index_name, stk_launch *out) {
-  const char *count = getenv(count_name), *index = getenv(index_name);
-  if (!count || !index) return false;
-  long size = strtol(count, NULL, 10), rank = strtol(index, NULL, 10);
-  if (rank < 0 || rank >= size || size > INT32_MAX) return false;
-  *out = (stk_launch){.count = (int)size, .index = (int)rank};
-  return true;
-}
-
-stk_launch stk_read_launch(void) {
-  stk_launch launch = {.count = 1};
-  if (read_pair("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", &launch))
-    launch.is_open_mpi = true;
-  else
-    read_pair("PMI_SIZE", "PMI_RANK", &launch);
-  return launch;
-}
-
 static stk_status check(int code, const char *function) {
   if (!code) return STK_OK;
   char text[LONGEST_ERROR] = "";
@@ -62,18 +41,32 @@ static stk_status check(int code, const char *function) {
 
 #define CALL(name, ...) check(mpi.name(__VA_ARGS__), #name)
 
+/* Only a library that speaks the launcher's protocol is tried, since MPI ends a process that it
+ * cannot connect. */
+static const struct {
+  const char *package, *names[4];
+} libraries[] = {
+    [STK_WIRING_OPEN_MPI] = {"openmpi-bin", {"libmpi.so.40", "libmpi.so"}},
+    [STK_WIRING_PMIX] = {"openmpi-bin", {"libmpi.so.40", "libmpich.so.12", "libmpi.so.12"}},
+    [STK_WIRING_PMI] = {"mpich", {"libmpich.so.12", "libmpi.so.12", "libmpi_cray.so.12"}},
+};
+
 /* Open MPI's plugins expect its symbols to be global. */
 static stk_status open_library(stk_launch launch, const char *path, void **out) {
-  const char *const names[] = {launch.is_open_mpi ? "libmpi.so.40" : "libmpich.so.12",
-                               launch.is_open_mpi ? "libmpi.so" : "libmpi.so.12"};
+  if (launch.wiring == STK_WIRING_NONE)
+    return stk_fail(
+        STK_FAILED_PRECONDITION,
+        "%s started %d processes, but gave them no way to join by MPI: %s; " STK_TO_STAND_ALONE,
+        launch.launcher, launch.count, launch.remedy);
+  const char *const given[] = {path, NULL};
+  const char *const *names = *path ? given : libraries[launch.wiring].names;
   *out = NULL;
-  for (size_t i = 0; !*out && i < STK_COUNT_OF(names); i++)
-    *out = dlopen(*path ? path : names[i], RTLD_NOW | RTLD_GLOBAL);
+  for (size_t i = 0; !*out && names[i]; i++) *out = dlopen(names[i], RTLD_NOW | RTLD_GLOBAL);
   if (*out) return STK_OK;
   return stk_fail(STK_FAILED_PRECONDITION,
                   "several processes need MPI, but %s cannot be loaded: install the package %s, or "
                   "name the library with --mpi_library in STOKER_FLAGS",
-                  *path ? path : names[0], launch.is_open_mpi ? "openmpi-bin" : "mpich");
+                  names[0], libraries[launch.wiring].package);
 }
 
 static stk_status find(void *library, const char *name, void *out) {

@@ -6,15 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/status.h"
-
-typedef struct {
-  int count, index; /* 1 and 0 without a launcher */
-  bool is_open_mpi;
-} stk_launch;
-
-/* What mpirun has put in the environment. Loads nothing. */
-stk_launch stk_read_launch(void);
+#include "runtime/collectives/launch.h"
 
 /* Loads the launcher's library, or the one at `path` unless that is empty, and joins the job. */
 stk_status stk_mpi_start(stk_launch launch, const char *path);

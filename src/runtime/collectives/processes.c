@@ -37,11 +37,12 @@ static struct {
 } job;
 
 stk_status stk_read_processes(const stk_config *config, int *count, int *index) {
-  stk_launch launch = stk_read_launch();
   int64_t wanted = stk_option_int(config, STK_OPTION_PROCESS_COUNT);
   int64_t wanted_index = stk_option_int(config, STK_OPTION_PROCESS_INDEX);
-  *count = wanted == 1 ? 1 : launch.count;
-  *index = wanted == 1 ? 0 : launch.index;
+  stk_launch launch = {.count = 1};
+  if (wanted != 1) STK_TRY(stk_read_launch(&launch));
+  *count = launch.count;
+  *index = launch.index;
   if (wanted && wanted != *count)
     return stk_fail(STK_FAILED_PRECONDITION,
                     "process_count is %" PRId64
@@ -146,8 +147,9 @@ static stk_status join_job(void) {
   if (!job.notices) job.notices = stk_calloc((size_t)job.count, sizeof(notice));
   if (!job.requests) job.requests = stk_calloc(2 * (size_t)job.count, sizeof(stk_mpi_request));
   if (!job.notices || !job.requests) return stk_out_of_memory();
-  STK_TRY(stk_mpi_start(stk_read_launch(),
-                        stk_option_text(stk_applied_config(), STK_OPTION_MPI_LIBRARY)));
+  stk_launch launch;
+  STK_TRY(stk_read_launch(&launch));
+  STK_TRY(stk_mpi_start(launch, stk_option_text(stk_applied_config(), STK_OPTION_MPI_LIBRARY)));
   job.owner = getpid();
   return atexit(leave_job) ? stk_out_of_memory() : STK_OK;
 }

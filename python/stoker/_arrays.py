@@ -13,12 +13,14 @@ from stoker import _core, dtypes
 
 Array = NDArray[Any]
 
+_CONVERTS_FROM = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}  # by kind
 
-def _as_bytes(value: Any) -> bytes:
+
+def as_bytes(value: Any) -> bytes:
     if isinstance(value, str):
         return value.encode(errors="surrogateescape")
     if isinstance(value, bytes | bytearray):
-        return bytes(value)
+        return bytes(memoryview(value))
     if isinstance(value, os.PathLike):
         return os.fsencode(value)
     raise TypeError(f"expected a string, found {type(value).__name__}")
@@ -37,13 +39,15 @@ def as_array(value: Any, dtype: dtypes.DType | None = None, *, narrow: bool = Tr
     found = dtypes.as_dtype(array.dtype)
     if dtypes.string is (dtype or found):
         strings = np.empty(array.size, object)
-        strings[:] = [_as_bytes(item) for item in array.flat]
+        strings[:] = [as_bytes(item) for item in array.flat]
         return strings.reshape(array.shape)
     if dtype is not None:
-        kinds = "iub" if dtype.is_integer else "b" if dtype is dtypes.bool else "iubfc"
-        if array.size and array.dtype.kind not in kinds:
+        if array.size and found._kind not in _CONVERTS_FROM.get(dtype._kind, "biufc"):
             raise TypeError(f"cannot convert {found} values to {dtype}")
-        return array.astype(dtype.dtype)
+        converted = array.astype(dtype.dtype, copy=False)
+        if dtype.is_integer and found is not dtype and not np.array_equal(converted, array):
+            raise ValueError(f"{value!r:.80} does not fit {dtype}")
+        return converted
     if narrow and not hasattr(value, "dtype") and not _holds_arrays(value):
         if found is dtypes.float64:
             return array.astype(np.float32)

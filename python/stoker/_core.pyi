@@ -62,7 +62,7 @@ class Iterator:
     def __new__(
         cls,
         plan: Plan,
-        dress: dict[type, Any] | None = None,
+        dress: dict[type | None, Any] | None = None,
         state: bytes | None = None,
         trial: bool = False,
         /,
@@ -76,7 +76,9 @@ Queue = NewType("Queue", object)
 _Tensor = tuple[int, tuple[int, ...], object]
 
 def encode_plan(plan: Plan, /) -> bytes: ...
-def offer_profiler() -> None: ...
+def dlpack(
+    owner: object, address: int, dims: tuple[int, ...], code: int, bits: int, flags: int, /
+) -> object: ...
 def start_profile(directory: bytes, /) -> None: ...
 def stop_profile() -> bytes: ...
 def read_state(path: bytes, /) -> tuple[bytes, bytes]: ...

@@ -5,6 +5,7 @@ the order of its sorted keys.
 """
 
 import itertools
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
@@ -30,6 +31,11 @@ def _packer(structure: Any, indices: Iterator[int]) -> Packer:
     if isinstance(structure, Mapping):
         by_key = {key: _packer(structure[key], indices) for key in sorted(structure)}
         items = [(key, by_key[key]) for key in structure]
+        if isinstance(structure, OrderedDict):
+            return lambda flat: OrderedDict((key, pack(flat)) for key, pack in items)
+        if isinstance(structure, defaultdict):
+            factory = structure.default_factory
+            return lambda flat: defaultdict(factory, {key: pack(flat) for key, pack in items})
         return lambda flat: {key: pack(flat) for key, pack in items}
     if not isinstance(structure, tuple):
         return itemgetter(next(indices))

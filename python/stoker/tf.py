@@ -6,12 +6,15 @@ from stoker import data, dtypes, errors, image, io, ops, train
 from stoker.dtypes import (
     DType,
     as_dtype,
+    bfloat16,
     bool,
     complex64,
     complex128,
+    double,
     float16,
     float32,
     float64,
+    half,
     int8,
     int16,
     int32,
@@ -23,19 +26,23 @@ from stoker.dtypes import (
     uint64,
 )
 from stoker.ops import *  # noqa: F403
+from stoker.ops._tensor import Tensor  # type: ignore[assignment]  # noqa: F401
 
 __all__ = [
     "DType",
     "as_dtype",
+    "bfloat16",
     "bool",
     "complex64",
     "complex128",
     "data",
+    "double",
     "dtypes",
     "errors",
     "float16",
     "float32",
     "float64",
+    "half",
     "image",
     "int8",
     "int16",

@@ -10,12 +10,12 @@
 enum { STK_MOST_IMAGE_BYTES = 1 << 30 };
 
 typedef struct {
-  int channels;   /* 1 to 4, or 0 for those that the file has */
-  bool wide;      /* PNG: uint16 */
-  int ratio;      /* JPEG: shrinks by 1, 2, 4 or 8 */
-  bool accurate;  /* JPEG: the slower inverse transform */
-  bool blocky;    /* JPEG: does not interpolate colour */
-  double salvage; /* JPEG: a cut file passes if it has this share of its rows; above 1 for never */
+  int channels;  /* 1 to 4, or 0 for those that the file has */
+  bool wide;     /* PNG: uint16 */
+  int ratio;     /* JPEG: shrinks by 1, 2, 4 or 8 */
+  bool accurate; /* JPEG: the slower inverse transform */
+  bool blocky;   /* JPEG: does not interpolate colour */
+  bool salvage;  /* JPEG: a cut file passes, with what it lacks grey or blurred */
   bool shape_only;
   /* Called once, for the place of the pixels. */
   stk_status (*allocate)(void *context, stk_shape shape, void **pixels);

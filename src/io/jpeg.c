@@ -15,17 +15,15 @@
 typedef struct {
   struct jpeg_error_mgr manager;
   jmp_buf escape;
-  bool cut;
+  bool salvage;
 } trouble;
 
 static void escape(j_common_ptr codec) { longjmp(((trouble *)codec->err)->escape, 1); }
 
-/* libjpeg would make up the rest of a cut file. Other damage it steps over, here as in TensorFlow.
- */
+/* libjpeg makes up the rest of a cut file. Other damage it steps over, here as in TensorFlow. */
 static void warn(j_common_ptr codec, int level) {
-  if (level >= 0 || codec->err->msg_code != JWRN_JPEG_EOF) return;
-  ((trouble *)codec->err)->cut = true;
-  escape(codec);
+  if (level < 0 && codec->err->msg_code == JWRN_JPEG_EOF && !((trouble *)codec->err)->salvage)
+    escape(codec);
 }
 
 static struct jpeg_error_mgr *watch(trouble *self) {
@@ -97,7 +95,8 @@ static stk_status decode(decoder *self, stk_bytes file) {
   codec->dct_method = request->accurate ? JDCT_ISLOW : JDCT_IFAST;
   codec->do_fancy_upsampling = !request->blocky;
   jpeg_calc_output_dimensions(codec);
-  int64_t dims[] = {codec->output_height, codec->output_width, channels};
+  int64_t dims[] = {codec->output_height, codec->output_width,
+                    request->shape_only ? codec->num_components : channels};
   STK_TRY(stk_image_allocate(request, (stk_shape){STK_U8, 3, dims}, (void **)&self->pixels));
   if (request->shape_only) return STK_OK;
   self->row_bytes = (size_t)(dims[1] * channels);
@@ -109,29 +108,14 @@ static stk_status decode(decoder *self, stk_bytes file) {
   return STK_OK;
 }
 
-/* Repeats the last row that a cut file has. */
-static stk_status salvage(decoder *self) {
-  size_t rows = self->codec.output_scanline, height = self->codec.output_height;
-  if (!self->trouble.cut || !self->pixels || (double)rows < self->request->salvage * (double)height)
-    return failure((j_common_ptr)&self->codec);
-  for (size_t y = rows; y < height; y++) {
-    unsigned char *row = self->pixels + y * self->row_bytes;
-    if (y)
-      memcpy(row, row - self->row_bytes, self->row_bytes);
-    else
-      memset(row, 0, self->row_bytes);
-  }
-  return STK_OK;
-}
-
 /* Apart from the state, so that none of that is local to the function that calls setjmp. */
 static __attribute__((noinline)) stk_status try_decode(decoder *self, stk_bytes file) {
-  if (setjmp(self->trouble.escape)) return salvage(self);
+  if (setjmp(self->trouble.escape)) return failure((j_common_ptr)&self->codec);
   return decode(self, file);
 }
 
 stk_status stk_jpeg_decode(stk_bytes file, const stk_image_request *request) {
-  decoder self = {.request = request};
+  decoder self = {.request = request, .trouble.salvage = request->salvage};
   self.codec.err = watch(&self.trouble);
   stk_status status = try_decode(&self, file);
   jpeg_destroy_decompress(&self.codec);

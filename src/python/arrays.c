@@ -46,9 +46,25 @@ void stk_py_tensor_release(stk_py_tensor *tensor) {
 typedef struct {
   PyObject head;
   stk_chunk *chunk;
+  int64_t spare; /* its part of `spare_bytes` */
 } memory_object;
 
 static PyTypeObject *memory_type;
+
+/* What live arrays keep of chunks beyond their own values. A loop that drops its elements stays
+ * below the limit, and so never pays for a copy. */
+enum { MOST_SPARE_BYTES = 16 << 20 };
+static int64_t spare_bytes;
+
+static int64_t spare_of(const stk_column *column, int64_t element) {
+  int64_t used = stk_column_bytes(column, element, 1), capacity = column->chunk->capacity;
+  return !column->rank || column->chunk->served_again || 2 * used >= capacity ? 0 : capacity - used;
+}
+
+bool stk_py_may_pin(const stk_column *column, int64_t element) {
+  int64_t spare = spare_of(column, element);
+  return !spare || spare_bytes + spare <= MOST_SPARE_BYTES;
+}
 
 static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
   stk_chunk *chunk = ((memory_object *)self)->chunk;
@@ -56,6 +72,7 @@ static int get_buffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 static void free_memory(PyObject *self) {
+  spare_bytes -= ((memory_object *)self)->spare;
   stk_release(((memory_object *)self)->chunk);
   PyObject_Free(self);
   Py_DECREF(memory_type);
@@ -69,9 +86,14 @@ static PyObject *numpy_dtype(stk_dtype dtype) {
   if (numpy_dtypes[dtype]) return numpy_dtypes[dtype];
   PyObject *numpy = PyImport_ImportModule("numpy");
   if (numpy && !ndarray) ndarray = PyObject_GetAttrString(numpy, "ndarray");
-  if (numpy && ndarray)
-    numpy_dtypes[dtype] = PyObject_CallMethod(
-        numpy, "dtype", "s", dtype == STK_STRING ? "object" : stk_dtype_name(dtype));
+  PyObject *types = numpy && ndarray ? PyImport_ImportModule("stoker.dtypes") : NULL;
+  PyObject *type = types
+                       ? PyObject_CallMethod(types, "as_dtype", "s",
+                                             dtype == STK_STRING ? "string" : stk_dtype_name(dtype))
+                       : NULL;
+  if (type) numpy_dtypes[dtype] = PyObject_GetAttrString(type, "dtype");
+  Py_XDECREF(type);
+  Py_XDECREF(types);
   Py_XDECREF(numpy);
   return numpy_dtypes[dtype];
 }
@@ -105,13 +127,16 @@ static PyObject *string_array(const stk_bytes *strings, stk_shape shape) {
 
 PyObject *stk_py_memory(stk_chunk *chunk) {
   memory_object *memory = PyObject_New(memory_object, memory_type);
-  if (memory) memory->chunk = stk_retain(chunk);
+  if (!memory) return NULL;
+  memory->chunk = stk_retain(chunk);
+  memory->spare = 0;
   return (PyObject *)memory;
 }
 
-static PyObject *numeric_array(stk_chunk *chunk, const char *data, stk_shape shape) {
+static PyObject *numeric_array(stk_chunk *chunk, const char *data, stk_shape shape, int64_t spare) {
   PyObject *memory = stk_py_memory(chunk);
   if (!memory) return NULL;
+  spare_bytes += ((memory_object *)memory)->spare = spare;
   Py_ssize_t offset = (Py_ssize_t)((uintptr_t)data - (uintptr_t)chunk->data);
   PyObject *array = PyObject_CallFunction(ndarray, "NOOn", stk_py_dims(shape),
                                           numpy_dtypes[shape.dtype], memory, offset);
@@ -133,11 +158,15 @@ PyObject *stk_py_array(const stk_column *column, int64_t element) {
     shape = (stk_shape){shape.dtype, shape.rank + 1, dims};
   }
   if (shape.dtype == STK_STRING) return string_array(data, shape);
-  PyObject *array = numeric_array(column->chunk, data, shape);
+  PyObject *array = numeric_array(column->chunk, data, shape, spare_of(column, first));
   if (!array || !scalar) return array;
   PyObject *value = PySequence_GetItem(array, 0);
   Py_DECREF(array);
   return value;
+}
+
+PyObject *stk_py_row(PyObject *array, int64_t index) {
+  return ((ssizeargfunc)PyType_GetSlot((PyTypeObject *)ndarray, Py_sq_item))(array, index);
 }
 
 int stk_py_add_arrays(PyObject *module) {

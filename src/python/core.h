@@ -36,6 +36,19 @@ void stk_py_tensor_release(stk_py_tensor *tensor);
  * are copied into bytes objects, and a scalar is a NumPy scalar or bytes. */
 PyObject *stk_py_array(const stk_column *column, int64_t element);
 
+/* Whether an array that shows this element may keep its column's chunk alive. It may not once the
+ * arrays that Python has kept hold much more memory than they show. */
+bool stk_py_may_pin(const stk_column *column, int64_t element);
+
+/* `array[index]` as NumPy does it, whatever a subclass says. */
+PyObject *stk_py_row(PyObject *array, int64_t index);
+
+/* A tuple of an element's tensors. `dress` is NULL, or maps a value's type (None for any other) to
+ * a function that is applied to it. `*columns` starts as NULL for each block, and keeps an object
+ * for the next call, which the caller releases. */
+PyObject *stk_py_element(const stk_block *block, int64_t element, PyObject *dress,
+                         PyObject **columns);
+
 /* A tuple of a shape's dimensions. */
 PyObject *stk_py_dims(stk_shape shape);
 

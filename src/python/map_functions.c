@@ -148,11 +148,9 @@ static PyObject *evaluate(PyObject *Py_UNUSED(module), PyObject *args) {
   stk_status status = run_once(function, entropy, &results);
   PyEval_RestoreThread(thread);
   if (status) return stk_py_raise(status);
-  PyObject *tuple = PyTuple_New(function->result_count);
-  for (int i = 0; tuple && i < function->result_count; i++) {
-    PyObject *value = stk_py_array(&results->columns[i], 0);
-    if (!value || PyTuple_SetItem(tuple, i, value) < 0) Py_CLEAR(tuple);
-  }
+  PyObject *columns = NULL;
+  PyObject *tuple = stk_py_element(results, 0, NULL, &columns);
+  Py_XDECREF(columns);
   stk_release(results);
   return tuple;
 }

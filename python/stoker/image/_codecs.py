@@ -8,13 +8,13 @@ from stoker.image._geometry import crop_to_bounding_box
 from stoker.ops import _shapes, strings
 from stoker.ops._control import cond
 from stoker.ops._elementwise import cast
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import apply_one, operand, operation
 
 
 def _decode(
     contents: Any, channels: Any, dtype: dtypes.DType = dtypes.uint8, **settings: Any
-) -> Tensor:
+) -> Traced:
     file = _shapes.checked_shape(operand(contents, dtypes.string), ())
     count = int(channels or 0)
     if not 0 <= count <= 4:

@@ -8,7 +8,7 @@ import numpy as np
 from stoker import dtypes
 from stoker.ops import _shapes, _slicing, math
 from stoker.ops._elementwise import cast, saturate_cast, select
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import operand, operation
 
 
@@ -27,7 +27,7 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False) -> Any:
     return x if x.dtype is target else convert(x, target) * ((target.max + 1) // (x.dtype.max + 1))
 
 
-def _in_floats(image: Any, change: Callable[[Tensor], Any]) -> Any:
+def _in_floats(image: Any, change: Callable[[Traced], Any]) -> Any:
     x = operand(image)
     floats = x if x.dtype.is_floating else convert_image_dtype(x, dtypes.float32)
     return convert_image_dtype(change(floats), x.dtype, saturate=True)
@@ -42,7 +42,7 @@ def adjust_brightness(image: Any, delta: Any) -> Any:
 def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
     """Scales each channel's distance from its mean over the image."""
 
-    def change(x: Tensor) -> Any:
+    def change(x: Traced) -> Any:
         mean = math.reduce_mean(x, [-3, -2], True)
         return (x - mean) * cast(contrast_factor, x.dtype) + mean
 
@@ -54,7 +54,7 @@ def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
     return _in_floats(image, lambda x: cast(gain, x.dtype) * x ** cast(gamma, x.dtype))
 
 
-def _to_hsv(x: Tensor) -> tuple[Any, Any, Any]:
+def _to_hsv(x: Traced) -> tuple[Any, Any, Any]:
     red, green, blue = _slicing.unstack(x, 3, -1)
     value = math.maximum(math.maximum(red, green), blue)
     spread = value - math.minimum(math.minimum(red, green), blue)
@@ -87,7 +87,7 @@ def hsv_to_rgb(images: Any) -> Any:
 
 @operation
 def adjust_saturation(image: Any, saturation_factor: Any) -> Any:
-    def change(x: Tensor) -> Any:
+    def change(x: Traced) -> Any:
         hue, saturation, value = _to_hsv(x)
         return _to_rgb(
             hue, math.clip_by_value(saturation * cast(saturation_factor, x.dtype), 0, 1), value
@@ -100,7 +100,7 @@ def adjust_saturation(image: Any, saturation_factor: Any) -> Any:
 def adjust_hue(image: Any, delta: Any) -> Any:
     """Turns the hue by `delta` of a full circle."""
 
-    def change(x: Tensor) -> Any:
+    def change(x: Traced) -> Any:
         # Lifted to a least channel of 0, so that negative values keep their range too.
         red, green, blue = _slicing.unstack(x, 3, -1)
         least = _shapes.expand_dims(math.minimum(math.minimum(red, green), blue), -1)
@@ -112,7 +112,7 @@ def adjust_hue(image: Any, delta: Any) -> Any:
 
 @operation
 def rgb_to_grayscale(images: Any) -> Any:
-    def change(x: Tensor) -> Any:
+    def change(x: Traced) -> Any:
         red, green, blue = _slicing.unstack(x, 3, -1)
         return _shapes.expand_dims(red * 0.2989 + green * 0.587 + blue * 0.114, -1)
 

@@ -6,7 +6,7 @@ from stoker import dtypes
 from stoker.ops import _shapes, _slicing, math
 from stoker.ops._control import switch_case
 from stoker.ops._elementwise import cast
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import apply_one, fixed_value, operand, operation
 
 
@@ -24,7 +24,7 @@ class ResizeMethod:
 _METHODS = [value for name, value in vars(ResizeMethod).items() if name.isupper()]  # as in resize.c
 
 
-def as_images(image: Any) -> Tensor:
+def as_images(image: Any) -> Traced:
     """One of unknown rank is taken for a single image."""
     x = operand(image)
     if x.shape.rank not in (None, 3, 4):
@@ -32,7 +32,7 @@ def as_images(image: Any) -> Tensor:
     return x if x.shape else _shapes.checked_shape(x, [None] * 3)
 
 
-def _size(x: Tensor) -> Any:
+def _size(x: Traced) -> Any:
     return _shapes.shape(x)[-3:-1]
 
 
@@ -113,13 +113,13 @@ def resize_with_pad(
 
 @operation
 def central_crop(image: Any, central_fraction: Any) -> Any:
-    if not isinstance(central_fraction, Tensor) and not 0 < central_fraction <= 1:
+    if not isinstance(central_fraction, Traced) and not 0 < central_fraction <= 1:
         raise ValueError(f"central_fraction must be in (0, 1], not {central_fraction}")
     x = as_images(image)
     old = cast(_size(x), dtypes.float64)
     share = (
         cast(central_fraction, old.dtype)
-        if isinstance(central_fraction, Tensor)
+        if isinstance(central_fraction, Traced)
         else float(central_fraction)
     )
     margins = cast((old - old * share) / 2, dtypes.int32)

@@ -7,17 +7,10 @@ from typing import Any
 import numpy as np
 
 from stoker import _arrays, dtypes
-from stoker._values import Bytes
 from stoker.io._messages import delimited, varint
+from stoker.ops._eager import Bytes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._trace import apply, apply_one, operand, operation
-
-# TensorFlow's numbers for the types.
-_TYPE_CODES = {
-    "float32": 1, "float64": 2, "int32": 3, "uint8": 4, "int16": 5, "int8": 6, "string": 7,
-    "complex64": 8, "int64": 9, "bool": 10, "uint16": 17, "complex128": 18, "float16": 19,
-    "uint32": 22, "uint64": 23,
-}  # fmt: skip
 
 
 @operation
@@ -90,7 +83,7 @@ def serialize_tensor(tensor: Any) -> bytes:
     array = _arrays.as_array(tensor)
     dtype = dtypes.as_dtype(array.dtype)
     dims = (delimited(2, b"\x08" + varint(size) if size else b"") for size in array.shape)
-    head = b"\x08" + varint(_TYPE_CODES[dtype.name]) + delimited(2, b"".join(dims))
+    head = b"\x08" + varint(dtype.as_datatype_enum) + delimited(2, b"".join(dims))
     if dtype is dtypes.string:
         return Bytes(head + b"".join(delimited(8, item) for item in array.flat))
     content = np.asarray(array, dtype.dtype).tobytes()

@@ -9,7 +9,7 @@ import numpy as np
 from stoker import _arrays, dtypes
 from stoker.ops import _boxes, _reductions, _shapes, _slicing
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import apply, operand, operation, required
 
 Features = Mapping[str, Any]
@@ -100,7 +100,7 @@ def _request(name: str, feature: Any, sequences: bool) -> _Request:
     return _Request(name, dtype, 1 if feature.allow_missing else 2)
 
 
-def _read(records: Tensor, requests: list[_Request], sequences: bool) -> list[Tensor]:
+def _read(records: Traced, requests: list[_Request], sequences: bool) -> list[Traced]:
     settings: dict[str, Any] = {
         "keys": [request.key for request in requests],
         "dtypes": [request.dtype._code for request in requests],
@@ -116,7 +116,7 @@ def _read(records: Tensor, requests: list[_Request], sequences: bool) -> list[Te
     return apply("parse_example", [records], specs, settings)
 
 
-def _opened(feature: Any, request: _Request, column: Tensor, depth: int) -> Any:
+def _opened(feature: Any, request: _Request, column: Traced, depth: int) -> Any:
     if isinstance(feature, FixedLenSequenceFeature):
         inner = TensorShape(feature.shape)
         return _boxes.padded(
@@ -133,8 +133,8 @@ def _opened(feature: Any, request: _Request, column: Tensor, depth: int) -> Any:
 
 
 def _parse(
-    records: Tensor, features: Features, sequences: bool = False
-) -> dict[str, tuple[Any, Tensor]]:
+    records: Traced, features: Features, sequences: bool = False
+) -> dict[str, tuple[Any, Traced]]:
     """Each feature's value, and the column that it was made from."""
     waiting = {}
     for name in sorted(features):
@@ -152,7 +152,7 @@ def _parse(
     return parsed
 
 
-def _sparse(records: Tensor, feature: SparseFeature) -> Any:
+def _sparse(records: Traced, feature: SparseFeature) -> Any:
     keys = [feature.index_key] if isinstance(feature.index_key, str) else list(feature.index_key)
     wanted = dict.fromkeys(keys, VarLenFeature(dtypes.int64))
     parts = _parse(records, wanted | {feature.value_key: VarLenFeature(feature.dtype)})
@@ -189,7 +189,7 @@ def parse_example(
     }
 
 
-def _one_record(serialized: Any) -> Tensor:
+def _one_record(serialized: Any) -> Traced:
     record = operand(serialized, dtypes.string)
     if record.shape.rank:
         raise ValueError(f"expected one record, found {record}; the other parsers take a batch")

@@ -1,6 +1,6 @@
 """Operations for map functions, with TensorFlow's names and arguments.
 
-Given no traced tensor, an operation runs at once and returns NumPy values.
+Given no traced tensor, an operation runs at once and returns tensors that are NumPy arrays too.
 """
 
 from stoker.ops import bitwise, debugging, lookup, math, nn, random, sparse, strings
@@ -15,7 +15,7 @@ from stoker.ops._control import (
     switch_case,
     vectorized_map,
 )
-from stoker.ops._elementwise import bitcast, cast, saturate_cast
+from stoker.ops._elementwise import bitcast, cast, complex, saturate_cast
 from stoker.ops._reductions import argsort, matmul, norm, sort
 from stoker.ops._shapes import (
     broadcast_to,
@@ -61,7 +61,7 @@ from stoker.ops._slicing import (
     where,
 )
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced as Tensor
 from stoker.ops.debugging import Assert, assert_equal, assert_greater, assert_less
 from stoker.ops.math import (
     abs,
@@ -143,6 +143,7 @@ __all__ = [
     "case",
     "cast",
     "clip_by_value",
+    "complex",
     "concat",
     "cond",
     "constant",

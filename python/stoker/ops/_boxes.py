@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stoker import dtypes
+from stoker import _nest, dtypes
 from stoker.ops import _shapes, _slicing
 from stoker.ops._elementwise import cast
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Composite, Tensor
+from stoker.ops._tensor import Composite, Traced
 from stoker.ops._trace import apply, apply_one, computed, operand, operation
 
 
@@ -36,22 +36,22 @@ class BoxSpec(TensorSpec):
         return super()._unbatched()
 
     def _open(self, column: Any) -> Any:
-        if isinstance(column, Tensor):
-            column = Tensor(TensorSpec(self._outer(), dtypes.string), column._output)
+        if isinstance(column, Traced):
+            column = Traced(TensorSpec(self._outer(), dtypes.string), column._output)
         value = object.__new__(self._value_class)
         value._spec, value._boxes = self, column
         return value
 
 
 def padded(
-    boxes: Tensor,
+    boxes: Traced,
     dtype: dtypes.DType,
     depth: int,
     padding: Any,
     key: str = "",
     inner: Any = (),
     exact: bool = False,
-) -> Tensor:
+) -> Traced:
     """The values in the boxes, each list filled up to the longest."""
     dims = boxes.shape + [None] * (depth - exact) + inner
     value = _shapes.zero(dtype) if padding is None else _shapes.reshape(operand(padding, dtype), ())
@@ -78,12 +78,12 @@ class Boxed(Composite):
 
     @property
     def shape(self) -> TensorShape:
-        if isinstance(self._boxes, Tensor):
+        if isinstance(self._boxes, Traced):
             return self._spec.shape
         return TensorShape([*np.shape(self._boxes), *[None] * self._spec._depth])
 
-    def _column(self) -> Tensor:
-        return Tensor(self._spec, operand(self._boxes)._output)
+    def _column(self) -> Traced:
+        return Traced(self._spec, operand(self._boxes)._output)
 
     def _computed(self) -> Self:
         value = copy.copy(self)
@@ -147,13 +147,13 @@ class SparseTensor(Boxed):
 
     @property
     def shape(self) -> TensorShape:
-        is_traced = isinstance(self._boxes, Tensor) or isinstance(self.dense_shape, Tensor)
+        is_traced = isinstance(self._boxes, Traced) or isinstance(self.dense_shape, Traced)
         return self._spec.shape if is_traced else TensorShape(self.dense_shape.tolist())
 
     def with_values(self, new_values: Any) -> SparseTensor:
         return SparseTensor(self.indices, new_values, self.dense_shape)
 
-    def _column(self) -> Tensor:
+    def _column(self) -> Traced:
         if self._boxes is None:
             raise TypeError(f"a dataset can hold {self} only as it was parsed; use sparse.to_dense")
         return super()._column()
@@ -251,7 +251,7 @@ class RaggedTensor(Boxed):
 
     def to_list(self) -> list[Any]:
         rows = np.asarray(self.flat_values).tolist()
-        for splits in reversed(self._parts[3 : 3 + self._spec._depth]):
+        for splits in map(np.asarray, reversed(self._parts[3 : 3 + self._spec._depth])):
             rows = [rows[start:end] for start, end in itertools.pairwise(splits)]
         for size in reversed(np.shape(self._boxes)[1:]):
             rows = [rows[start : start + size] for start in range(0, len(rows), size or 1)]
@@ -287,7 +287,16 @@ class RaggedTensorSpec(BoxSpec):
     _value_class = RaggedTensor
 
 
-def ragged(spec: BoxSpec, boxes: Tensor) -> Any:
+def unbatch_settings(element_spec: Any) -> dict[str, Any]:
+    """What src/data/stages/unbatch.c must know of an element's sparse tensors."""
+    return {
+        f"_sparse.{index}": np.array([spec._stored._code, spec._depth], np.int64)
+        for index, spec in enumerate(_nest.flatten(element_spec))
+        if isinstance(spec, SparseTensorSpec) and hasattr(spec, "_stored")
+    }
+
+
+def ragged(spec: BoxSpec, boxes: Traced) -> Any:
     """As in TensorFlow, a single row is a plain vector."""
     value = spec._open(boxes)
     return value._dense(None) if spec.shape.rank == 1 else value

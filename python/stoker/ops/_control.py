@@ -11,8 +11,9 @@ import numpy as np
 from stoker import _arrays, _core, dtypes, errors
 from stoker._identity import identity
 from stoker.ops import _trace
+from stoker.ops._eager import Array
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Tensor, plain_value
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import operand, operation
 
 atexit.register(_core.stop_map_callbacks)
@@ -22,9 +23,16 @@ def cond(
     pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None
 ) -> Any:
     """Each element runs only the function that its condition picks."""
-    if not isinstance(pred, Tensor):
+    if not isinstance(pred, Traced):
         return true_fn() if pred else false_fn()
-    return _trace.branch(pred, lambda: _trace.explore(true_fn), lambda: _trace.explore(false_fn))
+    if (fixed := _trace.fixed_value(pred)) is not None:
+        return cond(fixed, true_fn, false_fn)
+    result, effect = _trace.branch(
+        pred, lambda: _trace.explore(true_fn), lambda: _trace.explore(false_fn)
+    )
+    if effect is not None:
+        _trace.add_effect(effect)
+    return result
 
 
 def case(
@@ -58,13 +66,15 @@ def map_fn(
     """Applies a function to each row. All rows go through each of its operations together."""
     wholes = [operand(leaf) for leaf in _trace.leaves(elems)]
     with _trace.body_scope() as serial:
-        rows = [Tensor(whole._spec._unbatched()) for whole in wholes]
-        returned = _trace.explore(lambda: fn(_trace.repack(elems, rows)))
+        rows = [Traced(whole._spec._unbatched()) for whole in wholes]
+        returned, effect = _trace.explore(lambda: fn(_trace.repack(elems, rows)))
         results = [_trace.as_tensor(leaf) for leaf in _trace.leaves(returned)]
+        tokens = [] if effect is None else [_trace.token(effect)]
     stated = _trace.leaves(dtype if fn_output_signature is None else fn_output_signature)
     for result, wanted in zip(results, stated or (), strict=bool(stated)):
         if result.dtype != getattr(wanted, "dtype", wanted):
             raise TypeError(f"map_fn: the function gives {result}, not {wanted}")
+    results += tokens
     shared = _trace.captures(results, serial)
     settings: dict[str, Any] = {"split": len(rows)}
     for i, result in enumerate(results):
@@ -72,9 +82,10 @@ def map_fn(
             settings[f"empty.{i}"] = np.zeros([0, *(n or 0 for n in result.shape)], result.dtype)
     specs = [result._spec._batched(wholes[0].shape[0]) for result in results]
     body = _trace.build([*rows, *shared], results)
-    return _trace.repack(
-        returned, _trace.apply("map_rows", [*wholes, *shared], specs, settings, (body,))
-    )
+    columns = _trace.apply("map_rows", [*wholes, *shared], specs, settings, (body,), results)
+    if tokens:
+        _trace.add_effect(columns[-1])
+    return _trace.repack(returned, columns)
 
 
 def vectorized_map(fn: Callable[[Any], Any], elems: Any) -> Any:
@@ -99,7 +110,10 @@ def _result(value: Any, dtype: dtypes.DType) -> _arrays.Array:
     return _arrays.as_array(value, dtype)
 
 
-def _call_python(func: Callable[..., Any], inp: Any, Tout: Any, wrap: Callable[[Any], Any]) -> Any:
+def _call_python(
+    func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool, wrap: Callable[[Any], Any]
+) -> Any:
+    Tout = [] if Tout is None else Tout
     several = isinstance(Tout, list | tuple)
     specs = [
         x if isinstance(x, TensorSpec) else TensorSpec(None, x)
@@ -114,6 +128,8 @@ def _call_python(func: Callable[..., Any], inp: Any, Tout: Any, wrap: Callable[[
             returned = func(
                 *(wrap(x.copy() if isinstance(x, np.ndarray) else x) for x in values[:count])
             )
+            if not specs:
+                return [_arrays.export(np.array(True))]
             is_list = isinstance(returned, list | tuple) and (len(specs) != 1 or len(returned) == 1)
             parts = returned if is_list else [returned]
             if len(parts) != len(specs):
@@ -126,16 +142,18 @@ def _call_python(func: Callable[..., Any], inp: Any, Tout: Any, wrap: Callable[[
         except BaseException as error:
             return _failure(error)
 
-    if not specs:
-        raise ValueError("Tout must name a result: a call whose result is not used does not run")
     unshaped = [spec._replace(shape=TensorShape(None)) for spec in specs]
     results = _trace.apply(
         "call_host",
-        args or [operand(0)],
-        unshaped,
+        args + (_trace.last_effect() if stateful else []) or [operand(0)],
+        unshaped or [TensorSpec((), dtypes.bool)],
         {"function": identity(func)},
         (_core.map_callback(run),),
     )
+    if not specs:
+        _trace.finish(results.pop())
+    elif stateful:
+        _trace.add_effect(results[0])
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
     return results if several else results[0]
@@ -152,8 +170,10 @@ def _way_out(name: str, wrap: Callable[[Any], Any], doc: str) -> Callable[..., A
         name: str | None = None,
     ) -> Any:
         if func is None:
-            return lambda func: functools.wraps(func)(lambda *args: call(func, args, Tout, wrap))
-        return call(func, inp, Tout, wrap)
+            return lambda func: functools.wraps(func)(
+                lambda *args: call(func, args, Tout, stateful, wrap)
+            )
+        return call(func, inp, Tout, stateful, wrap)
 
     run.__name__, run.__doc__ = name, doc
     return run
@@ -164,7 +184,7 @@ numpy_function = _way_out(
     lambda value: value,
     "Calls Python for each element, on NumPy values. `Tout` gives the types of the results.",
 )
-py_function = _way_out("py_function", plain_value, "As numpy_function, on values with `numpy()`.")
+py_function = _way_out("py_function", Array._of, "As numpy_function, on tensors.")
 
 
 def function(func: Any = None) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from stoker import dtypes
 from stoker.ops._spec import TensorShape
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import alike, apply_one, operand, operation, term
 
 # Sets of NumPy's kinds.
@@ -16,13 +16,13 @@ FLOATS, INEXACT, INTEGERS, REALS, NUMBERS = "f", "fc", "iu", "iuf", "iufc"
 _DIRECTIONS = ("==", "!=", ">=", ">", "<=", "<")  # as stk_comparison
 
 
-def typed(name: str, kinds: str, *values: Any) -> list[Tensor]:
+def typed(name: str, kinds: str, *values: Any) -> list[Traced]:
     """The operands of `name`, which must share a type of one of these kinds."""
     try:
         tensors = alike(values)
     except TypeError as error:
         raise TypeError(f"{name}: {error}") from None
-    if tensors[0].dtype.dtype.kind not in kinds:
+    if tensors[0].dtype._kind not in kinds:
         raise TypeError(f"{name} does not apply to {tensors[0].dtype}; convert it with cast")
     return tensors
 
@@ -40,18 +40,18 @@ def broadcast_shape(*shapes: TensorShape) -> TensorShape:
 
 
 def pointwise(
-    name: str, *operands: Tensor, dtype: Any = None, numbers: Sequence[int] = ()
-) -> Tensor:
+    name: str, *operands: Traced, dtype: Any = None, numbers: Sequence[int] = ()
+) -> Traced:
     shape = broadcast_shape(*(tensor.shape for tensor in operands))
     result = operands[-1].dtype if dtype is None else dtypes.as_dtype(dtype)
     return term(name, operands, shape, result, numbers)
 
 
-def compare(direction: str, x: Tensor, y: Tensor) -> Tensor:
+def compare(direction: str, x: Traced, y: Traced) -> Traced:
     return pointwise("compare", x, y, dtype=dtypes.bool, numbers=[_DIRECTIONS.index(direction)])
 
 
-def broadcast_together(*tensors: Tensor) -> list[Tensor]:
+def broadcast_together(*tensors: Traced) -> list[Traced]:
     """For values that the compiler does not take."""
     blanks = [
         apply_one("broadcast_to", [operand(False), _dims_of(x)], x.shape, bool) for x in tensors
@@ -62,11 +62,11 @@ def broadcast_together(*tensors: Tensor) -> list[Tensor]:
     return [apply_one("broadcast_to", [x, _dims_of(whole)], whole.shape, x.dtype) for x in tensors]
 
 
-def _dims_of(tensor: Tensor) -> Tensor:
+def _dims_of(tensor: Traced) -> Traced:
     return apply_one("shape", [tensor], [tensor.shape.rank], dtypes.int32)
 
 
-def strings_equal(x: Tensor, y: Tensor) -> Tensor:
+def strings_equal(x: Traced, y: Traced) -> Traced:
     if x.shape.rank == 0:
         x, y = y, x
     if y.shape.rank != 0:
@@ -74,7 +74,7 @@ def strings_equal(x: Tensor, y: Tensor) -> Tensor:
     return apply_one("equal_strings", [x, y], x.shape, dtypes.bool)
 
 
-def select(condition: Any, x: Any, y: Any) -> Tensor:
+def select(condition: Any, x: Any, y: Any) -> Traced:
     x, y = alike([x, y])
     condition = operand(condition, dtypes.bool)
     if x.dtype is not dtypes.string:
@@ -120,9 +120,17 @@ def saturate_cast(value: Any, dtype: Any) -> Any:
 
 
 @operation
+def complex(real: Any, imag: Any) -> Any:
+    parts = typed("complex", FLOATS, real, imag)
+    if parts[0].dtype.size < 4:
+        raise TypeError(f"complex takes float32 or float64, not {parts[0].dtype}")
+    return pointwise("complex", *parts, dtype=f"complex{16 * parts[0].dtype.size}")
+
+
+@operation
 def bitcast(input: Any, type: Any) -> Any:
     """The same bits as another type of the same size."""
     (x,), target = typed("bitcast", REALS, input), dtypes.as_dtype(type)
-    if target.size != x.dtype.size or target.dtype.kind not in REALS:
+    if target.size != x.dtype.size or target._kind not in REALS:
         raise TypeError(f"bitcast needs a number of the size of {x.dtype}, not {target}")
     return pointwise("bitcast_convert", x, dtype=target)

@@ -37,6 +37,7 @@ class Node:
     attachments: tuple[object, ...] = ()
     term_dtype: dtypes.DType | None = None
     closed: bool = False  # its value can be computed now
+    digest: int = 0  # equal for nodes that were recorded alike, in any run of the function
     serial: int = field(default_factory=next_serial)
 
 

@@ -20,7 +20,7 @@ from stoker.ops._elementwise import (
     typed,
 )
 from stoker.ops._spec import TensorShape
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import operand, operation, required, resolve_axis, term
 
 _COMBINERS = ("sum", "prod", "min", "max", "all", "any")  # as in formula.c
@@ -34,7 +34,7 @@ def _identity(combiner: str, dtype: dtypes.DType) -> Any:
     return combiner in ("prod", "all")
 
 
-def _reduce(combiner: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+def _reduce(combiner: str, x: Traced, axis: Any, keepdims: bool) -> Traced:
     if x.dtype is dtypes.float16:
         return operand(cast(_reduce(combiner, cast(x, dtypes.float32), axis, keepdims), x.dtype))
     axes = [] if axis is None else _shapes.fixed_integers(axis, "axis")
@@ -49,7 +49,7 @@ def _reduce(combiner: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
 
 
 def _reduction(combiner: str, kinds: str) -> Callable[..., Any]:
-    def run(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    def run(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Traced:
         return _reduce(combiner, typed(run.__name__, kinds, input_tensor)[0], axis, keepdims)
 
     run.__name__ = f"reduce_{combiner}"
@@ -208,7 +208,7 @@ def norm(
 
 @operation
 def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
-    def turned(x: Tensor, turn: bool) -> Any:
+    def turned(x: Traced, turn: bool) -> Any:
         rank = len(x.shape)
         if rank < 2:
             raise ValueError(f"matmul takes matrices, not {x}")

@@ -10,7 +10,7 @@ import numpy as np
 from stoker import _arrays, dtypes
 from stoker.ops._elementwise import REALS, cast, pointwise, select, typed
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Composite, Tensor
+from stoker.ops._tensor import Composite, Traced
 from stoker.ops._trace import (
     alike,
     apply_one,
@@ -24,7 +24,7 @@ from stoker.ops._trace import (
 )
 
 
-def integers(value: Any, what: str) -> Tensor:
+def integers(value: Any, what: str) -> Traced:
     """Sizes or positions, as int32 or int64. A list may mix both with Python's integers."""
     if isinstance(value, TensorShape):
         value = value.as_list()
@@ -50,7 +50,7 @@ def fixed_integers(value: Any, what: str) -> list[int]:
     return known
 
 
-def described(dims: Tensor) -> TensorShape:
+def described(dims: Traced) -> TensorShape:
     """What is known of the shape that `dims` will spell."""
     return TensorShape(known_values(dims) if dims.shape.is_fully_defined() else None)
 
@@ -71,7 +71,7 @@ def convert_to_tensor(value: Any, dtype: Any = None) -> Any:
 
 def is_tensor(x: Any) -> bool:
     """Whether it is traced, or came from an operation or an iterator."""
-    return isinstance(x, Tensor | Composite) or hasattr(x, "numpy")
+    return isinstance(x, Traced | Composite) or hasattr(x, "numpy")
 
 
 @operation
@@ -106,7 +106,7 @@ def rank(input: Any) -> Any:
     return shape(shape(input))[0]
 
 
-def checked_shape(x: Tensor, shape: Any) -> Tensor:
+def checked_shape(x: Traced, shape: Any) -> Traced:
     merged = x.shape.merge_with(shape)
     if merged == x.shape:
         return x
@@ -120,7 +120,7 @@ def ensure_shape(x: Any, shape: Any) -> Any:
     return checked_shape(operand(x), shape)
 
 
-def _reshaped(tensor: Tensor, target: tuple[int | None, ...]) -> list[int | None]:
+def _reshaped(tensor: Traced, target: tuple[int | None, ...]) -> list[int | None]:
     fixed = [size for size in target if size is not None and size != -1]
     if target.count(-1) > 1 or any(size < 0 for size in fixed):
         raise ValueError(f"reshape: {list(target)} is not a shape")
@@ -143,7 +143,7 @@ def reshape(tensor: Any, shape: Any) -> Any:
     return result
 
 
-def _rearranged(x: Tensor, sources: Sequence[int]) -> Tensor:
+def _rearranged(x: Traced, sources: Sequence[int]) -> Traced:
     dims = [x.shape[axis] for axis in sources]
     return apply_one("axes", [x], dims, x.dtype, sources=np.array(sources, np.int64))
 
@@ -204,7 +204,7 @@ def fill(dims: Any, value: Any) -> Any:
     return broadcast_to(checked_shape(operand(value), ()), dims)
 
 
-def zero(dtype: dtypes.DType) -> Tensor:
+def zero(dtype: dtypes.DType) -> Traced:
     return operand(b"" if dtype is dtypes.string else np.zeros((), dtype.dtype))
 
 
@@ -257,13 +257,13 @@ def linspace(start: Any, stop: Any, num: Any) -> Any:
     return select(index == 0, first, values)
 
 
-def _within_program(x: Tensor) -> Tensor:
+def _within_program(x: Traced) -> Traced:
     """Arithmetic that was reshaped, as a term, so that it can be computed straight into place."""
     node = x._output.node
     if node.op != "reshape" or node.term_dtype or not node.operands[0].node.term_dtype:
         return x
-    source = Tensor(TensorSpec(None, x.dtype), node.operands[0])
-    dims = pointwise("convert", Tensor(TensorSpec([x.shape.rank]), node.operands[1]), dtype="int64")
+    source = Traced(TensorSpec(None, x.dtype), node.operands[0])
+    dims = pointwise("convert", Traced(TensorSpec([x.shape.rank]), node.operands[1]), dtype="int64")
     carrier = zeros(concat([reshape(dims + 1, [-1]), [0]], 0), dtypes.bool)  # see formula.c
     return term("reshape", [source, carrier], x.shape, x.dtype)
 

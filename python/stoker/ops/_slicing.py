@@ -12,7 +12,7 @@ from stoker.ops import _shapes
 from stoker.ops._elementwise import cast, select
 from stoker.ops._shapes import fixed_integers, integers
 from stoker.ops._spec import TensorShape
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import apply_one, known_values, operand, operation, required, resolve_axis
 
 _RANGE, _INDEX, _WINDOW, _NEW_AXIS, _ELLIPSIS = range(5)  # as in movement.c
@@ -29,7 +29,7 @@ def _length(entry: _Entry, size: int | None) -> int | None:
     return len(range(size)[start : None if kind == _WINDOW else end : step])
 
 
-def _sliced_shape(x: Tensor, entries: Sequence[_Entry]) -> TensorShape:
+def _sliced_shape(x: Traced, entries: Sequence[_Entry]) -> TensorShape:
     if not x.shape:
         return x.shape
     sizes = x.shape.as_list()
@@ -50,7 +50,7 @@ def _sliced_shape(x: Tensor, entries: Sequence[_Entry]) -> TensorShape:
     return TensorShape(dims + sizes)
 
 
-def _sliced(x: Tensor, entries: Sequence[_Entry]) -> Tensor:
+def _sliced(x: Traced, entries: Sequence[_Entry]) -> Traced:
     bounds = integers([bound for entry in entries for bound in entry[1:3]], "indices")
     if bounds.shape.rank != 1:
         raise TypeError("an index or bound must be one integer; gather takes several")
@@ -94,7 +94,7 @@ def _entry(key: Any) -> _Entry:
 def index(tensor: Any, key: Any) -> Any:
     """`tensor[key]`."""
     x = operand(tensor)
-    if isinstance(key, Tensor | np.ndarray | list) and operand(key).dtype is dtypes.bool:
+    if isinstance(key, Traced | np.ndarray | list) and operand(key).dtype is dtypes.bool:
         return boolean_mask(x, key)
     return _sliced(x, [_entry(part) for part in (key if isinstance(key, tuple) else (key,))])
 
@@ -108,14 +108,14 @@ def slice(input_: Any, begin: Any, size: Any) -> Any:
     return _sliced(x, [(_WINDOW, starts[axis], sizes[axis], 1) for axis in range(rank)])
 
 
-def along(x: Tensor, axis: int, entry: _Entry) -> Tensor:
+def along(x: Traced, axis: int, entry: _Entry) -> Traced:
     whole = _entry(builtins.slice(None))
     if axis >= 0:
         return _sliced(x, [*[whole] * axis, entry])
     return _sliced(x, [_entry(...), entry, *[whole] * (-axis - 1)])
 
 
-def window(x: Tensor, axis: int, start: Any, size: Any) -> Tensor:
+def window(x: Traced, axis: int, start: Any, size: Any) -> Traced:
     return along(x, axis, (_WINDOW, start, size, 1))
 
 

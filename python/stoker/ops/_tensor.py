@@ -1,4 +1,4 @@
-"""The stand-in that a traced function receives, and its operators."""
+"""Tensors, and the stand-in for one that a traced function receives."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
-import numpy as np
-
-from stoker import _values, dtypes
+from stoker import dtypes
 from stoker.ops._graph import Node, Output
 from stoker.ops._spec import TensorShape, TensorSpec
 
@@ -28,6 +26,34 @@ def _pair(path: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 
 class Tensor:
+    """A tensor: one that is traced, a result of an operation, or a part of an element."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int | None:
+        return self.get_shape().rank
+
+    def get_shape(self) -> TensorShape:
+        return TensorShape(self.shape)
+
+    def set_shape(self, shape: Any) -> None:
+        """`ensure_shape`, in place."""
+        self.get_shape().merge_with(shape)
+
+    def numpy(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+
+class Traced(Tensor):
     """Stands for a value of every element, while a dataset's function is traced."""
 
     __array_ufunc__ = None
@@ -48,15 +74,7 @@ class Tensor:
     def dtype(self) -> dtypes.DType:
         return self._spec.dtype
 
-    @property
-    def ndim(self) -> int | None:
-        return self.shape.rank
-
-    def get_shape(self) -> TensorShape:
-        return self.shape
-
     def set_shape(self, shape: Any) -> None:
-        """`ensure_shape`, in place."""
         checked = _function("_shapes.checked_shape")(self, shape)
         self._spec, self._output = checked._spec, checked._output
 
@@ -118,23 +136,10 @@ class Tensor:
         return f"<traced {self.dtype}{dims}>"
 
 
-class Array(_values.Array):
-    """What an operation gives at once: a NumPy array that also takes a traced index."""
-
-    def __getitem__(self, key: Any) -> Any:
-        if any(isinstance(x, Tensor) for x in (key if isinstance(key, tuple) else (key,))):
-            return _function("_slicing.index")(self, key)
-        return super().__getitem__(key)
-
-
-def plain_value(value: Any) -> Array | _values.Bytes:
-    return _values.Bytes(value) if isinstance(value, bytes) else np.asarray(value).view(Array)
-
-
 class Composite:
     """A value that is made of tensors."""
 
-    def _column(self) -> Tensor:
+    def _column(self) -> Traced:
         """The one tensor that a dataset holds for it, under a spec that can open it again."""
         raise NotImplementedError
 

@@ -7,24 +7,31 @@ import contextvars
 import copy
 import functools
 import itertools
+import random
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from stoker import _arrays, _core, _nest, _seeds, dtypes
-from stoker.ops import _graph
+from stoker.ops import _graph, _live
+from stoker.ops._eager import Array
 from stoker.ops._graph import Node, Output
 from stoker.ops._spec import TensorSpec
-from stoker.ops._tensor import Composite, plain_value
-from stoker.ops._tensor import Tensor as Tensor
+from stoker.ops._tensor import Composite, Tensor
+from stoker.ops._tensor import Traced as Traced
 
 T = TypeVar("T")
 
 # Ops that are never computed ahead for a traced function, even on constants.
 _IMPURE = frozenset({"random", "call_host", "read_file"})
-_MOST_DECISIONS, _MOST_RUNS = 24, 2048
+_MOST_DECISIONS, _MOST_RUNS, _TOSSES = 24, 2048, 16
+_TOO_MANY_PATHS = (
+    "the function loops or branches on traced tensors too often to follow every path; use cond "
+    "for conditions in a row, and map_fn or numpy_function for loops"
+)
 
 
 @dataclass
@@ -32,7 +39,15 @@ class _Path:
     """One run of a function, in which its conditions on tensors come out in a given way."""
 
     decisions: Iterator[bool]
-    checks: list[tuple[Tensor, str]] = field(default_factory=list)
+    asked: list[int] = field(default_factory=list)  # the digests of its conditions
+    effect: Traced | None = None  # the latest check or call of Python, which needs those before it
+
+
+class Outcome(NamedTuple):
+    """What user code gives, and a tensor that must be computed even if nothing uses it."""
+
+    result: Any
+    effect: Traced | None
 
 
 @dataclass
@@ -61,6 +76,9 @@ def _setting(variable: contextvars.ContextVar[T], value: T) -> Iterator[None]:
         variable.reset(token)
 
 
+tracing = _trace.get  # true while a function is traced
+
+
 def next_position() -> int:
     trace = _trace.get() or _Trace()
     trace.position += 1
@@ -74,44 +92,53 @@ def _hashable(value: Any) -> Hashable:
     return tuple(value) if isinstance(value, list) else value
 
 
-def _record(node: Node, results: Sequence[TensorSpec], pure: bool = True) -> list[Tensor]:
+def _record(
+    node: Node, results: Sequence[TensorSpec], pure: bool = True, inner: Sequence[Traced] = ()
+) -> list[Traced]:
     trace = _trace.get()
     node.closed = (pure or not trace) and all(x.node.closed for x in node.operands)
     if trace:
         settings = tuple((name, _hashable(value)) for name, value in node.settings.items())
         position = next_position() if node.attachments else 0
+        sources = _digest([*node.operands, *(x._output for x in inner)])
+        node.digest = hash((node.op, sources, settings, node.term_dtype))
         key = node.op, node.operands, settings, node.term_dtype, position
         node = trace.nodes.setdefault(key, node)
-    return [Tensor(spec, Output(node, index)) for index, spec in enumerate(results)]
+    return [Traced(spec, Output(node, index)) for index, spec in enumerate(results)]
+
+
+def _digest(outputs: Sequence[Output]) -> int:
+    return hash(tuple((output.node.digest, output.number) for output in outputs))
 
 
 def apply(
     op: str,
-    operands: Sequence[Tensor],
+    operands: Sequence[Traced],
     results: Sequence[TensorSpec],
     settings: Mapping[str, Any] | None = None,
     attachments: tuple[object, ...] = (),
-) -> list[Tensor]:
-    """Records an op of src/data/ops."""
+    inner: Sequence[Traced] = (),
+) -> list[Traced]:
+    """Records an op of src/data/ops. `inner` are the results of the bodies that are attached."""
     outputs = tuple(operand._output for operand in operands)
     node = Node(op, outputs, settings or {}, len(results), attachments)
-    return _record(node, results, op not in _IMPURE and not attachments)
+    return _record(node, results, op not in _IMPURE and not attachments, inner)
 
 
 def apply_one(
-    op: str, operands: Sequence[Tensor], shape: Any, dtype: Any, /, **settings: Any
-) -> Tensor:
+    op: str, operands: Sequence[Traced], shape: Any, dtype: Any, /, **settings: Any
+) -> Traced:
     return apply(op, operands, [TensorSpec(shape, dtype)], settings)[0]
 
 
 def term(
     name: str,
-    operands: Sequence[Tensor],
+    operands: Sequence[Traced],
     shape: Any,
     dtype: dtypes.DType,
     numbers: Sequence[int] = (),
     value: Any = None,
-) -> Tensor:
+) -> Traced:
     """Records a term of src/data/ops/formula.c. Terms that feed each other become one program."""
     if any(operand.dtype is dtypes.string for operand in operands) or dtype is dtypes.string:
         raise TypeError(f"{name} does not apply to strings")
@@ -125,32 +152,32 @@ def term(
 def is_traced(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(is_traced(item) for item in value)
-    return isinstance(value, Tensor)
+    return isinstance(value, Traced)
 
 
-def operand(value: Any, dtype: dtypes.DType | None = None) -> Tensor:
+def operand(value: Any, dtype: dtypes.DType | None = None) -> Traced:
     """A traced tensor as it is, a list with some in it stacked, and anything else as a constant."""
-    if isinstance(value, Tensor):
-        if dtype not in (None, value.dtype):
-            raise TypeError(f"expected a tensor of {dtype}, found {value}; convert it with cast")
+    if dtype and isinstance(value, Tensor) and dtype != value.dtype:
+        found = value if isinstance(value, Traced) else f"one of {dtypes.as_dtype(value.dtype)}"
+        raise TypeError(f"expected a tensor of {dtype}, found {found}; convert it with cast")
+    if isinstance(value, Traced):
         return value
     if isinstance(value, Composite):
         raise TypeError(f"expected a dense tensor, found {value}; see to_dense and to_tensor")
     if is_traced(value):
         return stacked(alike(value, dtype), 0)
     array = np.array(_arrays.as_array(value, dtype))
-    if dtype and dtype.is_integer and not np.array_equal(array, value):
-        raise ValueError(f"{value!r:.80} does not fit {dtype}")
     tensor = apply_one("constant", (), array.shape, array.dtype, value=array)
     if tensor.dtype.is_integer and array.ndim <= 1 and array.size <= 64:
         tensor._known = tuple(array.ravel().tolist())
     return tensor
 
 
-def alike(values: Sequence[Any], dtype: dtypes.DType | None = None) -> list[Tensor]:
-    """Tensors of one type: that of the first traced value, or failing that, of the first array."""
+def alike(values: Sequence[Any], dtype: dtypes.DType | None = None) -> list[Traced]:
+    """Tensors of one type: that of the first tensor, or failing that, of the first array."""
     typed = itertools.chain(
         filter(is_traced, values),
+        (value for value in values if isinstance(value, Tensor)),
         (value for value in values if isinstance(value, np.ndarray)),
         (value for value in values if hasattr(value, "dtype")),
         (value for value in values if isinstance(value, float)),
@@ -160,7 +187,7 @@ def alike(values: Sequence[Any], dtype: dtypes.DType | None = None) -> list[Tens
     return [operand(value, dtype) for value in values]
 
 
-def stacked(rows: Sequence[Tensor], axis: int) -> Tensor:
+def stacked(rows: Sequence[Traced], axis: int) -> Traced:
     shape = functools.reduce(lambda shape, row: shape.merge_with(row.shape), rows, rows[0].shape)
     if shape:
         at = resolve_axis(axis, len(shape) + 1)
@@ -177,7 +204,7 @@ def resolve_axis(axis: int, rank: int) -> int:
     return axis % rank
 
 
-def evaluate(tensors: Sequence[Tensor]) -> tuple[Any, ...]:
+def evaluate(tensors: Sequence[Traced]) -> tuple[Any, ...]:
     """The values of tensors that depend on no parameter."""
     outputs = [tensor._output for tensor in tensors]
     if all(output.node.op == "constant" for output in outputs):
@@ -185,21 +212,21 @@ def evaluate(tensors: Sequence[Tensor]) -> tuple[Any, ...]:
     return _core.evaluate(_graph.build((), outputs), _seeds.entropy() if may_draw(tensors) else 0)
 
 
-def _nodes(tensors: Sequence[Tensor]) -> list[Node]:
+def _nodes(tensors: Sequence[Traced]) -> list[Node]:
     return _graph.walk([tensor._output for tensor in tensors], lambda output: False)
 
 
-def may_draw(tensors: Sequence[Tensor]) -> bool:
+def may_draw(tensors: Sequence[Traced]) -> bool:
     """Whether computing them may take random numbers."""
     return any(node.op in ("random", "cond", "map_rows") for node in _nodes(tensors))
 
 
-def parameters(tensors: Sequence[Tensor]) -> list[Tensor]:
+def parameters(tensors: Sequence[Traced]) -> list[Traced]:
     """Those that the tensors depend on."""
     return [node.settings["tensor"] for node in _nodes(tensors) if node.op == "parameter"]
 
 
-def fixed_value(tensor: Tensor) -> Any:
+def fixed_value(tensor: Traced) -> Any:
     """The tensor's value if that is settled now, or else None."""
     node = tensor._output.node
     if not node.closed or any(x.op in _IMPURE or x.attachments for x in _nodes([tensor])):
@@ -207,7 +234,7 @@ def fixed_value(tensor: Tensor) -> Any:
     return evaluate([tensor])[0]
 
 
-def known_values(tensor: Tensor) -> tuple[int | None, ...]:
+def known_values(tensor: Traced) -> tuple[int | None, ...]:
     """Of a few integers whose number is fixed, those that are fixed too."""
     if tensor._known is not None:
         return tensor._known
@@ -228,14 +255,14 @@ def map_values(function: Callable[[Any], Any], value: Any) -> Any:
 
 def computed(result: Any) -> Any:
     """Puts NumPy values in the place of the tensors that have them."""
-    ready: list[Tensor] = []
+    ready: list[Traced] = []
 
     def collect(leaf: Any) -> None:
-        if isinstance(leaf, Tensor) and leaf._output.node.closed:
+        if isinstance(leaf, Traced) and leaf._output.node.closed:
             ready.append(leaf)
 
     map_values(collect, result)
-    values = dict(zip(map(id, ready), map(plain_value, evaluate(ready)), strict=True))
+    values = dict(zip(map(id, ready), map(Array._of, evaluate(ready)), strict=True))
     return map_values(
         lambda leaf: (
             leaf._computed() if isinstance(leaf, Composite) else values.get(id(leaf), leaf)
@@ -258,28 +285,54 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def as_tensor(value: Any, dtype: dtypes.DType | None = None) -> Tensor:
+def as_tensor(value: Any, dtype: dtypes.DType | None = None) -> Traced:
     """A function's result, as the column that a dataset holds."""
-    if isinstance(value, Tensor):
+    if isinstance(value, Traced):
         return operand(value, dtype)
     return value._column() if isinstance(value, Composite) else operand(value, dtype)
 
 
-def required(tensor: Tensor, condition: Tensor, message: str) -> Tensor:
+def required(tensor: Traced, condition: Traced, message: str) -> Traced:
     """The same tensor, but an element fails where `condition` is not all true."""
     return apply("require", [tensor, condition], [tensor._spec], {"_message": message})[0]
 
 
-def add_check(condition: Tensor, message: str) -> None:
-    """Makes the function fail where `condition` is not all true."""
+def last_effect() -> list[Traced]:
+    """What must run before an effect that is recorded now: one tensor or none."""
     path = _path.get()
-    if path:
-        path.checks.append((condition, message))
+    return [path.effect] if path and path.effect is not None else []
+
+
+def _after(effect: Traced, tensor: Traced) -> Traced:
+    """The same tensor, but it needs `effect`."""
+    if effect._output.node in _nodes([tensor]):
+        return tensor
+    dims = apply_one("shape", [effect], [effect.shape.rank], dtypes.int32)
+    always = term("compare", [dims, dims], dims.shape, dtypes.bool, [0])
+    return required(tensor, always, "")
+
+
+def add_effect(effect: Traced) -> None:
+    """Has it computed whether or not the function's results need it. Outside a function, that is
+    for whoever uses it."""
+    if path := _path.get():
+        path.effect = copy.copy(effect) if path.effect is None else _after(path.effect, effect)
+
+
+def finish(effect: Traced) -> None:
+    """As add_effect, for what nobody will use."""
+    if _path.get():
+        add_effect(effect)
     else:
-        evaluate([required(condition, condition, message)])
+        evaluate([effect])
 
 
-def decide(condition: Tensor) -> bool:
+def add_check(condition: Traced, message: str) -> None:
+    """Makes the function fail where `condition` is not all true."""
+    finish(required(condition, condition, message))
+
+
+def decide(condition: Traced) -> bool:
     """The outcome of `if condition` on the current path."""
     if condition._output.node.closed:
         return bool(evaluate([condition])[0])
@@ -289,48 +342,82 @@ def decide(condition: Tensor) -> bool:
     decision = next(path.decisions, None)
     if decision is None:
         raise _Undecided(condition)
+    path.asked.append(_digest([condition._output]))
+    if len(path.asked) > _MOST_DECISIONS:
+        raise TypeError(_TOO_MANY_PATHS)
     return decision
 
 
-def _run(function: Callable[[], Any], decisions: Sequence[bool]) -> Any:
-    path = _Path(iter(decisions))
+def _run(function: Callable[[], Any], decisions: Iterator[bool]) -> tuple[Outcome, Hashable]:
+    """With the outcome comes what was recorded, for comparison, if the function branched."""
+    path = _Path(decisions)
     with _setting(_path, path), _setting(_in_operation, False):
-        result = function()
-
-    def checked(leaf: Any) -> Any:
-        if not path.checks:
-            return leaf
-        tensor = as_tensor(leaf)
-        while path.checks:
-            tensor = required(tensor, *path.checks.pop(0))
-        return tensor._spec._open(tensor)
-
-    return map_values(checked, result) if path.checks else result
+        outcome = Outcome(function(), path.effect)
+    if not path.asked:
+        return outcome, None
+    tensors = [as_tensor(leaf) for leaf in leaves(tuple(outcome)) if _is_value(leaf)]
+    return outcome, (tuple(path.asked), _digest([tensor._output for tensor in tensors]))
 
 
-def explore(function: Callable[[], Any], decisions: Sequence[bool] = ()) -> Any:
-    """The result of user code. Where that branches on a tensor, it runs again for each outcome."""
+def _is_value(leaf: Any) -> bool:
+    """As opposed to the dataset of an interleave function, or a sparse tensor put together."""
+    return not hasattr(leaf, "element_spec") and getattr(leaf, "_boxes", ()) is not None
+
+
+def _global_draws() -> Hashable:
+    numpys = sys.modules["numpy.random"].get_state(False) if "numpy.random" in sys.modules else {}
+    return random.getstate(), repr(numpys)
+
+
+def _follow(
+    function: Callable[[], Any], trace: _Trace, decisions: Sequence[bool], first: Hashable
+) -> Outcome:
+    """Traces every path that starts with `decisions`. Each path runs at least twice, and must
+    record the same: else the function has state, of which each path would see another value.
+    `first` is what the path recorded on which every condition holds."""
+    trace.runs += 1
+    if trace.runs > _MOST_RUNS:
+        raise TypeError(_TOO_MANY_PATHS)
+    start, draws = trace.position, _global_draws()
+
+    def again(*decision: bool) -> Outcome:
+        trace.position = start
+        return _follow(function, trace, [*decisions, *decision], first)
+
+    try:
+        outcome, recorded = _run(function, iter(decisions))
+    except _Undecided as fork:
+        condition = fork.args[0]
+    else:
+        seen = {recorded, first} if all(decisions) else {recorded}
+        # A coin that Python tosses may well fall the same way twice.
+        for _ in range(_TOSSES if draws != _global_draws() else not all(decisions)):
+            trace.position = start
+            with body_scope():
+                seen.add(_run(function, itertools.chain(decisions, itertools.repeat(True)))[1])
+        if len(seen) > 1:
+            raise TypeError(
+                "an `if` on a tensor calls the function once for each outcome, and this one uses "
+                "Python state that changes from call to call; use cond, or compute that outside"
+            )
+        return outcome
+    return branch(condition, lambda: again(True), lambda: again(False))
+
+
+def explore(function: Callable[[], Any]) -> Outcome:
+    """Traces user code. Where that branches on a tensor, it runs again for each outcome."""
     trace = _trace.get()
     if trace is None:
         with _setting(_trace, _Trace()):
             return explore(function)
-    trace.runs += 1
-    if len(decisions) > _MOST_DECISIONS or trace.runs > _MOST_RUNS:
-        raise TypeError(
-            "the function loops or branches on traced tensors too often to follow every path; use "
-            "cond for conditions in a row, and map_fn or numpy_function for loops"
-        )
-    start = trace.position
-    try:
-        return _run(function, decisions)
-    except _Undecided as fork:
-        condition = fork.args[0]
-
-    def follow(decision: bool) -> Any:
-        trace.position = start
-        return explore(function, [*decisions, decision])
-
-    return branch(condition, lambda: follow(True), lambda: follow(False))
+    start, count = trace.position, len(trace.nodes)
+    outcome, recorded = _run(function, itertools.repeat(True))
+    if recorded is None:
+        return outcome
+    trace.position = start
+    while len(trace.nodes) > count:
+        trace.nodes.popitem()
+    return _follow(function, trace, [], recorded)
 
 
 @contextlib.contextmanager
@@ -346,7 +433,7 @@ def body_scope() -> Iterator[int]:
                 trace.nodes.popitem()
 
 
-def captures(results: Sequence[Tensor], serial: int) -> list[Tensor]:
+def captures(results: Sequence[Traced], serial: int) -> list[Traced]:
     """What a body's results use of the values made before it."""
 
     def is_outside(output: Output) -> bool:
@@ -354,7 +441,7 @@ def captures(results: Sequence[Tensor], serial: int) -> list[Tensor]:
 
     outputs = [tensor._output for tensor in results]
     outputs += [x for node in _graph.walk(outputs, is_outside) for x in node.operands]
-    return [Tensor(TensorSpec(None), x) for x in dict.fromkeys(filter(is_outside, outputs))]
+    return [Traced(TensorSpec(None), x) for x in dict.fromkeys(filter(is_outside, outputs))]
 
 
 def leaves(value: Any) -> list[Any]:
@@ -363,12 +450,12 @@ def leaves(value: Any) -> list[Any]:
     return found
 
 
-def repack(structure: Any, columns: Sequence[Tensor]) -> Any:
+def repack(structure: Any, columns: Sequence[Traced]) -> Any:
     values = iter(columns)
     return map_values(lambda _: (column := next(values))._spec._open(column), structure)
 
 
-def _joined(a: Any, b: Any) -> tuple[Tensor, Tensor, TensorSpec]:
+def _joined(a: Any, b: Any) -> tuple[Traced, Traced, TensorSpec]:
     pair = isinstance(a, Composite) or isinstance(b, Composite)
     x, y = (as_tensor(a), as_tensor(b)) if pair else alike([a, b])
     if x._spec._replace(shape=y.shape) != y._spec:
@@ -376,38 +463,68 @@ def _joined(a: Any, b: Any) -> tuple[Tensor, Tensor, TensorSpec]:
     return x, y, x._spec._replace(shape=x.shape.most_specific_compatible_shape(y.shape))
 
 
-def branch(condition: Tensor, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+def token(effect: Traced | None) -> Traced:
+    """A body's extra result, which stands for its effects."""
+    return operand(True) if effect is None else _after(effect, operand(True))
+
+
+def branch(
+    condition: Traced, if_true: Callable[[], Outcome], if_false: Callable[[], Outcome]
+) -> Outcome:
     """Traces both functions; each element then runs through only one."""
     if condition.dtype is not dtypes.bool:
         condition = term("convert", [condition], condition.shape, dtypes.bool)
     trace, serial = _trace.get() or _Trace(), _graph.next_serial()
     with body_scope():
+        first, first_effect = if_true()
         # Copies, since a later set_shape would change a tensor that both branches return.
-        first = map_values(copy.copy, if_true())
+        first = map_values(lambda x: copy.copy(x) if isinstance(x, Traced) else x, first)
     reached = trace.position
     with body_scope():
-        second = if_false()
+        second, second_effect = if_false()
     trace.position = max(trace.position, reached)
     if map_values(lambda _: 0, first) != map_values(lambda _: 0, second):
         raise TypeError(f"one branch gives {first} where the other gives {second}")
+    has_effects = first_effect is not None or second_effect is not None
     with body_scope():
         pairs = [_joined(a, b) for a, b in zip(leaves(first), leaves(second), strict=True)]
+        if has_effects:
+            pairs.append(_joined(token(first_effect), token(second_effect)))
     if not pairs:
-        return first
+        return Outcome(first, None)
     sides = [x for x, _, _ in pairs], [y for _, y, _ in pairs]
     shared = captures(sides[0] + sides[1], serial)
     bodies = tuple(build(shared, side) for side in sides)
     specs = [spec for _, _, spec in pairs]
-    return repack(first, apply("cond", [condition, *shared], specs, attachments=bodies))
+    columns = apply("cond", [condition, *shared], specs, {}, bodies, sides[0] + sides[1])
+    return Outcome(repack(first, columns), columns[-1] if has_effects else None)
 
 
-def build(params: Sequence[Tensor], results: Sequence[Tensor]) -> _core.MapFn:
+def build(params: Sequence[Traced], results: Sequence[Traced]) -> _core.MapFn:
     """The function from `params` to `results`, without the ops that these do not need."""
     return _graph.build([x._first_output for x in params], [x._output for x in results])
 
 
-def call(function: Callable[..., Any], element: Any) -> Any:
-    """As tf.data calls a function: a plain tuple is spread over its parameters."""
+def _with_effect(result: Any, effect: Traced, keep: Callable[[Traced], object] | None) -> Any:
+    if hasattr(result, "element_spec"):
+        if keep:
+            keep(token(effect))
+        return result
+    parts = tuple(result) if isinstance(result, list) else result
+    columns = [as_tensor(leaf) for leaf in _nest.flatten(parts) if _is_value(leaf)]
+    if not columns:
+        raise TypeError("a function that checks values or calls Python must return a tensor")
+    if effect._output.node in _nodes(columns):
+        return result
+    columns[0] = _after(effect, columns[0])
+    return _nest.packer(parts)([column._spec._open(column) for column in columns])
+
+
+def call(
+    function: Callable[..., Any], element: Any, keep: Callable[[Traced], object] | None = None
+) -> Any:
+    """As tf.data calls a function: a plain tuple is spread over its parameters. Its checks and
+    calls of Python become part of the result, or if that is a dataset, go to `keep`."""
     params = [(param, param._spec) for param in _nest.flatten(element)]
 
     def run() -> Any:
@@ -416,5 +533,6 @@ def call(function: Callable[..., Any], element: Any) -> Any:
         args = _nest.map_leaves(lambda param: param._spec._open(param), element)
         return function(*args) if type(args) is tuple else function(args)
 
-    with _setting(_trace, _Trace()):
-        return explore(run)
+    with _setting(_trace, _Trace()), _live.refused():
+        result, effect = explore(run)
+        return result if effect is None else _with_effect(result, effect, keep)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stoker.ops._elementwise import INTEGERS, pointwise, typed
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import fixed_value, operand, operation
 
 __all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
@@ -31,7 +31,7 @@ def invert(x: Any) -> Any:
     return pointwise("not", *typed("invert", INTEGERS + "b", x))
 
 
-def _within_width(places: Tensor) -> Tensor:
+def _within_width(places: Traced) -> Traced:
     """TensorFlow's kernels move a shift that is out of range to the nearest that is not."""
     most, fixed = 8 * places.dtype.size - 1, fixed_value(places)
     if fixed is not None and np.all((fixed >= 0) & (fixed <= most)):

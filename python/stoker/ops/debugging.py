@@ -5,7 +5,7 @@ from typing import Any
 
 from stoker import dtypes
 from stoker.ops import math
-from stoker.ops._trace import add_check, operand, operation, required
+from stoker.ops._trace import add_check, add_effect, operand, operation, required
 
 __all__ = [
     "Assert",
@@ -44,4 +44,6 @@ assert_greater_equal = _assertion(">=", math.greater_equal)
 @operation
 def check_numerics(tensor: Any, message: str) -> Any:
     x = operand(tensor)
-    return required(x, math.is_finite(x), f"{message}: a value is NaN or infinite")
+    checked = required(x, math.is_finite(x), f"{message}: a value is NaN or infinite")
+    add_effect(checked)
+    return checked

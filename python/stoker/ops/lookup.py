@@ -8,7 +8,7 @@ from stoker import _arrays, dtypes
 from stoker.ops import _slicing
 from stoker.ops._boxes import SparseTensor
 from stoker.ops._elementwise import select
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import apply_one, operand, operation
 
 __all__ = ["KeyValueTensorInitializer", "StaticHashTable"]
@@ -41,7 +41,7 @@ class StaticHashTable:
     def size(self) -> int:
         return len(self._keys)
 
-    def _count_up_to(self, keys: Tensor) -> Any:
+    def _count_up_to(self, keys: Traced) -> Any:
         """A binary search for all keys at once."""
         count, table = operand(np.int64(0)), np.concatenate([self._keys[:1], self._keys])
         for bit in reversed(range(self.size().bit_length())):

@@ -39,7 +39,7 @@ from stoker.ops._reductions import (
     softmax,
     top_k,
 )
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import alike, fixed_value, operand, operation, required
 from stoker.ops.strings import join as _join
 
@@ -120,7 +120,7 @@ __all__ = [
 
 
 def _unary(name: str, term: str, kinds: str, exact_on_integers: bool = False) -> Callable[..., Any]:
-    def run(x: Any) -> Tensor:
+    def run(x: Any) -> Traced:
         (tensor,) = typed(name, kinds, x)
         return tensor if exact_on_integers and tensor.dtype.is_integer else pointwise(term, tensor)
 
@@ -129,7 +129,7 @@ def _unary(name: str, term: str, kinds: str, exact_on_integers: bool = False) ->
 
 
 def _binary(name: str, term: str, kinds: str) -> Callable[..., Any]:
-    def run(x: Any, y: Any) -> Tensor:
+    def run(x: Any, y: Any) -> Traced:
         return pointwise(term, *typed(name, kinds, x, y))
 
     run.__name__ = name
@@ -137,7 +137,7 @@ def _binary(name: str, term: str, kinds: str) -> Callable[..., Any]:
 
 
 def _ordering(name: str, direction: str) -> Callable[..., Any]:
-    def run(x: Any, y: Any) -> Tensor:
+    def run(x: Any, y: Any) -> Traced:
         return compare(direction, *typed(name, REALS, x, y))
 
     run.__name__ = name
@@ -248,12 +248,12 @@ def divide_no_nan(x: Any, y: Any) -> Any:
     return select(y == 0, 0, x / y)
 
 
-def _checked(value: Tensor, condition: Tensor, message: str) -> Tensor:
+def _checked(value: Traced, condition: Traced, message: str) -> Traced:
     holds = fixed_value(condition)
     return value if holds is not None and np.all(holds) else required(value, condition, message)
 
 
-def _truncated_remainder(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+def _truncated_remainder(x: Traced, y: Traced) -> tuple[Traced, Traced]:
     """And where that has the wrong sign for a division that rounds down."""
     if x.dtype.is_integer:
         y = _checked(y, y != 0, "integer division by zero")
@@ -261,7 +261,7 @@ def _truncated_remainder(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return rest, (rest != 0) & ((rest < 0) != (y < 0))
 
 
-def _power_of_two(y: Tensor) -> int | None:
+def _power_of_two(y: Traced) -> int | None:
     """The exponent of a constant 1, 2, 4 and so on, by which division is exact and quick."""
     value = fixed_value(y) if y.shape.rank == 0 else None
     if value is None or not 1 <= float(value) < 2**53:

@@ -7,13 +7,13 @@ from stoker import dtypes
 from stoker.ops import _shapes
 from stoker.ops._boxes import RaggedTensorSpec, ragged
 from stoker.ops._elementwise import broadcast_together
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import apply_one, operand, operation
 
 __all__ = ["join", "length", "lower", "split", "strip", "substr", "to_number", "upper"]
 
 
-def _each(op: str, value: Any, result: dtypes.DType, *more: Tensor, **settings: Any) -> Tensor:
+def _each(op: str, value: Any, result: dtypes.DType, *more: Traced, **settings: Any) -> Traced:
     x = operand(value, dtypes.string)
     return apply_one(op, [x, *more], x.shape, result, **settings)
 

@@ -71,6 +71,7 @@ static stk_status store(const reader *self, stk_bytes text, target *into) {
 static stk_status read_line(const reader *self, stk_bytes text) {
   int wanted = self->call->node->result_count, done = 0;
   int64_t field = 0;
+  if (!text.size) return STK_INVALID("the line is empty; filter such lines out before the map");
   for (stk_wire line = stk_wire_of(text);; line.at++) {
     stk_bytes value = {0};
     stk_status status = next_field(self, &line, &value);

@@ -379,8 +379,6 @@ stk_status stk_formula_read(const stk_map_node *node, stk_formula *out) {
     bool adds = at->kind.build == build_matmul ||
                 (at->kind.build == build_reduce && at->numbers.items[0] < 2);
     out->singly |= adds && stk_dtype_kind_of(at->dtype) >= STK_KIND_FLOAT;
-    /* These kernels choose their method by the largest value that they are given. */
-    out->singly |= at->op == STK_OP_SINE || at->op == STK_OP_COSINE;
     out->pointwise &= !out->singly;
   }
   return STK_OK;

@@ -21,7 +21,7 @@ static stk_status decode_image(stk_map_run run) {
                                .ratio = (int)stk_run_int(run, "ratio", 1),
                                .accurate = stk_run_int(run, "accurate", 0),
                                .blocky = stk_run_int(run, "blocky", 0),
-                               .salvage = (double)stk_run_int(run, "salvage_ppm", 2000000) / 1e6,
+                               .salvage = stk_run_int(run, "salvage_ppm", -1) >= 0,
                                .shape_only = stk_run_int(run, "shape_only", 0),
                                .context = run.call->results};
   request.allocate = request.shape_only ? add_shape : add_image;
@@ -31,7 +31,7 @@ static stk_status decode_image(stk_map_run run) {
   return STK_OK;
 }
 
-/* Settings: as in stk_image_request, with salvage_ppm in millionths. */
+/* Settings: as in stk_image_request, with `salvage` if there is a salvage_ppm. */
 STK_DEFINE_RUN_OP(decode_image, 1, 1, STK_EACH_ELEMENT);
 
 static stk_status encode(stk_map_run run, stk_image_file *file) {

@@ -2,6 +2,8 @@
  * its record holds it, or with the setting `sequences` a FeatureList. So such tensors pass through
  * every stage as strings do, and their values are decoded once, into their final place.
  * Settings: dtype, sequences, and key for messages. */
+#include "data/ops/lists.h"
+
 #include "data/ops/support.h"
 #include "io/example.h"
 
@@ -34,8 +36,18 @@ typedef struct {
   bool single, done;
 } cursor;
 
+/* A row that has left its batch starts with a zero, as no message does, and then the batch's most
+ * lists in a box and most values in a list. */
+enum { SHAPE_BYTES = 1 + 2 * sizeof(int64_t) };
+
+static inline bool keeps_shape(stk_bytes box) { return box.size >= SHAPE_BYTES && !box.data[0]; }
+
+static inline stk_bytes contents(stk_bytes box) {
+  return keeps_shape(box) ? (stk_bytes){box.data + SHAPE_BYTES, box.size - SHAPE_BYTES} : box;
+}
+
 static inline cursor open_box(const opener *self, stk_bytes box) {
-  return (cursor){stk_wire_of(box), !self->sequences, false};
+  return (cursor){stk_wire_of(contents(box)), !self->sequences, false};
 }
 
 static inline bool next_list(cursor *at, stk_bytes *feature) {
@@ -49,6 +61,41 @@ typedef struct {
   int64_t lists, values;           /* in all */
   int64_t most_lists, most_values; /* in a box, and in a list */
 } census;
+
+static inline void count_kept_shape(const opener *self, stk_bytes box, census *out) {
+  if (!keeps_shape(box)) return;
+  int64_t most[2];
+  memcpy(most, box.data + 1, sizeof most);
+  if (self->sequences) out->most_lists = stk_max(out->most_lists, most[0]);
+  out->most_values = stk_max(out->most_values, most[1]);
+}
+
+stk_status stk_boxes_keep_shape(stk_bytes *boxes, int64_t count, stk_dtype dtype, bool sequences,
+                                stk_pins *pins) {
+  opener self = {.kind = stk_list_kind_of(dtype), .sequences = sequences};
+  if (!self.kind) return STK_INVALID("a list holds float32, int64 or string");
+  census found = {0};
+  int64_t bytes = 0;
+  for (int64_t row = 0; row < count; row++) {
+    stk_bytes feature;
+    int64_t step = 0;
+    for (cursor at = open_box(&self, boxes[row]); next_list(&at, &feature); step++)
+      found.most_values = stk_max(found.most_values, decode(self.kind, feature, NULL, 0));
+    found.most_lists = stk_max(found.most_lists, step);
+    count_kept_shape(&self, boxes[row], &found);
+    bytes += SHAPE_BYTES + (int64_t)contents(boxes[row]).size;
+  }
+  unsigned char *to = NULL;
+  STK_TRY(stk_string_memory(&(stk_map_call){.pins = pins}, bytes, &to));
+  for (int64_t row = 0; row < count; to += boxes[row++].size) {
+    stk_bytes lists = contents(boxes[row]);
+    to[0] = 0;
+    memcpy(to + 1, (int64_t[]){found.most_lists, found.most_values}, SHAPE_BYTES - 1);
+    if (lists.size) memcpy(to + SHAPE_BYTES, lists.data, lists.size);
+    boxes[row] = (stk_bytes){to, SHAPE_BYTES + lists.size};
+  }
+  return STK_OK;
+}
 
 static stk_status wrong_length(const opener *self, stk_map_run run, int64_t step, int64_t found) {
   stk_bytes key = stk_text_setting(run.call->node->settings, "key");
@@ -77,6 +124,7 @@ static inline stk_status count_lists(const opener *self, stk_map_run run, int64_
     }
     out->lists += step;
     out->most_lists = stk_max(out->most_lists, step);
+    if (self->group == 1 && !self->exact) count_kept_shape(self, boxes[row], out);
   }
   return STK_OK;
 }

@@ -1,5 +1,7 @@
-/* Gives the rows of each element, without a copy. Settings: _rows, if all have that many. */
+/* Gives the rows of each element, without a copy. Settings: _rows, if all have that many, and
+ * _sparse.i, the type and the depth of the boxes if tensor i is sparse. */
 #include "base/util.h"
+#include "data/ops/lists.h"
 #include "data/stage.h"
 
 static stk_status plan(stk_dataset *dataset) {
@@ -46,12 +48,33 @@ static stk_status split_origins(const stk_stage *input, int64_t batches, int64_t
   return STK_OK;
 }
 
-static stk_status view_rows(const stk_stage *input, int64_t batches, int64_t rows, stk_block *out) {
+/* The rows of a sparse tensor keep its width. */
+static stk_status own_shape(stk_column *rows, int64_t batches, const int64_t *sparse,
+                            stk_pins *pins) {
+  stk_column view = *rows;
+  *rows = (stk_column){0};
+  stk_status status = stk_column_append(rows, &view, 0, view.count);
+  stk_column_free(&view);
+  int64_t each = rows->count / batches;
+  for (int64_t i = 0; !status && i < batches; i++)
+    status = stk_boxes_keep_shape(
+        stk_column_at(rows, i * each), each * stk_shape_elements(stk_column_shape(rows, 0)),
+        (stk_dtype)stk_clamp(sparse[0], 0, STK_STRING), sparse[1] == 2, pins);
+  return status;
+}
+
+static stk_status view_rows(const stk_stage *stage, int64_t batches, int64_t rows, stk_block *out) {
+  const stk_stage *input = stage->input;
   for (int i = 0; i < out->width; i++) {
     const stk_column *column = &input->block->columns[i];
     stk_shape batch = stk_column_shape(column, input->at);
     stk_shape row = {batch.dtype, batch.rank - 1, batch.dims + 1};
     STK_TRY(stk_column_view(column, input->at, row, batches * rows, &out->columns[i]));
+    if (column->dtype != STK_STRING) continue;
+    int64_t count = 0;
+    const int64_t *sparse = stk_setting_values(
+        stk_settings_find_nth(stage->dataset->settings, "_sparse", i), STK_I64, &count);
+    if (count == 2) STK_TRY(own_shape(&out->columns[i], batches, sparse, &out->pins));
   }
   STK_TRY(split_origins(input, batches, rows, &out->columns[out->width]));
   return stk_block_pin_strings(out, input->block);
@@ -75,7 +98,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     if (rows < 0) return refuse(stage);
     int64_t batches = count_alike(input, rows);
     stk_status status = rows ? stk_block_create(input->block->width, 0, out) : STK_OK;
-    if (*out) status = stk_block_seal(out, batches * rows, view_rows(input, batches, rows, *out));
+    if (*out) status = stk_block_seal(out, batches * rows, view_rows(stage, batches, rows, *out));
     stk_stage_advance(input, batches);
     if (rows) return status;
   }

@@ -35,7 +35,7 @@ static void check_losses(const char *checkpoint, int first_step) {
 TEST(each_release_s_step_trains_and_resumes) {
   glob_t releases;
   assert_int_equal(chdir(STK_TESTS_DIR), 0);
-  assert_int_equal(glob("../samples/*", 0, NULL, &releases), 0);
+  assert_int_equal(glob("../samples/*[0-9]", 0, NULL, &releases), 0);
   for (size_t i = 0; i < releases.gl_pathc; i++) {
     assert_int_equal(chdir(STK_TESTS_DIR) || chdir(releases.gl_pathv[i]), 0);
     check_losses(NULL, 0);

@@ -15,7 +15,7 @@ import stoker
 COMMAND = samples.ROOT / "build/dev/bin/stoker"
 
 
-@pytest.fixture(scope="module", params=sorted(path.name for path in samples.SAMPLES.iterdir()))
+@pytest.fixture(scope="module", params=sorted(path.name for path in samples.SAMPLES.glob("*[0-9]")))
 def expected(request, tmp_path_factory):
     """Works in a copy of a release's folder, and gives what that release read from it."""
     folder = shutil.copytree(samples.SAMPLES / request.param, tmp_path_factory.mktemp("old") / "at")

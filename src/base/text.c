@@ -18,7 +18,11 @@ size_t stk_decode_utf8(stk_bytes text, size_t at, uint32_t *code) {
 }
 
 bool stk_is_control(uint32_t code) {
-  return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029;
+  bool breaks_or_reorders = code == 0x61c || code == 0x200e || code == 0x200f ||
+                            (code >= 0x2028 && code <= 0x202e) ||
+                            (code >= 0x2066 && code <= 0x206f);
+  bool is_unseen = code == 0x200b || code == 0xfeff || (code >= 0xfff9 && code <= 0xfffb);
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || breaks_or_reorders || is_unseen;
 }
 
 void stk_print_json_text(FILE *to, stk_bytes text) {

@@ -11,7 +11,7 @@ typedef struct {
   stk_sink base;
   stk_sink *stored;
   z_stream stream;
-  unsigned char output[OUTPUT_BYTES];
+  unsigned char *output; /* NULL once it is sealed: thousands of shards may wait so */
 } compressor;
 
 static stk_status deflate_all(compressor *self, int flush) {
@@ -37,13 +37,31 @@ static stk_status write_data(stk_sink *sink, const void *data, int64_t size) {
 
 static stk_status publish(stk_sink *sink, bool last) {
   compressor *self = (compressor *)sink;
-  STK_TRY(deflate_all(self, last ? Z_FINISH : Z_SYNC_FLUSH));
+  if (self->output) STK_TRY(deflate_all(self, last ? Z_FINISH : Z_SYNC_FLUSH));
   return self->stored->publish(self->stored, last);
+}
+
+static void stop_deflating(compressor *self) {
+  if (self->output) deflateEnd(&self->stream);
+  stk_free(self->output);
+  self->output = NULL;
+}
+
+static stk_status seal(stk_sink *sink) {
+  compressor *self = (compressor *)sink;
+  STK_TRY(deflate_all(self, Z_FINISH));
+  stop_deflating(self);
+  return self->stored->seal(self->stored);
+}
+
+static stk_status retract(stk_sink *sink) {
+  stk_sink *stored = ((compressor *)sink)->stored;
+  return stored->retract(stored);
 }
 
 static void close_sink(stk_sink *sink) {
   compressor *self = (compressor *)sink;
-  deflateEnd(&self->stream);
+  stop_deflating(self);
   self->stored->close(self->stored);
   stk_free(self);
 }
@@ -54,17 +72,20 @@ stk_status stk_compress(const stk_deflate_options *options, stk_sink **sink) {
                     options->window_bits);
   compressor *self = stk_calloc(1, sizeof *self);
   if (!self) return stk_out_of_memory();
-  self->base = (stk_sink){write_data, publish, close_sink};
+  self->base = (stk_sink){write_data, publish, close_sink, seal, retract};
   self->stored = *sink;
   self->stream.zalloc = stk_zlib_alloc;
   self->stream.zfree = stk_zlib_free;
   int window = options->window_bits + (options->format == STK_GZIP ? GZIP_WRAPPER : 0);
-  int result = deflateInit2(&self->stream, options->level, Z_DEFLATED, window,
-                            options->memory_level, options->strategy);
+  self->output = stk_malloc(OUTPUT_BYTES);
+  int result = !self->output ? Z_MEM_ERROR
+                             : deflateInit2(&self->stream, options->level, Z_DEFLATED, window,
+                                            options->memory_level, options->strategy);
   if (result == Z_OK) {
     *sink = &self->base;
     return STK_OK;
   }
+  stk_free(self->output);
   stk_free(self);
   if (result == Z_MEM_ERROR) return stk_out_of_memory();
   return stk_fail(STK_INVALID_ARGUMENT,

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "base/util.h"
 #include "io/files.h"
@@ -71,6 +72,33 @@ static stk_status detect(stk_bytes start, stk_framing framing, stk_compression *
   return STK_OK;
 }
 
+/* Sets *is_sound if the whole file inflates and passes its checksums. */
+static stk_status try_as_gzip(const char *path, bool *is_sound) {
+  stk_source *source = NULL;
+  STK_TRY(stk_file_open(path, 0, &source));
+  stk_status status = stk_decompress(STK_GZIP, (stk_bytes){0}, &source);
+  if (!status) status = stk_source_move(source, 0, INT64_MAX);
+  if (!status) status = source->read(source, &(char){0}, 1, &(int64_t){0});
+  source->close(source);
+  *is_sound = !status;
+  if (stk_status_code(status) != STK_DATA_LOSS) return status;
+  stk_status_free(status);
+  return STK_OK;
+}
+
+/* Raw records may start with any bytes at all, so three of them prove nothing. */
+static stk_status confirm_gzip(const char *path, stk_compression *compression) {
+  const char *dot = strrchr(path, '.');
+  bool is_gzip = dot && strcmp(dot, ".gz") == 0;
+  if (!is_gzip && !stk_file_is_remote(path) && stk_file_may_block(path))
+    return stk_fail(STK_INVALID_ARGUMENT,
+                    "it starts like GZIP, and a pipe cannot be tried: set compression_type to "
+                    "\"GZIP\" or \"\"");
+  if (!is_gzip) STK_TRY(try_as_gzip(path, &is_gzip));
+  if (!is_gzip) *compression = STK_UNCOMPRESSED;
+  return STK_OK;
+}
+
 static stk_status discard(stk_source *source, int64_t size, int64_t offset) {
   enum { STEP = 256 << 10 };
   if (!size) return STK_OK;
@@ -90,7 +118,10 @@ static stk_status prepare(peeked_source *self, const char *path, stk_framing fra
   STK_TRY(stk_file_open(path, 0, &self->rest));
   STK_TRY(peek(self));
   stk_bytes start = {self->start, (size_t)self->size};
+  if (self->rest->is_expanded && *compression == STK_GZIP) *compression = STK_DETECT;
+  bool is_guess = framing == STK_FIXED_LENGTH && *compression == STK_DETECT;
   STK_TRY(detect(start, framing, compression));
+  if (is_guess && *compression == STK_GZIP) STK_TRY(confirm_gzip(path, compression));
   if (*compression != STK_UNCOMPRESSED) {
     STK_TRY(stk_decompress(*compression, start, &self->rest));
     self->at = self->size;
@@ -115,6 +146,16 @@ stk_status stk_contents_open(const char *path, stk_framing framing, int64_t offs
   return status;
 }
 
+static bool starts_as_utf16(stk_bytes start) {
+  return stk_bytes_start_with(start, "\xff\xfe") || stk_bytes_start_with(start, "\xfe\xff");
+}
+
+stk_status stk_contents_check_text(stk_bytes start, size_t *mark) {
+  *mark = stk_bytes_start_with(start, "\xef\xbb\xbf") ? 3 : 0;
+  if (!starts_as_utf16(start)) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT, "the text is UTF-16; convert it to UTF-8");
+}
+
 const char *stk_contents_guess(stk_bytes start) {
   static const struct {
     const char *magic, *kind;
@@ -134,7 +175,7 @@ const char *stk_contents_guess(stk_bytes start) {
     size_t size = strlen(known[i].magic);
     if (start.size >= size && memcmp(start.data, known[i].magic, size) == 0) return known[i].kind;
   }
-  if (stk_starts_as_utf16(start)) return "UTF-16 text";
+  if (starts_as_utf16(start)) return "UTF-16 text";
   /* A record's length has zeroes in it. */
   return start.size >= 8 && looks_like_text(start, 0xff) ? "text" : NULL;
 }

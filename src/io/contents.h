@@ -13,10 +13,8 @@ typedef enum { STK_TFRECORDS, STK_LINES, STK_FIXED_LENGTH } stk_framing;
 stk_status stk_contents_open(const char *path, stk_framing framing, int64_t offset,
                              stk_compression *compression, stk_source **out);
 
-static inline bool stk_starts_as_utf16(stk_bytes start) {
-  int mark = start.size < 2 ? 0 : start.data[0] << 8 | start.data[1];
-  return mark == 0xfffe || mark == 0xfeff;
-}
+/* Refuses UTF-16, and gives the size of UTF-8's byte-order mark, or 0. */
+stk_status stk_contents_check_text(stk_bytes start, size_t *mark);
 
 /* Such as "a Git LFS pointer", for contents that start so; or NULL. */
 const char *stk_contents_guess(stk_bytes start);

@@ -16,7 +16,8 @@ typedef struct {
   const stk_inflater *inflater;
   void *state;
   stk_inflate_buffers buffers;
-  int64_t stored_bytes; /* read so far */
+  int64_t stored_bytes;  /* read so far */
+  int64_t given, wanted; /* its position, and where a seek has put it */
   bool in_member, ended;
   uint32_t sum, size; /* of the member's data */
   stk_status failure; /* waits behind the bytes that came before it */
@@ -125,14 +126,39 @@ static stk_status inflate_some(decompressor *self) {
   return has_input(self) ? STK_OK : complain(self, "is cut short");
 }
 
-static stk_status read_data(stk_source *source, void *into, int64_t size, int64_t *got) {
-  decompressor *self = (decompressor *)source;
+static stk_status inflate_into(decompressor *self, void *into, int64_t size, int64_t *got) {
   self->buffers.out = into;
   self->buffers.out_end = self->buffers.out + stk_min(size, LARGEST_STEP);
   while (!self->failure && !self->ended && self->buffers.out != self->buffers.out_end)
     self->failure = self->in_member ? inflate_some(self) : start_member(self);
   *got = self->buffers.out - (unsigned char *)into;
+  self->given += *got;
   return *got || !self->failure ? STK_OK : stk_status_clone(self->failure);
+}
+
+static stk_status read_data(stk_source *source, void *into, int64_t size, int64_t *got) {
+  decompressor *self = (decompressor *)source;
+  for (*got = 1; *got && self->given < self->wanted;) {
+    char unwanted[16 << 10];
+    STK_TRY(
+        inflate_into(self, unwanted, stk_min(self->wanted - self->given, sizeof unwanted), got));
+  }
+  return inflate_into(self, into, size, got);
+}
+
+/* Going back starts again from the first byte. */
+static bool seek_data(stk_source *source, int64_t offset) {
+  decompressor *self = (decompressor *)source;
+  if (offset < self->given) {
+    if (!self->stored->seek || !self->stored->seek(self->stored, 0)) return false;
+    stk_status_free(self->failure);
+    self->failure = STK_OK;
+    self->buffers.in = self->buffers.in_end;
+    self->stored_bytes = self->given = 0;
+    self->in_member = self->ended = false;
+  }
+  self->wanted = offset;
+  return true;
 }
 
 static double progress_of(stk_source *source) {
@@ -156,7 +182,8 @@ static stk_status wrap(const stk_inflater *inflater, stk_compression format, stk
     stk_free(self);
     return stk_out_of_memory();
   }
-  self->base = (stk_source){.read = read_data, .close = close_source, .progress = progress_of};
+  self->base = (stk_source){
+      .read = read_data, .close = close_source, .seek = seek_data, .progress = progress_of};
   self->stored = *source;
   self->format = format;
   self->inflater = inflater;

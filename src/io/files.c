@@ -28,19 +28,27 @@ static stk_status choose(const char *path, const stk_file_system **out) {
   return stk_fail(STK_UNIMPLEMENTED, "no file system serves %.*s://", (int)scheme, path);
 }
 
+/* A password may hold a slash, where nobody has encoded it. */
+static const char *after_password(const char *user) {
+  size_t size = strcspn(user, "/");
+  const char *end = memrchr(user, '@', size), *colon = memchr(user, ':', size);
+  bool is_port =
+      !colon || *user == '[' || colon + 1 + strspn(colon + 1, "0123456789") == user + size;
+  if (!end && !is_port) end = strchr(user, '@');
+  return end ? end + 1 : user;
+}
+
 stk_shown_path stk_path_show(const char *path) {
   stk_shown_path shown;
   size_t scheme = strcspn(path, ":/");
-  bool has_patterns = false; /* where '?' is a wildcard, and there are no passwords */
-  for (size_t i = 0; i < STORES; i++) has_patterns |= serves(file_systems[i], path);
-  if (has_patterns || strncmp(path + scheme, "://", 3) != 0) {
+  if (serves(&stk_local_files, path) || strncmp(path + scheme, "://", 3) != 0) {
     snprintf(shown.text, sizeof shown.text, "%s", path);
     return shown;
   }
-  const char *host = path + scheme + 3;
-  const char *user_end = memrchr(host, '@', strcspn(host, "/"));
-  if (user_end) host = user_end + 1;
-  int size = (int)strcspn(host, "?#");
+  bool has_patterns = false; /* where '?' is a wildcard */
+  for (size_t i = 0; i < STORES; i++) has_patterns |= serves(file_systems[i], path);
+  const char *host = after_password(path + scheme + 3);
+  int size = (int)strcspn(host, has_patterns ? "" : "?#");
   snprintf(shown.text, sizeof shown.text, "%.*s://%.*s%s", (int)scheme, path, size, host,
            host[size] ? "?..." : "");
   return shown;
@@ -69,6 +77,15 @@ stk_status stk_file_open(const char *path, int64_t offset, stk_source **out) {
   *out = NULL;
   STK_TRY(choose(path, &files));
   return files->open(path, offset, out);
+}
+
+stk_status stk_source_move(stk_source *source, int64_t from, int64_t to) {
+  if (from == to || (source->seek && source->seek(source, to))) return STK_OK;
+  if (to < from) return stk_fail(STK_FAILED_PRECONDITION, "cannot seek backwards");
+  char unwanted[16 << 10];
+  for (int64_t got = 1; got && from < to; from += got)
+    STK_TRY(source->read(source, unwanted, stk_min(to - from, sizeof unwanted), &got));
+  return STK_OK;
 }
 
 static stk_status read_to_end(stk_source *source, stk_status (*check_start)(stk_bytes start),

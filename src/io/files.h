@@ -55,7 +55,8 @@ stk_shown_path stk_path_show(const char *path);
 /* Puts the path, as it is shown, before a failure's message. */
 stk_status stk_path_blame(stk_status status, const char *path);
 
-/* The file's bytes as they are stored, from `offset` on. */
+/* The file's bytes from `offset` on: as they are stored, but for an object of Google's that has a
+ * Content-Encoding. */
 stk_status stk_file_open(const char *path, int64_t offset, stk_source **out);
 
 /* A whole file, for the caller to stk_free, also after a failure. `check_start` sees what has come

@@ -200,6 +200,15 @@ static stk_status next_tfrecords(stk_record_reader *reader, int64_t *count) {
 
 /* Lines */
 
+/* Of the first line, as far as it has come. Without its CRs it would be one long line. */
+static stk_status check_line_ends(const stk_record_reader *reader) {
+  size_t size = (size_t)available(reader);
+  if (reader->place.number || !size || memchr(unread(reader), '\n', size) ||
+      !memchr(unread(reader), '\r', size - 1))
+    return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT, "the lines end with CR alone; convert them to LF or CR LF");
+}
+
 /* Brings the whole of the next line into the chunk. Doubling keeps a long one from being copied
  * over and over. */
 static stk_status buffer_line(stk_record_reader *reader) {
@@ -208,6 +217,7 @@ static stk_status buffer_line(stk_record_reader *reader) {
   for (int64_t had = 0; available(reader) > had;) {
     if (memchr(unread(reader) + had, '\n', (size_t)(available(reader) - had))) break;
     had = available(reader);
+    if (had > limit + 1) STK_TRY(check_line_ends(reader));
     if (had > limit + 1) return too_large(reader, "over ", (uint64_t)limit);
     int64_t wanted = had < reader->options.buffer_bytes / 2 ? had + 1 : stk_min(2 * had, limit + 2);
     stk_status status = buffer(reader, wanted);
@@ -218,11 +228,29 @@ static stk_status buffer_line(stk_record_reader *reader) {
   return STK_OK;
 }
 
-static stk_status next_lines(stk_record_reader *reader, int64_t *count) {
-  STK_TRY(buffer_line(reader));
-  if (!reader->place.offset &&
-      stk_starts_as_utf16((stk_bytes){unread(reader), (size_t)available(reader)}))
-    return stk_fail(STK_INVALID_ARGUMENT, "the text is UTF-16; convert it to UTF-8");
+static stk_status pass_byte_order_mark(stk_record_reader *reader) {
+  /* A failure may have to wait behind a short first line. */
+  stk_status status = buffer(reader, 3);
+  if (status && !reader->drained) return status;
+  if (status) reader->read_failure = status;
+  size_t mark = 0;
+  STK_TRY(stk_contents_check_text((stk_bytes){unread(reader), (size_t)available(reader)}, &mark));
+  pass(reader, 0, (int64_t)mark);
+  return STK_OK;
+}
+
+/* In place, so that each line still starts at its offset. */
+static void drop_returns(stk_bytes *lines, int64_t count) {
+  for (stk_bytes *line = lines; line < lines + count; line++) {
+    unsigned char *to = memchr(line->data, '\r', line->size);
+    if (!to) continue;
+    for (const unsigned char *at = to; at < line->data + line->size; at++)
+      if (*at != '\r') *to++ = *at;
+    line->size = (size_t)(to - line->data);
+  }
+}
+
+static stk_status frame_lines(stk_record_reader *reader, int64_t *count) {
   while (*count < LONGEST_RUN && available(reader)) {
     const unsigned char *line = unread(reader);
     const unsigned char *end = memchr(line, '\n', (size_t)available(reader));
@@ -235,6 +263,19 @@ static stk_status next_lines(stk_record_reader *reader, int64_t *count) {
     reader->records[(*count)++] = (stk_bytes){line, (size_t)size};
     pass(reader, 1, whole);
   }
+  return STK_OK;
+}
+
+static stk_status next_lines(stk_record_reader *reader, int64_t *count) {
+  if (!reader->place.offset) STK_TRY(pass_byte_order_mark(reader));
+  STK_TRY(buffer_line(reader));
+  STK_TRY(check_line_ends(reader));
+  const unsigned char *start = unread(reader);
+  STK_TRY(frame_lines(reader, count));
+  if (!*count || !memchr(start, '\r', (size_t)(unread(reader) - start))) return STK_OK;
+  bool is_unended = unread(reader)[-1] != '\n'; /* the file's last line, which comes alone */
+  drop_returns(reader->records, *count);
+  if (is_unended && !reader->records[0].size) reader->place.number -= (*count)--;
   return STK_OK;
 }
 
@@ -270,6 +311,8 @@ stk_status stk_record_reader_next(stk_record_reader *reader, stk_record_run *out
   }
   stk_status status = framings[options->framing](reader, &out->count);
   out->chunk = reader->chunk;
+  if (options->framing == STK_LINES && out->count) /* after a byte-order mark */
+    out->first.offset = reader->place.offset - (unread(reader) - out->records[0].data);
   reader->ended = reader->place.number == out->first.number;
   return stk_record_blame(status, reader->path, out->first);
 }

@@ -1,7 +1,8 @@
 /* Reads the records of a file, many at a time and without copying them.
  *
  * A TFRecord is: length (8 bytes), checksum of the length (4), payload, checksum of the payload
- * (4). A line ends with LF or CR LF, or with the file. */
+ * (4). A line ends with LF or with the file, and loses every CR, as in TensorFlow. A byte-order
+ * mark comes before the first. */
 #ifndef STK_IO_RECORD_READER_H
 #define STK_IO_RECORD_READER_H
 

@@ -11,9 +11,9 @@ enum { BUFFER_BYTES = 256 << 10 };
 struct stk_record_writer {
   char *path;
   stk_sink *sink;
-  stk_chunk *chunk;
+  stk_chunk *chunk; /* NULL once no record may follow */
   int64_t filled;
-  bool stopped;
+  stk_status failure; /* the first, which every later call repeats */
 };
 
 stk_status stk_record_writer_create(const char *path, stk_record_writer **out) {
@@ -35,12 +35,13 @@ void stk_record_writer_destroy(stk_record_writer *writer) {
   if (!writer) return;
   if (writer->sink) writer->sink->close(writer->sink);
   stk_release(writer->chunk);
+  stk_status_free(writer->failure);
   stk_free(writer->path);
   stk_free(writer);
 }
 
 static stk_status stop_on_failure(stk_record_writer *writer, stk_status status) {
-  if (status) writer->stopped = true;
+  if (status && !writer->failure) writer->failure = stk_status_clone(status);
   return stk_path_blame(status, writer->path);
 }
 
@@ -50,15 +51,16 @@ stk_status stk_record_writer_compress(stk_record_writer *writer,
 }
 
 static stk_status drain(stk_record_writer *writer) {
-  if (writer->stopped)
-    return stk_fail(STK_FAILED_PRECONDITION, "the file is finished, or an earlier write failed");
+  if (writer->failure) return stk_status_clone(writer->failure);
+  if (!writer->chunk) return stk_fail(STK_FAILED_PRECONDITION, "the file is finished");
   int64_t size = writer->filled;
   writer->filled = 0;
   return writer->sink->write(writer->sink, writer->chunk->data, size);
 }
 
 static stk_status make_room(stk_record_writer *writer, int64_t size) {
-  if (!writer->stopped && writer->filled + size <= writer->chunk->capacity) return STK_OK;
+  if (!writer->failure && writer->chunk && writer->filled + size <= writer->chunk->capacity)
+    return STK_OK;
   STK_TRY(drain(writer));
   if (size <= writer->chunk->capacity) return STK_OK;
   stk_chunk *larger = stk_chunk_new(size);
@@ -98,9 +100,26 @@ stk_status stk_record_writer_add(stk_record_writer *writer, stk_bytes record) {
   return STK_OK;
 }
 
-stk_status stk_record_writer_publish(stk_record_writer *writer, bool last) {
+static void end_records(stk_record_writer *writer) {
+  stk_release(writer->chunk);
+  writer->chunk = NULL;
+}
+
+stk_status stk_record_writer_seal(stk_record_writer *writer) {
   stk_status status = drain(writer);
-  if (!status) status = writer->sink->publish(writer->sink, last);
-  if (last) writer->stopped = true;
+  if (!status) status = writer->sink->seal(writer->sink);
+  end_records(writer);
   return stop_on_failure(writer, status);
+}
+
+stk_status stk_record_writer_publish(stk_record_writer *writer, bool last) {
+  stk_status status = writer->chunk ? drain(writer) : stk_status_clone(writer->failure);
+  if (!status) status = writer->sink->publish(writer->sink, last);
+  if (last) end_records(writer);
+  return stop_on_failure(writer, status);
+}
+
+stk_status stk_record_writer_retract(stk_record_writer *writer) {
+  end_records(writer);
+  return stk_path_blame(writer->sink->retract(writer->sink), writer->path);
 }

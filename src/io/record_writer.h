@@ -1,5 +1,5 @@
-/* Writes TFRecord files. A writer belongs to one thread at a time. After a failure it refuses all
- * further calls, so a file with a gap is never published. */
+/* Writes TFRecord files. A writer belongs to one thread at a time. After a failure it repeats that
+ * to all further calls but a retraction, so a file with a gap is never published. */
 #ifndef STK_IO_RECORD_WRITER_H
 #define STK_IO_RECORD_WRITER_H
 
@@ -26,5 +26,9 @@ void stk_record_writer_end(stk_record_writer *writer);
 
 /* Makes the records so far visible under the file's name. None may follow the `last` time. */
 stk_status stk_record_writer_publish(stk_record_writer *writer, bool last);
+
+/* As a stk_sink's. */
+stk_status stk_record_writer_seal(stk_record_writer *writer);
+stk_status stk_record_writer_retract(stk_record_writer *writer);
 
 #endif

@@ -16,15 +16,26 @@ typedef struct stk_source {
   bool (*seek)(struct stk_source *source, int64_t offset);
   /* How much of the file has been read, from 0 to 1; 0 if that is not known. */
   double (*progress)(struct stk_source *source);
+  bool is_expanded; /* the file system has undone a compression by itself */
 } stk_source;
+
+/* Brings a source from byte `from` to byte `to`, or to its end, by seeking or else by reading. */
+stk_status stk_source_move(stk_source *source, int64_t from, int64_t to);
 
 /* What is written appears under its name only when published, so that a writer that fails or is
  * killed leaves nothing that could be taken for the whole. */
 typedef struct stk_sink {
   stk_status (*write)(struct stk_sink *sink, const void *data, int64_t size);
-  /* Makes all that was written so far visible. Nothing is written after the `last` time. */
+  /* Makes all that was written so far visible. The `last` time makes it durable too, and nothing is
+   * written after it. */
   stk_status (*publish)(struct stk_sink *sink, bool last);
   void (*close)(struct stk_sink *sink);
+  /* For files that must appear together: ends the writing, and leaves the least that can fail to
+   * `publish`. */
+  stk_status (*seal)(struct stk_sink *sink);
+  /* Instead of the last publication: puts back the file that earlier ones replaced. Where there was
+   * none, a sealed file is removed, and what another has published stays. */
+  stk_status (*retract)(struct stk_sink *sink);
 } stk_sink;
 
 #endif

@@ -42,6 +42,13 @@ static PyObject *none_or_raise(stk_status status) {
   return status ? fail(status) : Py_NewRef(Py_None);
 }
 
+/* What TensorFlow puts before each match, and a shell does not. */
+static const char *lead_of(const char *pattern) {
+  if (strncmp(pattern, stk_local_files.prefix, strlen(stk_local_files.prefix)) == 0)
+    return stk_local_files.prefix;
+  return strcspn(pattern, "*?[\\") < strcspn(pattern, "/") ? "./" : "";
+}
+
 static PyObject *glob(PyObject *Py_UNUSED(module), PyObject *args) {
   const char *pattern = NULL;
   if (!PyArg_ParseTuple(args, "y", &pattern)) return NULL;
@@ -50,7 +57,7 @@ static PyObject *glob(PyObject *Py_UNUSED(module), PyObject *args) {
   WITHOUT_GIL(status, stk_file_glob(pattern, &found));
   PyObject *list = status ? fail(status) : PyList_New(found.paths.count);
   for (int i = 0; list && i < found.paths.count; i++) {
-    PyObject *path = PyBytes_FromString(found.paths.items[i]);
+    PyObject *path = PyBytes_FromFormat("%s%s", lead_of(pattern), found.paths.items[i]);
     if (!path || PyList_SetItem(list, i, path) < 0) Py_CLEAR(list);
   }
   stk_arena_free(&found.arena);
@@ -126,6 +133,16 @@ static PyObject *read_into(PyObject *Py_UNUSED(module), PyObject *args) {
   return status ? fail(status) : PyLong_FromLongLong(got);
 }
 
+static PyObject *move_source(PyObject *Py_UNUSED(module), PyObject *args) {
+  stk_source *source = NULL;
+  const char *path = NULL;
+  long long from = 0, to = 0;
+  if (!PyArg_ParseTuple(args, "O&yLL", to_source, &source, &path, &from, &to)) return NULL;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_path_blame(stk_source_move(source, from, to), path));
+  return none_or_raise(status);
+}
+
 static PyObject *write_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
   stk_sink *sink = NULL;
   const char *path = NULL;
@@ -144,6 +161,15 @@ static PyObject *publish_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
   if (!PyArg_ParseTuple(args, "O&yp", to_sink, &sink, &path, &last)) return NULL;
   stk_status status = STK_OK;
   WITHOUT_GIL(status, stk_path_blame(sink->publish(sink, last), path));
+  return none_or_raise(status);
+}
+
+static PyObject *retract_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
+  stk_sink *sink = NULL;
+  const char *path = NULL;
+  if (!PyArg_ParseTuple(args, "O&y", to_sink, &sink, &path)) return NULL;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_path_blame(sink->retract(sink), path));
   return none_or_raise(status);
 }
 
@@ -191,6 +217,31 @@ static PyObject *publish(PyObject *Py_UNUSED(module), PyObject *args) {
   stk_status status = STK_OK;
   WITHOUT_GIL(status, stk_record_writer_publish(writer, last));
   return none_or_raise(status);
+}
+
+static PyObject *apply(stk_status (*call)(stk_record_writer *writer), PyObject *capsule) {
+  stk_record_writer *writer = NULL;
+  if (!to_writer(capsule, &writer)) return NULL;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, call(writer));
+  return none_or_raise(status);
+}
+
+static PyObject *seal(PyObject *Py_UNUSED(module), PyObject *writer) {
+  return apply(stk_record_writer_seal, writer);
+}
+
+static PyObject *retract(PyObject *Py_UNUSED(module), PyObject *writer) {
+  return apply(stk_record_writer_retract, writer);
+}
+
+/* Destroys a sink or a writer now, though a traceback may hold on to it. Later uses fail. */
+static PyObject *close_output(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  PyCapsule_Destructor destroy = PyCapsule_GetDestructor(capsule);
+  if (destroy) destroy(capsule);
+  if (PyCapsule_SetDestructor(capsule, NULL) < 0 || PyCapsule_SetName(capsule, "stoker.closed") < 0)
+    return NULL;
+  return Py_NewRef(Py_None);
 }
 
 static bool borrow_columns(PyObject *pairs, long long rows, stk_example_column *columns,
@@ -244,12 +295,17 @@ int stk_py_add_files(PyObject *module) {
                                     {"open_source", open_source, METH_VARARGS, NULL},
                                     {"open_sink", open_sink, METH_VARARGS, NULL},
                                     {"read_into", read_into, METH_VARARGS, NULL},
+                                    {"move_source", move_source, METH_VARARGS, NULL},
                                     {"write_bytes", write_bytes, METH_VARARGS, NULL},
                                     {"publish_bytes", publish_bytes, METH_VARARGS, NULL},
+                                    {"retract_bytes", retract_bytes, METH_VARARGS, NULL},
                                     {"record_writer", create_writer, METH_VARARGS, NULL},
                                     {"write_record", write_record, METH_VARARGS, NULL},
                                     {"write_examples", write_examples, METH_VARARGS, NULL},
                                     {"publish", publish, METH_VARARGS, NULL},
+                                    {"seal", seal, METH_O, NULL},
+                                    {"retract", retract, METH_O, NULL},
+                                    {"close_output", close_output, METH_O, NULL},
                                     {0}};
   return PyModule_AddFunctions(module, functions);
 }

@@ -12,7 +12,7 @@ foreach(symbol
     stk_malloc stk_calloc stk_realloc stk_malloc_aligned stk_pool_submit
     stk_local_files stk_file_may_block stk_patience_sleep stk_curl_load stk_rsa_sign
     stk_transfer_start stk_transfer_close stk_transfer_is_answered stk_transfer_reply
-    stk_transfer_read)
+    stk_transfer_read stk_transfer_location)
   target_link_options(fuzz PRIVATE LINKER:--wrap=${symbol})
 endforeach()
 

@@ -64,6 +64,11 @@ stk_status fake_transfer_read(stk_transfer *transfer, void *into, int64_t size, 
   return STK_OK;
 }
 
+FAKE(transfer_location);
+const char *fake_transfer_location(stk_transfer *transfer) {
+  return transfer->reply.status == 302 ? "http://store.invalid/moved" : "";
+}
+
 FAKE(curl_load);
 stk_status fake_curl_load(void) { return STK_OK; }
 

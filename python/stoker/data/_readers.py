@@ -81,7 +81,7 @@ class TFRecordDataset(_FileDataset):
 
 
 class TextLineDataset(_FileDataset):
-    """The lines of text files, as bytes, without their LF or CR LF.
+    """The lines of text files, as bytes, without their LF, any CR or a byte-order mark.
 
     GZIP is detected unless `compression_type` is "". No line may exceed `max_record_bytes`
     (64 MiB).
@@ -111,7 +111,8 @@ class TextLineDataset(_FileDataset):
 class FixedLengthRecordDataset(_FileDataset):
     """Records of `record_bytes` each, between every file's header and footer.
 
-    GZIP is detected unless `compression_type` is "".
+    With no `compression_type`, a file is inflated only if it is sound GZIP from start to end, or
+    starts like GZIP and is named *.gz.
     """
 
     def __init__(

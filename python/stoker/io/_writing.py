@@ -5,14 +5,15 @@ from __future__ import annotations
 import operator
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from stoker import _arrays, _core, errors
+from stoker import _arrays, _core
 from stoker.io._compression import TFRecordOptions, deflate_parameters
+from stoker.io._output import Output, record_output
 
 Path = str | bytes | os.PathLike[str]
 _STEP_BYTES = 16 << 20  # converted and written at a time, between chances for Ctrl-C
@@ -20,43 +21,28 @@ _MOST_WRITERS = 16
 
 
 class TFRecordWriter:
-    """Writes records to a file, which gets its name at `close`, or at the first `flush`."""
+    """Writes records to a file, which gets its name at `close`, or at the first `flush`.
 
-    _writer: _core.Writer | None = None
+    After a failed write, or an exception in its `with` block, an older file of that name remains.
+    """
 
     def __init__(self, path: Path, options: str | TFRecordOptions | None = None) -> None:
-        self._lock = threading.Lock()
-        self._process = os.getpid()
-        self._writer = _core.record_writer(os.fsencode(path), deflate_parameters(options))
-
-    def _open_writer(self) -> _core.Writer:
-        if self._writer is None:
-            raise errors.FailedPreconditionError("the writer is closed")
-        return self._writer
+        self._output = record_output(os.fsencode(path), deflate_parameters(options))
 
     def write(self, record: bytes | str) -> None:
-        with self._lock:
-            _core.write_record(self._open_writer(), record)
+        self._output.call(_core.write_record, record)
 
     def flush(self) -> None:
-        with self._lock:
-            _core.publish(self._open_writer(), False)
+        self._output.publish(False)
 
     def close(self) -> None:
-        with self._lock:
-            writer, self._writer = self._writer, None
-            if writer is not None:
-                _core.publish(writer, True)
+        self._output.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        if self._writer is not None and self._process == os.getpid():
-            self.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._output.leave(exception[1])
 
 
 @dataclass(frozen=True)
@@ -90,6 +76,20 @@ def _stored(rows: _arrays.Array, is_raw: bool) -> _arrays.Array:
     return rows.astype(np.float32 if rows.dtype.kind == "f" else np.int64, copy=False)
 
 
+def _in_parallel(work: Callable[[int], None], count: int, stop: threading.Event) -> None:
+    if count == 1:
+        return work(0)
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_WRITERS)) as threads:
+        try:
+            list(threads.map(work, range(count)))
+        except BaseException:
+            stop.set()
+            threads.shutdown(cancel_futures=True)
+            raise
+
+
 def write_examples(
     path: Path,
     columns: Mapping[str, Any],
@@ -100,8 +100,8 @@ def write_examples(
     """Writes one Example for each row of the columns, and returns the files' paths.
 
     Floats are stored as float32, integers and booleans as int64, and strings and `Raw` rows as
-    bytes. With `shards`, consecutive rows go to `PATH-00000-of-0000N` and so on.
-    `compression` is "GZIP", "ZLIB" or a TFRecordOptions.
+    bytes. With `shards`, consecutive rows go to `PATH-00000-of-0000N` and so on, which replace
+    older files all together or not at all. `compression` is "GZIP", "ZLIB" or a TFRecordOptions.
     """
     arrays = {key: _as_column(key, column) for key, column in columns.items()}
     lengths = {key: len(array) for key, array in arrays.items()}
@@ -117,8 +117,11 @@ def write_examples(
     deflate = deflate_parameters(compression)
     stop = threading.Event()
 
+    outputs: dict[int, Output] = {}
+
     def write_shard(shard: int) -> None:
-        writer = _core.record_writer(os.fsencode(paths[shard]), deflate)
+        output = record_output(os.fsencode(paths[shard]), deflate)
+        output.closes_when_dropped, outputs[shard] = False, output
         end = rows * (shard + 1) // len(paths)
         for first in range(rows * shard // len(paths), end, step):
             if stop.is_set():
@@ -128,17 +131,21 @@ def write_examples(
                 (key, _arrays.export(_stored(array[first:last], isinstance(columns[key], Raw))))
                 for key, array in arrays.items()
             )
-            _core.write_examples(writer, part, last - first)
-        _core.publish(writer, True)
+            output.call(_core.write_examples, part, last - first)
+        output.call(_core.seal)
 
-    if len(paths) == 1:
-        write_shard(0)
-        return paths
-    from concurrent.futures import ThreadPoolExecutor  # slow to import
-
-    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MOST_WRITERS)) as threads:
-        try:
-            list(threads.map(write_shard, range(len(paths))))
-        finally:
-            stop.set()
+    try:
+        _in_parallel(write_shard, len(paths), stop)
+        if len(paths) > 1:  # each keeps what it replaces, until all are in place
+            _in_parallel(lambda shard: outputs[shard].publish(False), len(paths), stop)
+        for output in outputs.values():
+            output.publish(True)
+    except BaseException as error:
+        for output in list(outputs.values()):
+            output.discard(error)
+        raise
+    for output in outputs.values():  # from here on, nothing is taken back
+        output.closes_when_dropped = True
+    for output in outputs.values():
+        output.close()
     return paths

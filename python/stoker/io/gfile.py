@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import io
 import os
 import re
-import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from stoker import _core, errors
+from stoker.io._output import Output, bytes_output
 
 __all__ = ["GFile", "copy", "exists", "glob", "isdir", "join", "listdir", "makedirs", "remove"]
 
@@ -111,12 +112,9 @@ def copy(src: _Path, dst: _Path, overwrite: bool = False) -> None:
     """The copy appears whole or not at all."""
     if not overwrite and exists(dst):
         raise errors.AlreadyExistsError(f"{_shown(dst)} exists already")
-    name = os.fsencode(dst)
-    with GFile(src, "rb") as source:
-        sink = _core.open_sink(name)
+    with GFile(src, "rb") as source, GFile(dst, "wb") as target:
         while data := source.read(_STEP_BYTES):
-            _core.write_bytes(sink, name, data)
-    _core.publish_bytes(sink, name, True)
+            target.write(data)
 
 
 class _Source(io.RawIOBase):
@@ -145,56 +143,72 @@ class _Source(io.RawIOBase):
             offset += self._position
         if offset < 0:
             raise ValueError(f"cannot seek to byte {offset}")
-        if offset != self._position:
-            self._source, self._position = _core.open_source(self._path, offset), offset
+        _core.move_source(self._source, self._path, self._position, offset)
+        self._position = offset
         return offset
 
 
 class GFile:
-    """A file in mode r, rb, w or wb. Text is UTF-8, and its line ends stay as they are.
+    """A file in mode r, rb, w or wb. Text is UTF-8 and loses its byte-order mark; a line of it
+    loses every CR, as in TensorFlow.
 
-    What is written appears at `close`, or at the first `flush`.
+    What is written appears at `close`, or at the first `flush`. After a failed write, or an
+    exception in its `with` block, an older file of that name remains.
     """
 
     _reader: io.BufferedReader[_Source] | None = None
-    _sink: object = None
+    _output: Output | None = None
 
     def __init__(self, name: _Path, mode: str = "r") -> None:
         if mode not in ("r", "rb", "w", "wb"):
             raise errors.InvalidArgumentError(f"mode must be r, rb, w or wb, not {mode!r}")
         self.name, self.mode = os.fsdecode(name), mode
         self._path = os.fsencode(name)
-        self._lock = threading.Lock()
-        self._process = os.getpid()
         if mode.startswith("r"):
             self._reader = io.BufferedReader(_Source(self._path), _STEP_BYTES)
         else:
-            self._sink = _core.open_sink(self._path)
+            self._output = bytes_output(self._path)
 
     def _open_reader(self) -> io.BufferedReader[_Source]:
         if self._reader is None:
             raise errors.PermissionDeniedError(f"{_shown(self._path)} is not open for reading")
         return self._reader
 
-    def _decoded(self, data: bytes) -> Any:
-        return data if self.mode == "rb" else data.decode()
+    def _refuse(self, problem: str) -> NoReturn:
+        raise errors.InvalidArgumentError(f"{_shown(self._path)}: {problem}")
+
+    def _start_reading(self) -> tuple[io.BufferedReader[_Source], bool]:
+        """The reader, past any byte-order mark, and whether it is at the start of text."""
+        reader = self._open_reader()
+        if self.mode == "rb" or reader.tell():
+            return reader, False
+        start = reader.peek(len(codecs.BOM_UTF8))
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            self._refuse("the text is UTF-16; convert it to UTF-8")
+        if start.startswith(codecs.BOM_UTF8):
+            reader.read(len(codecs.BOM_UTF8))
+        return reader, True
 
     def read(self, n: int = -1) -> Any:
         """`n` counts bytes; in text, a character that it would split is read to its end."""
-        reader = self._open_reader()
+        reader, _ = self._start_reading()
         data = reader.read(n)
         while self.mode == "r" and data and b"\x80" <= reader.peek(1)[:1] < b"\xc0":
             data += reader.read(1)
-        return self._decoded(data)
+        return data if self.mode == "rb" else data.decode()
 
     def readline(self) -> Any:
-        return self._decoded(self._open_reader().readline())
+        reader, is_first = self._start_reading()
+        line = reader.readline()
+        if is_first and not line.endswith(b"\n") and b"\r" in line[:-1]:
+            self._refuse("the lines end with CR alone; convert them to LF or CR LF")
+        return line if self.mode == "rb" else line.replace(b"\r", b"").decode()
 
     def readlines(self) -> list[Any]:
         return list(self)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._decoded, self._open_reader())
+        return iter(self._open_reader()) if self.mode == "rb" else iter(self.readline, "")
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         return self._open_reader().seek(offset, whence)
@@ -206,30 +220,23 @@ class GFile:
         return self._reader is not None
 
     def write(self, file_content: bytes | str) -> None:
-        with self._lock:
-            sink, self._sink = self._sink, None  # after a failure, nothing is published
-            if sink is None:
-                raise errors.PermissionDeniedError(f"{_shown(self._path)} is not open for writing")
-            _core.write_bytes(sink, self._path, file_content)
-            self._sink = sink
+        if self._output is None:
+            raise errors.PermissionDeniedError(f"{_shown(self._path)} is not open for writing")
+        self._output.call(_core.write_bytes, self._path, file_content)
 
     def flush(self) -> None:
-        with self._lock:
-            if self._sink is not None:
-                _core.publish_bytes(self._sink, self._path, False)
+        if self._output is not None:
+            self._output.flush()
 
     def close(self) -> None:
-        with self._lock:
-            sink, self._sink, self._reader = self._sink, None, None
-            if sink is not None:
-                _core.publish_bytes(sink, self._path, True)
+        self._reader = None
+        if self._output is not None:
+            self._output.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        if self._sink is not None and self._process == os.getpid():
-            self.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._reader = None
+        if self._output is not None:
+            self._output.leave(exception[1])

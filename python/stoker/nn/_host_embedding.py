@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import mmap
 import operator
 import os
@@ -37,6 +38,17 @@ def _check_table(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         raise TypeError(f"a host embedding cannot hold {dtype}")
 
 
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
 def _create_file(path: str, shape: tuple[int, ...], dtype: np.dtype[Any], initializer: Any) -> None:
     """The file appears whole or not at all, and never replaces another."""
     if dtype.kind == "V":
@@ -50,10 +62,12 @@ def _create_file(path: str, shape: tuple[int, ...], dtype: np.dtype[Any], initia
         if initializer is not None:
             _fill(table, initializer)
         table.flush()
+        _sync(draft)
         os.link(draft, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
+    _sync(os.path.dirname(path) or os.curdir)
 
 
 class HostEmbedding:
@@ -152,7 +166,7 @@ class HostEmbedding:
         array = as_indices(indices)
         return array, (*array.shape, self._table.shape[1])
 
-    def lookup(self, indices: Any, clip_indices: bool = True, *, anchor: Any = None) -> jax.Array:
+    def lookup(self, indices: Any, clip_indices: bool = False, *, anchor: Any = None) -> jax.Array:
         """The rows, on a new last axis. Unless indices are clipped, one outside is an error.
 
         JAX differentiates only what depends on its arguments. So to train, pass any one of the
@@ -176,7 +190,7 @@ class HostEmbedding:
         return jnp.asarray(trained(ids, anchor))
 
     def update(
-        self, indices: Any, gradients: Any, clip_indices: bool = True, *, learning_rate: Any = None
+        self, indices: Any, gradients: Any, clip_indices: bool = False, *, learning_rate: Any = None
     ) -> None:
         """Subtracts the gradients, times the learning rate, from their rows. Repeats add up."""
         if self._learning_rate is None:

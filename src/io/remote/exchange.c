@@ -6,12 +6,14 @@
 #include "base/options.h"
 #include "base/util.h"
 #include "io/patience.h"
+#include "io/remote/url.h"
 
 enum {
   FIRST_PAUSE_MS = 100,
   LONGEST_PAUSE_MS = 20000,
   ATTEMPTS_AT_STRANGERS = 4, /* a host that has never answered is likelier mistyped than down */
   MOST_RECOVERIES = 2,
+  MOST_REDIRECTS = 10,
   BUFFER_BYTES = 64 << 10,
   LARGEST_REPLY = 64 << 20,
   LARGEST_REFUSAL = 16 << 10,
@@ -34,28 +36,42 @@ static stk_status read_body(stk_transfer *transfer, size_t limit, stk_text *body
   return STK_OK;
 }
 
+/* What botocore and google-auth try again, whatever the status. */
+static bool is_passing(const char *code) {
+  // clang-format off
+  static const char *const codes[] = {
+      "BandwidthLimitExceeded", "EC2ThrottledException", "IDPCommunicationError",
+      "LimitExceededException", "PriorRequestNotComplete", "ProvisionedThroughputExceededException",
+      "RequestLimitExceeded", "RequestThrottled", "RequestThrottledException", "RequestTimeout",
+      "RequestTimeoutException", "SlowDown", "ThrottledException", "Throttling",
+      "ThrottlingException", "TooManyRequestsException", "TransactionInProgressException",
+      "internal_failure", "server_error", "temporarily_unavailable"};
+  // clang-format on
+  for (size_t i = 0; i < STK_COUNT_OF(codes); i++)
+    if (strcmp(code, codes[i]) == 0) return true;
+  return false;
+}
+
 /* A refusal may quote the request, credentials and all, so only one plain word is taken from it. */
-static void note_error_code(stk_exchange *exchange) {
-  stk_text body = {0}, xml_code = {0};
+static void note_error_code(stk_exchange *exchange, const stk_text *body) {
+  stk_text xml_code = {0};
   stk_json *json = NULL;
-  stk_status_free(read_body(exchange->transfer, LARGEST_REFUSAL, &body));
-  if (!stk_xml_find(stk_text_of(&body), "Code", &xml_code))
-    stk_status_free(stk_json_parse(&body, &json));
+  if (!stk_xml_find(stk_text_of(body), "Code", &xml_code))
+    stk_status_free(stk_json_parse(body, &json));
   const stk_json *errors = stk_json_member(stk_json_member(json, "error"), "errors");
-  const char *code = stk_text_of(&xml_code);
-  if (!*code) code = stk_json_text(json, "error");
+  const char *code = stk_text_of(&xml_code), *detail = stk_json_text(json, "error_description");
+  if (!*code) code = is_passing(detail) ? detail : stk_json_text(json, "error");
   if (!*code) code = stk_json_text(stk_json_first(errors), "reason");
-  if (stk_is_plain_name(code, "_") && !strpbrk(code, "0123456789"))
+  if (is_passing(code) || (stk_is_plain_name(code, "_") && !strpbrk(code, "0123456789")))
     snprintf(exchange->error_code, sizeof exchange->error_code, "%s", code);
   stk_json_free(json);
   stk_text_free(&xml_code);
-  stk_text_free(&body);
 }
 
 static stk_code code_of(const stk_exchange *exchange) {
   int status = exchange->reply.status;
   if (status == 408 || status == 429 || (status >= 500 && status != 501) ||
-      strcmp(exchange->error_code, "RequestTimeout") == 0)
+      is_passing(exchange->error_code))
     return STK_UNAVAILABLE;
   if (status == 401) return STK_UNAUTHENTICATED;
   if (status == 403) return STK_PERMISSION_DENIED;
@@ -64,33 +80,42 @@ static stk_code code_of(const stk_exchange *exchange) {
 }
 
 static stk_status refusal(stk_exchange *exchange) {
-  note_error_code(exchange);
+  stk_text body = {0};
+  stk_status_free(read_body(exchange->transfer, LARGEST_REFUSAL, &body));
+  note_error_code(exchange, &body);
+  const char *advice = exchange->study ? exchange->study(exchange, stk_text_of(&body)) : NULL;
+  stk_text_free(&body);
   int status = exchange->reply.status;
   bool names_identity = (status == 401 || status == 403) && exchange->identity_origin;
-  return stk_fail(code_of(exchange), "the server answered %d%s%s%s%s%s", status,
+  if (status / 100 == 3 && !exchange->may_redirect) advice = "a store's redirect is not followed";
+  return stk_fail(code_of(exchange), "the server answered %d%s%s%s%s%s%s", status,
                   *exchange->error_code ? " " : "", exchange->error_code,
                   names_identity ? " to a request with " : "",
-                  names_identity ? exchange->identity_origin : "",
-                  status / 100 == 3 ? ", a redirect, which is not followed for a store" : "");
+                  names_identity ? exchange->identity_origin : "", advice ? "; " : "",
+                  stk_either(advice, ""));
 }
 
 /* Half of it is random, so that many readers do not come back together. */
 static int64_t pause_ns(const stk_exchange *exchange) {
-  int64_t ms = (int64_t)FIRST_PAUSE_MS << stk_min(exchange->failures - 1, 16);
+  int64_t ms = exchange->persistence.first_pause_ms << stk_min(exchange->failures - 1, 16);
   int64_t half = stk_min(ms, LONGEST_PAUSE_MS) * 500000;
   int64_t jitter = (int64_t)((uint64_t)stk_now_ns() * 0x9e3779b97f4a7c15U >> 1) % half;
   int64_t asked_s = stk_clamp(exchange->reply.retry_after_s, 0, LONGEST_PAUSE_MS / 1000);
   return stk_max(half + jitter, asked_s * 1000000000);
 }
 
+static int64_t most_attempts(const stk_exchange *exchange) {
+  const stk_persistence *limits = &exchange->persistence;
+  if (!exchange->reply.status && limits->unheard_attempts) return limits->unheard_attempts;
+  return exchange->reply.never_reached ? stk_min(limits->attempts, ATTEMPTS_AT_STRANGERS)
+                                       : limits->attempts;
+}
+
 stk_status stk_exchange_retry(stk_exchange *exchange, stk_status failure) {
   stk_exchange_close(exchange);
   stk_code code = stk_status_code(failure);
   if (code == STK_UNAVAILABLE || code == STK_DEADLINE_EXCEEDED) {
-    int64_t attempts = exchange->attempts;
-    if (!attempts) attempts = stk_option_int(stk_applied_config(), STK_OPTION_STORE_ATTEMPTS);
-    if (exchange->reply.never_reached) attempts = stk_min(attempts, ATTEMPTS_AT_STRANGERS);
-    if (++exchange->failures >= attempts)
+    if (++exchange->failures >= most_attempts(exchange))
       return stk_annotate(failure, "gave up after %d attempt%s", exchange->failures,
                           exchange->failures == 1 ? "" : "s");
     exchange->not_before_ns = stk_now_ns() + pause_ns(exchange);
@@ -102,18 +127,48 @@ stk_status stk_exchange_retry(stk_exchange *exchange, stk_status failure) {
   return STK_OK;
 }
 
-static stk_status start(stk_exchange *exchange, int64_t capacity) {
+static void fill_in(stk_persistence *limits) {
+  const stk_config *config = stk_applied_config();
+  if (!limits->stall_ms) limits->stall_ms = stk_option_int(config, STK_OPTION_STORE_TIMEOUT);
+  if (!limits->attempts) limits->attempts = stk_option_int(config, STK_OPTION_STORE_ATTEMPTS);
+  if (!limits->first_pause_ms) limits->first_pause_ms = FIRST_PAUSE_MS;
+}
+
+/* Each attempt starts with no `location`, since the one that a redirect gave may have expired. */
+static stk_status start(stk_exchange *exchange, int64_t capacity, const char *location) {
   stk_request request = {0};
   exchange->reply = (stk_reply){0};
   exchange->error_code[0] = 0;
+  exchange->redirects = location ? exchange->redirects + 1 : 0;
   stk_status status = exchange->prepare(exchange, &request);
-  if (!request.stall_ms)
-    request.stall_ms = stk_option_int(stk_applied_config(), STK_OPTION_STORE_TIMEOUT);
+  if (location) stk_url_redirect(&request.url, location);
+  stk_exchange_close(exchange);
+  fill_in(&request.persistence);
+  exchange->persistence = request.persistence;
   exchange->identity = request.identity;
   exchange->identity_origin = request.identity_origin;
+  exchange->may_redirect = request.may_redirect;
+  exchange->is_secure = stk_url_has_scheme(stk_url_split(stk_text_of(&request.url)), "https://");
   if (!status) status = stk_transfer_start(&request, capacity, &exchange->transfer);
   stk_request_free(&request);
   return status;
+}
+
+/* libcurl before 7.83 would take a password along to another port. */
+static stk_status follow_redirect(stk_exchange *exchange, int64_t capacity) {
+  for (int64_t got = 1, total = 0; got; total += got) {
+    if (total > LARGEST_REPLY) return stk_fail(STK_RESOURCE_EXHAUSTED, "the reply is too large");
+    STK_TRY(stk_transfer_read(exchange->transfer, NULL, BUFFER_BYTES, &got));
+  }
+  const char *location = stk_transfer_location(exchange->transfer);
+  if (!*location) return refusal(exchange);
+  if (exchange->redirects == MOST_REDIRECTS)
+    return stk_fail(STK_FAILED_PRECONDITION, "there are over %d redirects", MOST_REDIRECTS);
+  stk_url to = stk_url_split(location);
+  if (!stk_url_has_scheme(to, "https://") &&
+      (exchange->is_secure || !stk_url_has_scheme(to, "http://")))
+    return stk_fail(STK_FAILED_PRECONDITION, "the server redirects to a less secure protocol");
+  return start(exchange, capacity, location);
 }
 
 stk_status stk_exchange_advance(stk_exchange *exchange, int64_t capacity, bool wait,
@@ -122,13 +177,15 @@ stk_status stk_exchange_advance(stk_exchange *exchange, int64_t capacity, bool w
     if (!exchange->transfer) {
       if (!wait && stk_now_ns() < exchange->not_before_ns) return STK_OK;
       STK_TRY(stk_patience_sleep(exchange->not_before_ns));
-      STK_TRY(start(exchange, capacity));
+      STK_TRY(start(exchange, capacity, NULL));
     }
     if (!wait && !stk_transfer_is_answered(exchange->transfer)) return STK_OK;
     stk_status status = stk_transfer_reply(exchange->transfer, &exchange->reply);
     *accepted = !status && (exchange->reply.status / 100 == 2 || exchange->reply.status == 416);
     if (*accepted) return STK_OK;
-    STK_TRY(stk_exchange_retry(exchange, status ? status : refusal(exchange)));
+    bool is_moved = exchange->may_redirect && exchange->reply.status / 100 == 3;
+    if (!status) status = is_moved ? follow_redirect(exchange, capacity) : refusal(exchange);
+    if (status) STK_TRY(stk_exchange_retry(exchange, status));
   }
 }
 
@@ -136,6 +193,7 @@ stk_status stk_exchange_fetch(stk_exchange *exchange, stk_text *body) {
   stk_status status = STK_OK;
   for (bool done = false; !status && !done;) {
     status = stk_exchange_advance(exchange, BUFFER_BYTES, true, &done);
+    if (!status && exchange->reply.status == 416) status = refusal(exchange);
     if (status) break;
     status = read_body(exchange->transfer, LARGEST_REPLY, body);
     done = !status;
@@ -158,15 +216,17 @@ static void copy_text(stk_text *to, const stk_text *from) {
 static stk_status copy_request(const stk_exchange *exchange, stk_request *request) {
   const stk_request *original = ((const fixed_exchange *)exchange)->request;
   *request = *original;
-  request->url = request->headers = request->aws_scope = request->aws_key = (stk_text){0};
+  request->url = request->headers = request->authorities = (stk_text){0};
+  copy_text(&request->authorities, &original->authorities);
   copy_text(&request->url, &original->url);
   copy_text(&request->headers, &original->headers);
   return STK_OK;
 }
 
-stk_status stk_request_fetch(stk_request *request, int attempts, stk_text *body) {
-  fixed_exchange exchange = {{.prepare = copy_request, .attempts = attempts}, request};
+stk_status stk_request_fetch(stk_request *request, stk_text *body, int *answer) {
+  fixed_exchange exchange = {{.prepare = copy_request}, request};
   stk_status status = stk_exchange_fetch(&exchange.base, body);
+  if (answer) *answer = exchange.base.reply.status;
   stk_request_free(request);
   return status;
 }

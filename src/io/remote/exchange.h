@@ -10,19 +10,23 @@ typedef struct stk_exchange {
   stk_status (*prepare)(const struct stk_exchange *exchange, stk_request *request);
   /* After a refusal: mends its cause if it can, and says whether it did. Optional. */
   bool (*recover)(const struct stk_exchange *exchange);
-  int64_t attempts; /* in a row without progress; 0 takes the option */
+  /* Learns what it can from a refusal's body, and returns advice for the message, or NULL.
+   * Optional. */
+  const char *(*study)(struct stk_exchange *exchange, const char *refusal);
 
   stk_transfer *transfer; /* NULL between attempts */
   stk_reply reply;
   char error_code[48]; /* the word that a refusal's body gives for it, such as NoSuchBucket */
+  stk_persistence persistence;
   uint64_t identity;
   const char *identity_origin;
-  int failures, recoveries;
+  bool may_redirect, is_secure;
+  int failures, recoveries, redirects;
   int64_t not_before_ns;
 } stk_exchange;
 
-/* Brings the exchange to a reply of 2xx or 416 and sets *accepted; the body is then read from the
- * transfer. Without `wait` it goes only as far as it can at once. */
+/* Brings the exchange, through redirects if it may, to a reply of 2xx or 416 and sets *accepted;
+ * the body is then read from the transfer. Without `wait` it goes only as far as it can at once. */
 stk_status stk_exchange_advance(stk_exchange *exchange, int64_t capacity, bool wait,
                                 bool *accepted);
 
@@ -34,7 +38,8 @@ void stk_exchange_close(stk_exchange *exchange);
 /* The whole of a reply of modest size. The caller frees `body`, also after a failure. */
 stk_status stk_exchange_fetch(stk_exchange *exchange, stk_text *body);
 
-/* The same for a request that is the same each time. Frees the request. */
-stk_status stk_request_fetch(stk_request *request, int attempts, stk_text *body);
+/* The same for a request that is the same each time. Frees the request. `answer`, which may be
+ * NULL, is set to the last attempt's status, or to 0 if it had none. */
+stk_status stk_request_fetch(stk_request *request, stk_text *body, int *answer);
 
 #endif

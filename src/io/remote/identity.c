@@ -2,18 +2,13 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/util.h"
-#include "io/crc32c.h"
 #include "io/remote/libraries.h"
-#include "io/remote/store.h"
+#include "io/remote/url.h"
 
-enum {
-  METADATA_STALL_MS = 1000,
-  RENEWAL_MARGIN_S = 300,
-  RENEWAL_RETRY_S = 10,
-  LONGEST_LIFE_S = 86400
-};
+enum { RENEWAL_MARGIN_S = 300, RENEWAL_RETRY_S = 10, LONGEST_LIFE_S = 86400 };
 static const int64_t second = 1000000000;
 
 /* The lock is held during a search, so that many files cause one. */
@@ -31,19 +26,26 @@ static void forget_all(void) {
 
 static void watch_forks(void) { pthread_atfork(NULL, NULL, forget_all); }
 
-static uint64_t fingerprint(const char *const *variables) {
-  uint64_t hash = 0;
-  for (; *variables; variables++) {
-    const char *value = stk_environment(*variables);
-    hash = hash * 0x100000001b3U +
-           (value ? stk_crc32c((const unsigned char *)value, strlen(value)) : 1);
-  }
+static uint64_t fingerprint(const char *const *starts) {
+  uint64_t hash = STK_FNV_START;
+  for (char **variable = environ; variable && *variable; variable++)
+    for (const char *const *start = starts; *start; start++)
+      if (strncmp(*variable, *start, strlen(*start)) == 0)
+        hash = stk_fnv_add_bytes(hash, stk_bytes_of(*variable));
   return hash;
+}
+
+static stk_status unauthenticated_if(stk_code code, stk_status status) {
+  if (stk_status_code(status) != code) return status;
+  stk_status refused = stk_fail(STK_UNAUTHENTICATED, "%s", stk_status_message(status));
+  stk_status_free(status);
+  return refused;
 }
 
 static stk_status renew(struct cache *cache, const stk_identity_source *source) {
   stk_identity found = {.serial = cache->identity.serial + 1};
-  stk_status status = source->find(&found);
+  /* A missing file of credentials must not pass for a missing object. */
+  stk_status status = unauthenticated_if(STK_NOT_FOUND, source->find(&found));
   int64_t now = stk_now_ns();
   if ((status || !found.lifetime_s) && now < cache->expiry_ns) { /* the old one still serves */
     stk_status_free(status);
@@ -92,30 +94,27 @@ stk_status stk_identity_set(char *field, size_t room, const char *value) {
   return STK_OK;
 }
 
-stk_request stk_metadata_request(const char *endpoint, const char *path) {
-  stk_request request = {.avoids_proxy = true, .stall_ms = METADATA_STALL_MS};
-  stk_url_add_endpoint(&request.url, endpoint);
+stk_request stk_metadata_request(const char *endpoint, const char *path, stk_persistence limits) {
+  stk_request request = {.avoids_proxy = true, .persistence = limits};
+  stk_url_add_endpoint(&request.url, "http://", endpoint);
   stk_text_add(&request.url, "%s", path);
   return request;
 }
 
-bool stk_metadata_is_absent(stk_status failure) {
+bool stk_metadata_is_absent(stk_status failure, int answer) {
   stk_code code = stk_status_code(failure);
-  bool is_absent = failure && code != STK_CANCELLED && code != STK_RESOURCE_EXHAUSTED;
+  bool is_overloaded = answer && code == STK_UNAVAILABLE;
+  bool is_absent = failure && !is_overloaded && code != STK_CANCELLED &&
+                   code != STK_RESOURCE_EXHAUSTED && code != STK_UNIMPLEMENTED;
   if (is_absent) stk_status_free(failure);
   return is_absent;
 }
 
-stk_status stk_form_post(const char *url, stk_text *form, stk_text *reply) {
-  stk_status status = stk_text_check(form);
-  if (!status) {
-    stk_request request = {.method = "POST", .body = {(unsigned char *)form->data, form->size}};
-    stk_text_add(&request.url, "%s", url);
-    status = stk_request_fetch(&request, 0, reply);
-  }
+stk_status stk_form_post(stk_request *request, stk_text *form, stk_text *reply) {
+  request->method = "POST";
+  request->body = (stk_bytes){(unsigned char *)form->data, form->size};
+  request->headers.failed |= form->failed;
+  stk_status status = stk_request_fetch(request, reply, NULL);
   stk_text_free(form);
-  if (stk_status_code(status) != STK_INVALID_ARGUMENT) return status;
-  stk_status refused = stk_fail(STK_UNAUTHENTICATED, "%s", stk_status_message(status));
-  stk_status_free(status);
-  return refused;
+  return unauthenticated_if(STK_INVALID_ARGUMENT, status);
 }

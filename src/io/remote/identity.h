@@ -6,18 +6,27 @@
 
 #include "io/remote/exchange.h"
 
+/* How S3 is reached. */
+typedef struct {
+  char region[48], endpoint[512], authorities[1024];
+  bool prefers_hosts; /* a bucket's name goes in the host, where it can */
+  bool is_fips, is_dual_stack;
+} stk_aws_route;
+
 /* With no token and no key, requests are anonymous. */
 typedef struct {
   char token[8192], key_id[256], secret[256];
-  char region[48], endpoint[512];
+  char quota_project[128]; /* Google's */
+  stk_aws_route route;
   const char *origin; /* completes "a request with" */
   double lifetime_s;  /* 0 if it has none */
   uint64_t serial;
 } stk_identity;
 
 typedef struct {
-  int slot;                     /* 0 or 1 */
-  const char *const *variables; /* a change to one of these starts the search again; NULL ends */
+  int slot; /* 0 or 1 */
+  /* A change to a variable that starts like one of these starts the search again. NULL ends. */
+  const char *const *variables;
   stk_status (*find)(stk_identity *out);
 } stk_identity_source;
 
@@ -28,22 +37,19 @@ stk_status stk_identity_get(const stk_identity_source *source, stk_identity *out
 /* A server has refused it: the next request looks again, unless another already has. */
 void stk_identity_doubt(const stk_identity_source *source, uint64_t serial);
 
-static inline const char *stk_aws_domain(const char *region) {
-  return strncmp(region, "cn-", 3) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
-}
-
 /* For those who find them: */
 
 #define STK_IDENTITY_SET(field, value) stk_identity_set(field, sizeof(field), value)
 stk_status stk_identity_set(char *field, size_t room, const char *value);
 
 /* A request to the service on the machine's own link, which may well not be there. */
-stk_request stk_metadata_request(const char *endpoint, const char *path);
+stk_request stk_metadata_request(const char *endpoint, const char *path, stk_persistence limits);
 
-/* Frees a failure that means only that there is no such service, and says whether it was one. */
-bool stk_metadata_is_absent(stk_status failure);
+/* Frees a failure that means only that there is no such service, or that it has no credentials, and
+ * says whether it was one. `answer` is as stk_request_fetch gave it. */
+bool stk_metadata_is_absent(stk_status failure, int answer);
 
-/* POSTs a form, which it frees. */
-stk_status stk_form_post(const char *url, stk_text *form, stk_text *reply);
+/* POSTs a form. Frees it and the request. */
+stk_status stk_form_post(stk_request *request, stk_text *form, stk_text *reply);
 
 #endif

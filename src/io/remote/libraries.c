@@ -11,22 +11,38 @@
 #ifdef STK_HAVE_CURL
 
 stk_curl_functions stk_curl;
-static bool has_curl;
+static const char *curl_flaw;
 
 static void load_curl(void) {
   void *library = dlopen("libcurl.so.4", RTLD_NOW | RTLD_LOCAL);
   if (!library) library = dlopen("libcurl-gnutls.so.4", RTLD_NOW | RTLD_LOCAL);
   bool found = library != NULL;
+  __typeof__(curl_version_info) *describe = NULL;
+  BIND(describe, "curl_version_info")
+  curl_flaw = "cannot be loaded";
+  if (!found) return;
+  const curl_version_info_data *facts = describe(CURLVERSION_FIRST);
+  stk_curl.version = facts->version;
+  stk_curl.has_tls = facts->features & CURL_VERSION_SSL;
 #define BIND_CURL(name) BIND(stk_curl.name, "curl_" #name)
   STK_CURL_FUNCTIONS(BIND_CURL)
-  has_curl = found && stk_curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
+  if (!found)
+    curl_flaw = "is too old";
+  else
+    curl_flaw = stk_curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? NULL : "fails to start";
+}
+
+stk_status stk_curl_cannot_serve(const char *flaw) {
+  return stk_fail(STK_UNIMPLEMENTED,
+                  "libcurl%s%s %s; remote files need 7.75 or later, with TLS: install libcurl4, or "
+                  "put the folder of another libcurl.so.4 first in LD_LIBRARY_PATH",
+                  stk_curl.version ? " " : "", stk_either(stk_curl.version, ""), flaw);
 }
 
 stk_status stk_curl_load(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, load_curl);
-  if (has_curl) return STK_OK;
-  return stk_fail(STK_UNIMPLEMENTED, "remote files need libcurl 7.75 or later; install libcurl4");
+  return curl_flaw ? stk_curl_cannot_serve(curl_flaw) : STK_OK;
 }
 
 #else

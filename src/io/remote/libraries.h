@@ -23,10 +23,15 @@
 #define STK_AS_CURL_FIELD(name) __typeof__(curl_##name) *(name);
 typedef struct {
   STK_CURL_FUNCTIONS(STK_AS_CURL_FIELD)
+  const char *version;
+  bool has_tls;
 } stk_curl_functions;
 
 /* Valid once stk_curl_load has succeeded. */
 extern stk_curl_functions stk_curl;
+
+/* A failure that names the version and the remedy. `flaw` is such as "is too old". */
+stk_status stk_curl_cannot_serve(const char *flaw);
 #endif
 
 stk_status stk_curl_load(void);

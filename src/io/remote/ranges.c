@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/util.h"
+#include "io/compression.h"
 #include "io/remote/store.h"
 
 enum {
@@ -35,6 +36,7 @@ typedef struct {
   int64_t position, requested, held_bytes, given_bytes;
   int64_t size; /* INT64_MAX until it is known */
   stk_object_version version;
+  bool size_is_bound; /* the server has said only that the object is no longer */
   bool pinned, ignores_ranges, in_use;
 } remote_source;
 
@@ -70,7 +72,7 @@ static void add_range(remote_source *self, int64_t size) {
 
 static void widen_window(remote_source *self) {
   if (!self->count && self->requested < self->size) add_range(self, FIRST_RANGE);
-  if (self->given_bytes < GLANCE_BYTES) return;
+  if (self->given_bytes < GLANCE_BYTES || self->size == INT64_MAX) return;
   if (!self->in_use && self->given_bytes >= AWAITING_BYTES) {
     self->in_use = true;
     sources_in_use++;
@@ -103,16 +105,28 @@ static bool is_same_version(const stk_object_version *a, const stk_object_versio
 /* The size of the object according to a reply, or -1. */
 static int64_t size_in(const stk_store_call *call) {
   const stk_reply *reply = &call->exchange.reply;
-  if (reply->status == 416) return reply->total >= 0 ? stk_min(reply->total, call->at) : call->at;
+  if (reply->status == 416) return reply->total >= 0 ? reply->total : call->at;
   return reply->status == 206 ? reply->total : reply->length;
+}
+
+/* A reply that is not what was asked for must not pass for an empty file. */
+static stk_status check_reply(const stk_store_call *call) {
+  const stk_reply *reply = &call->exchange.reply;
+  if ((reply->status == 206 && reply->first != call->at) ||
+      (reply->status == 416 && reply->total > call->at))
+    return stk_fail(STK_DATA_LOSS, "the server sent another range than was asked for");
+  if (reply->status == 200 || reply->status == 203 || reply->status == 206 || reply->status == 416)
+    return STK_OK;
+  return stk_fail(STK_FAILED_PRECONDITION, "the server answered %d, without the file",
+                  reply->status);
 }
 
 static stk_status accept_reply(remote_source *self, int index) {
   range *part = range_at(self, index);
   const stk_reply *reply = &part->call.exchange.reply;
+  STK_TRY(check_reply(&part->call));
   int64_t size = size_in(&part->call);
-  if (reply->status == 206 && (size < 0 || reply->first != part->call.at))
-    return stk_fail(STK_DATA_LOSS, "the server sent another range than was asked for");
+  if (self->size == INT64_MAX) self->size_is_bound = reply->status == 416 && reply->total < 0;
   if (!self->pinned) self->version = reply->version;
   self->pinned = true;
   if (self->size == INT64_MAX && size >= 0) self->size = size;
@@ -157,7 +171,7 @@ static void read_range(remote_source *self, range *part, void *into, int64_t siz
     self->position = call->at += count;
     call->exchange.failures = call->exchange.recoveries = 0;
     part->has_given = true;
-  } else if (!status && self->size == INT64_MAX) {
+  } else if (!status && self->size == INT64_MAX && call->exchange.reply.status != 206) {
     self->size = call->end = call->at;
   } else if (!status && part->has_given) { /* a server may send less than was asked for */
     part->accepted = false;
@@ -194,6 +208,7 @@ static bool seek_object(stk_source *source, int64_t offset) {
   bool is_on_its_way = offset >= self->position && offset < self->requested;
   if (is_on_its_way || (self->ignores_ranges && offset >= self->position)) return false;
   keep_ranges(self, 0);
+  if (self->size_is_bound) self->size = INT64_MAX;
   self->position = self->requested = offset;
   return true;
 }
@@ -211,11 +226,13 @@ static void close_source(stk_source *source) {
   stk_free(self);
 }
 
-stk_status stk_store_open(const stk_store *store, const char *path, int64_t offset,
-                          stk_source **out) {
+/* `first` is set to the first reply. */
+static stk_status open_stored(const stk_store *store, const char *path, int64_t offset,
+                              stk_reply *first, stk_source **out) {
   remote_source *self = stk_calloc(1, sizeof *self);
   if (!self) return stk_out_of_memory();
-  self->base = (stk_source){read_object, close_source, seek_object, progress_of};
+  self->base = (stk_source){
+      .read = read_object, .close = close_source, .seek = seek_object, .progress = progress_of};
   self->store = store;
   self->path = stk_strdup(path);
   self->position = self->requested = offset;
@@ -226,10 +243,38 @@ stk_status stk_store_open(const stk_store *store, const char *path, int64_t offs
     advance(self, 0, true);
     status = range_at(self, 0)->failure;
     range_at(self, 0)->failure = STK_OK;
+    *first = range_at(self, 0)->call.exchange.reply;
   }
   if (status)
     close_source(&self->base);
   else
     *out = &self->base;
+  return status;
+}
+
+stk_status stk_store_open_as_stored(const stk_store *store, const char *path, bool *is_gzip,
+                                    stk_source **out) {
+  stk_reply first = {0};
+  stk_status status = open_stored(store, path, 0, &first, out);
+  *is_gzip = store->expands && first.is_gzip;
+  return status;
+}
+
+stk_status stk_store_open(const stk_store *store, const char *path, int64_t offset,
+                          stk_source **out) {
+  /* Only the start tells whether an offset is one in the stored bytes. */
+  stk_reply first = {0};
+  stk_source *source = NULL;
+  STK_TRY(open_stored(store, path, store->expands ? 0 : offset, &first, &source));
+  stk_status status = STK_OK;
+  if (store->expands && first.is_gzip) {
+    status = stk_decompress(STK_GZIP, (stk_bytes){0}, &source);
+    source->is_expanded = true;
+  }
+  if (!status && store->expands && offset) status = stk_source_move(source, 0, offset);
+  if (status)
+    source->close(source);
+  else
+    *out = source;
   return status;
 }

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "io/remote/url.h"
+
 void stk_request_header(stk_request *request, const char *name, const char *lead,
                         const char *value) {
   for (const char *at = value; *at; at++) request->has_bad_header |= (unsigned char)*at < ' ';
@@ -18,8 +20,7 @@ void stk_request_header(stk_request *request, const char *name, const char *lead
 void stk_request_free(stk_request *request) {
   stk_text_free(&request->url);
   stk_text_free(&request->headers);
-  stk_text_free(&request->aws_scope);
-  stk_text_free(&request->aws_key);
+  stk_text_free(&request->authorities);
   *request = (stk_request){0};
 }
 
@@ -51,6 +52,7 @@ void stk_reply_note_header(stk_reply *reply, const char *header, size_t size) {
   }
   if ((value = value_of(line, "content-length"))) reply->length = number_at(value);
   if ((value = value_of(line, "retry-after"))) reply->retry_after_s = number_at(value);
+  if ((value = value_of(line, "content-encoding"))) reply->is_gzip = strcasecmp(value, "gzip") == 0;
   value = value_of(line, "content-range");
   if (value && strncasecmp(value, "bytes ", 6) == 0) {
     const char *slash = strchr(value, '/');
@@ -81,35 +83,36 @@ static stk_status list_headers(const stk_text *lines, struct curl_slist **list) 
   return STK_OK;
 }
 
-static const char *certificates(void) {
-  const char *path = stk_environment("CURL_CA_BUNDLE");
-  return path ? path : stk_environment("SSL_CERT_FILE");
+static const char *authorities_of(const stk_request *request) {
+  if (request->authorities.size) return request->authorities.data;
+  return stk_either(stk_environment("CURL_CA_BUNDLE"), stk_environment("SSL_CERT_FILE"));
 }
 
 #define SET(option, value) result = result ? result : stk_curl.easy_setopt(easy, option, value)
 
 static CURLcode set_protocols(CURL *easy, const stk_request *request) {
   CURLcode result = CURLE_OK;
-  bool is_secure = strncasecmp(stk_text_of(&request->url), "https:", 6) == 0;
-  /* By number, since libcurl 7.85 deprecates these names and older ones lack the new. */
-  enum { PROTOCOLS = 181, REDIRECT_PROTOCOLS = 182 };
-  SET((CURLoption)PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
-  SET((CURLoption)REDIRECT_PROTOCOLS, (long)(CURLPROTO_HTTPS | (is_secure ? 0 : CURLPROTO_HTTP)));
-  SET(CURLOPT_FOLLOWLOCATION, (long)request->may_redirect);
-  SET(CURLOPT_MAXREDIRS, 10L);
   /* HTTP/2 would put parallel ranges on one connection, and buffer what a paused one is sent. */
   SET(CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-  if (certificates()) SET(CURLOPT_CAINFO, certificates());
+  if (authorities_of(request) && stk_curl.has_tls) SET(CURLOPT_CAINFO, authorities_of(request));
   if (request->avoids_proxy) SET(CURLOPT_NOPROXY, "*");
   return result;
 }
 
-stk_status stk_request_apply(const stk_request *request, CURL *easy, struct curl_slist **headers) {
-  if (request->url.failed || request->headers.failed || request->aws_scope.failed ||
-      request->aws_key.failed)
+static stk_status check(const stk_request *request) {
+  if (request->url.failed || request->headers.failed || request->authorities.failed)
     return stk_out_of_memory();
   if (request->has_bad_header)
     return stk_fail(STK_INVALID_ARGUMENT, "a credential holds a control character");
+  stk_url url = stk_url_split(stk_text_of(&request->url));
+  if (stk_url_has_scheme(url, "https://"))
+    return stk_curl.has_tls ? STK_OK : stk_curl_cannot_serve("was built without TLS");
+  if (stk_url_has_scheme(url, "http://")) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT, "a server's address must start with http:// or https://");
+}
+
+stk_status stk_request_apply(const stk_request *request, CURL *easy, struct curl_slist **headers) {
+  STK_TRY(check(request));
   STK_TRY(list_headers(&request->headers, headers));
   CURLcode result = set_protocols(easy, request);
   SET(CURLOPT_URL, stk_text_of(&request->url));
@@ -124,10 +127,6 @@ stk_status stk_request_apply(const stk_request *request, CURL *easy, struct curl
     SET(CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
     SET(CURLOPT_POSTFIELDS, request->body.size ? (const char *)request->body.data : "");
   }
-  if (request->aws_scope.size) {
-    SET(CURLOPT_AWS_SIGV4, request->aws_scope.data);
-    SET(CURLOPT_USERPWD, request->aws_key.data);
-  }
   return result ? stk_curl_failure(result) : STK_OK;
 }
 
@@ -135,9 +134,6 @@ static stk_code code_of(CURLcode result) {
   switch (result) {
     case CURLE_OUT_OF_MEMORY: return STK_RESOURCE_EXHAUSTED;
     case CURLE_URL_MALFORMAT: return STK_INVALID_ARGUMENT;
-    case CURLE_NOT_BUILT_IN:
-    case CURLE_UNKNOWN_OPTION: return STK_UNIMPLEMENTED;
-    case CURLE_TOO_MANY_REDIRECTS:
     case CURLE_UNSUPPORTED_PROTOCOL:
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE: return STK_FAILED_PRECONDITION;
@@ -147,13 +143,15 @@ static stk_code code_of(CURLcode result) {
 }
 
 stk_status stk_curl_failure(CURLcode result) {
+  if (result == CURLE_NOT_BUILT_IN || result == CURLE_UNKNOWN_OPTION ||
+      result == CURLE_BAD_FUNCTION_ARGUMENT)
+    return stk_curl_cannot_serve("lacks a feature that Stoker uses");
   if (result == CURLE_PEER_FAILED_VERIFICATION)
     return stk_fail(code_of(result),
-                    "the server's TLS certificate cannot be verified; CURL_CA_BUNDLE may name a "
-                    "file of authorities to trust");
+                    "the server's TLS certificate cannot be verified; CURL_CA_BUNDLE, or for S3 "
+                    "AWS_CA_BUNDLE, may name a file of authorities to trust");
   if (result == CURLE_UNSUPPORTED_PROTOCOL)
-    return stk_fail(code_of(result),
-                    "the server does not speak HTTP, or redirects to a less secure protocol");
+    return stk_fail(code_of(result), "the server does not speak HTTP");
   return stk_fail(code_of(result), "%s", stk_curl.easy_strerror(result));
 }
 

@@ -5,7 +5,7 @@
 #include "io/remote/libraries.h"
 #include "io/remote/transfer.h"
 
-/* A status line starts the reply afresh, as after a redirect. */
+/* A status line starts the reply afresh, as after 100 Continue. */
 void stk_reply_note_header(stk_reply *reply, const char *header, size_t size);
 
 #ifdef STK_HAVE_CURL

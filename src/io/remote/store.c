@@ -15,15 +15,18 @@ static stk_status prepare(const stk_exchange *exchange, stk_request *request) {
   } else if (call->verb == STK_STORE_WRITE) {
     request->body = call->body;
     stk_request_header(request, "Content-Type", "", "application/octet-stream");
+  } else if (call->verb == STK_STORE_DELETE) {
+    request->method = "DELETE";
   }
   return call->store->prepare(call, request);
 }
 
 stk_store_call stk_store_call_of(const stk_store *store, stk_store_verb verb, const char *path) {
-  return (stk_store_call){.exchange = {.prepare = prepare, .recover = store->recover},
-                          .store = store,
-                          .verb = verb,
-                          .path = path};
+  return (stk_store_call){
+      .exchange = {.prepare = prepare, .recover = store->recover, .study = store->study},
+      .store = store,
+      .verb = verb,
+      .path = path};
 }
 
 /* Asks for the first byte, since a signed URL allows no HEAD. */
@@ -57,12 +60,6 @@ stk_status stk_object_name_parse(const char *path, stk_object_name *out) {
     return STK_OK;
   return stk_fail(STK_INVALID_ARGUMENT,
                   "a bucket's name has only letters, digits, '-', '.' and '_'");
-}
-
-void stk_url_add_endpoint(stk_text *url, const char *endpoint) {
-  int size = (int)strlen(endpoint);
-  while (size && endpoint[size - 1] == '/') size--;
-  stk_text_add(url, "%s%.*s", strstr(endpoint, "://") ? "" : "http://", size, endpoint);
 }
 
 bool stk_store_may_block(const char *path) {

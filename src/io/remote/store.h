@@ -6,7 +6,7 @@
 #include "io/files.h"
 #include "io/remote/exchange.h"
 
-typedef enum { STK_STORE_READ, STK_STORE_WRITE, STK_STORE_LIST } stk_store_verb;
+typedef enum { STK_STORE_READ, STK_STORE_WRITE, STK_STORE_DELETE, STK_STORE_LIST } stk_store_verb;
 
 typedef struct stk_store stk_store;
 
@@ -20,14 +20,18 @@ typedef struct {
   const stk_object_version *version; /* to insist on */
   const char *page_token;            /* "" for the first page */
   stk_bytes body;
+  bool is_gzip; /* the Content-Encoding to store */
 } stk_store_call;
 
 struct stk_store {
   stk_status (*prepare)(const stk_store_call *call, stk_request *request);
-  bool (*recover)(const stk_exchange *exchange); /* as stk_exchange's */
+  /* These two are as stk_exchange's. */
+  bool (*recover)(const stk_exchange *exchange);
+  const char *(*study)(stk_exchange *exchange, const char *refusal);
   /* Adds a page's keys, those of folders with their slash. Leaves the token empty on the last. */
   stk_status (*read_page)(const stk_text *page, stk_path_list *keys, stk_text *next_token);
   int64_t largest_upload;
+  bool expands; /* its own clients undo a Content-Encoding of gzip */
 };
 
 stk_store_call stk_store_call_of(const stk_store *store, stk_store_verb verb, const char *path);
@@ -40,11 +44,11 @@ typedef struct {
 
 stk_status stk_object_name_parse(const char *path, stk_object_name *out);
 
-/* Adds an endpoint without its last slash. A bare host:port means HTTP. */
-void stk_url_add_endpoint(stk_text *url, const char *endpoint);
-
 stk_status stk_store_open(const stk_store *store, const char *path, int64_t offset,
                           stk_source **out);
+/* From the start, and never expanded. */
+stk_status stk_store_open_as_stored(const stk_store *store, const char *path, bool *is_gzip,
+                                    stk_source **out);
 stk_status stk_store_create(const stk_store *store, const char *path, stk_sink **out);
 stk_status stk_store_glob(const stk_store *store, const char *pattern, stk_path_list *list);
 stk_status stk_store_identify(const stk_store *store, const char *path, stk_file_identity *out);

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/util.h"
+#include "io/contents.h"
 #include "io/files.h"
 
 void stk_text_free(stk_text *text) {
@@ -85,7 +86,12 @@ stk_status stk_text_read_file(const char *path, stk_text *out) {
     if (!status && out->size > LARGEST) status = stk_fail(STK_INVALID_ARGUMENT, "is too large");
   }
   if (file) file->close(file);
-  return status ? status : stk_text_check(out);
+  STK_TRY(status ? status : stk_text_check(out));
+  stk_bytes content = {(const unsigned char *)stk_text_of(out), out->size};
+  size_t mark = 0;
+  STK_TRY(stk_contents_check_text(content, &mark));
+  if (mark) memmove(out->data, out->data + mark, (out->size -= mark) + 1);
+  return STK_OK;
 }
 
 /* Returns how much of the text the entity takes. Stores write no character beyond ASCII as one. */
@@ -121,4 +127,9 @@ const char *stk_xml_find(const char *xml, const char *tag, stk_text *out) {
 const char *stk_environment(const char *name) {
   const char *value = getenv(name);
   return value && *value ? value : NULL;
+}
+
+int stk_small_count(const char *setting, int fallback) {
+  long count = setting ? strtol(setting, NULL, 10) : 0;
+  return count >= 1 && count <= 1000 ? (int)count : fallback;
 }

@@ -30,7 +30,7 @@ void stk_text_add_encoded(stk_text *text, const char *lead, const char *value, c
 /* Undoes form encoding, in which + is a space. */
 void stk_text_decode(stk_text *text);
 
-/* Of up to a megabyte. */
+/* Of up to a megabyte, without its byte-order mark. */
 stk_status stk_text_read_file(const char *path, stk_text *out);
 
 /* Replaces `out` with the content of the next <tag> and returns what follows it, or NULL if there
@@ -53,6 +53,13 @@ static inline const char *stk_json_text(const stk_json *object, const char *key)
 
 /* The variable's value, or NULL if it is unset or empty. */
 const char *stk_environment(const char *name);
+
+/* The number in a setting, which may be NULL; `fallback` unless it is from 1 to 1000. */
+int stk_small_count(const char *setting, int fallback);
+
+static inline const char *stk_either(const char *first, const char *second) {
+  return first ? first : second;
+}
 
 /* Whether the text is not empty, and only letters, digits and characters of `others`. */
 bool stk_is_plain_name(const char *text, const char *others);

@@ -14,6 +14,7 @@
 #include "io/chunk.h"
 #include "io/crc32c.h"
 #include "io/patience.h"
+#include "io/remote/url.h"
 
 enum { KEPT_CONNECTIONS = 64, BUSY_POLL_MS = 50, IDLE_POLL_MS = 60000, HOST_SLOTS = 4096 };
 
@@ -215,9 +216,8 @@ static stk_status start_network(void) {
 /* ---- The owner ---- */
 
 static unsigned host_slot(const char *url) {
-  const char *scheme_end = strstr(url, "://");
-  const char *host = scheme_end ? scheme_end + 3 : url;
-  return stk_crc32c((const unsigned char *)host, strcspn(host, "/?")) % HOST_SLOTS;
+  stk_bytes host = stk_url_split(url).authority;
+  return stk_crc32c(host.data, host.size) % HOST_SLOTS;
 }
 
 static stk_status submit(stk_transfer *transfer, const stk_request *request) {
@@ -253,7 +253,7 @@ stk_status stk_transfer_start(const stk_request *request, int64_t capacity, stk_
   pthread_cond_init(&transfer->changed, NULL);
   transfer->easy = stk_curl.easy_init();
   transfer->buffer = stk_chunk_new(stk_max(capacity, 2 * CURL_MAX_WRITE_SIZE));
-  transfer->stall_ns = request->stall_ms * 1000000;
+  transfer->stall_ns = request->persistence.stall_ms * 1000000;
   transfer->host = host_slot(stk_text_of(&request->url));
   transfer->has_body = request->body.size > 0;
   stk_status status = submit(transfer, request);
@@ -345,6 +345,12 @@ stk_status stk_transfer_read(stk_transfer *transfer, void *into, int64_t size, i
   return status;
 }
 
+const char *stk_transfer_location(stk_transfer *transfer) {
+  char *location = NULL;
+  stk_curl.easy_getinfo(transfer->easy, CURLINFO_REDIRECT_URL, &location);
+  return stk_either(location, "");
+}
+
 #else
 
 /* No transfer starts, so nothing else is called with one. */
@@ -357,6 +363,7 @@ stk_status stk_transfer_start(const stk_request *request, int64_t capacity, stk_
 
 void stk_transfer_close(stk_transfer *transfer) {}
 bool stk_transfer_is_answered(stk_transfer *transfer) { return true; }
+const char *stk_transfer_location(stk_transfer *transfer) { return ""; }
 stk_status stk_transfer_reply(stk_transfer *transfer, stk_reply *out) { return stk_curl_load(); }
 
 stk_status stk_transfer_read(stk_transfer *transfer, void *into, int64_t size, int64_t *got) {

@@ -9,18 +9,25 @@
 #include "io/remote/text.h"
 #include "stoker/dtype.h"
 
+/* How long to keep at a request. A zero takes the option, or the usual. */
+typedef struct {
+  int64_t stall_ms;         /* the longest wait for a byte */
+  int64_t first_pause_ms;   /* which then doubles */
+  int64_t attempts;         /* in a row without progress */
+  int64_t unheard_attempts; /* the same, where nothing answers */
+} stk_persistence;
+
 /* A zeroed request is a GET that follows no redirect. */
 typedef struct {
   const char *method;
   stk_text url;
-  stk_text headers;    /* each ends with a NUL */
-  stk_text aws_scope;  /* "aws:amz:REGION:s3", if it is to be signed */
-  stk_text aws_key;    /* "ID:SECRET" */
-  stk_bytes body;      /* borrowed until the transfer is closed */
-  bool has_bad_header; /* one was left out for holding a control character */
-  bool may_redirect;   /* only for a request without credentials in its headers */
+  stk_text headers;     /* each ends with a NUL */
+  stk_text authorities; /* a file of those to trust, instead of the usual */
+  stk_bytes body;       /* borrowed until the transfer is closed */
+  bool has_bad_header;  /* one was left out for holding a control character */
+  bool may_redirect;    /* only for a request without credentials in its headers */
   bool avoids_proxy;
-  int64_t stall_ms;            /* the longest wait for a byte */
+  stk_persistence persistence;
   uint64_t identity;           /* the serial number of its credentials, */
   const char *identity_origin; /* and where they are from */
 } stk_request;
@@ -40,6 +47,7 @@ typedef struct {
   int64_t retry_after_s;
   stk_object_version version;
   char region[48];
+  bool is_gzip;       /* its Content-Encoding */
   bool never_reached; /* no connection to this host has succeeded so far */
 } stk_reply;
 
@@ -59,5 +67,8 @@ stk_status stk_transfer_reply(stk_transfer *transfer, stk_reply *out);
 
 /* Reads at least one byte of the body, or none at its end. `into` may be NULL. */
 stk_status stk_transfer_read(stk_transfer *transfer, void *into, int64_t size, int64_t *got);
+
+/* Once the body has been read: the whole URL that a redirect names, or "". Borrowed. */
+const char *stk_transfer_location(stk_transfer *transfer);
 
 #endif

@@ -1,9 +1,9 @@
 /* http:// and https://, for reading. A URL has no wildcards: its ? starts a query. */
 #include "io/remote/store.h"
+#include "io/remote/url.h"
 
-/* libcurl sends the URL's user and password to the URL's own host and port alone. */
 static stk_status prepare(const stk_store_call *call, stk_request *request) {
-  stk_text_add_encoded(&request->url, "", call->path, "!#$%&'()*+,/:;=?@[]");
+  stk_url_add_loose(&request->url, call->path);
   request->may_redirect = true;
   return STK_OK;
 }

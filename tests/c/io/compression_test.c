@@ -55,7 +55,8 @@ static memory_sink packed;
 static void pack(stk_compression format, int64_t size, int64_t largest_member) {
   for (int64_t i = 0; i < size; i++)
     plain[i] = i > 99 && i % 64 < 40 ? plain[i - 99] : (unsigned char)random_below(i % 999 + 1);
-  packed = (memory_sink){.base = {write_memory, publish_memory, close_sink}};
+  packed = (memory_sink){
+      .base = {.write = write_memory, .publish = publish_memory, .close = close_sink}};
   for (int64_t at = 0, member = 0; at < size; at += member) {
     member = stk_min(size - at, random_below(largest_member));
     stk_sink *sink = &packed.base;

@@ -215,7 +215,7 @@ def test_gfile(store, tmp_path, where):
     assert [gfile.isdir(path) for path in (root, folder, f"{folder}/copy")] == [True, True, False]
     assert [gfile.exists(path) for path in (root, folder, f"{folder}/cop")] == [True, True, False]
     with gfile.GFile(f"{folder}/copy") as file:
-        assert (file.read(1), file.readlines()) == ("é", ["1\r\n", "second"])
+        assert (file.read(1), file.readlines()) == ("é", ["1\n", "second"])
     with gfile.GFile(f"{folder}/copy", "rb") as file:
         file.seek(5)
         assert (file.read(), file.tell()) == (b"second", 11)

@@ -4,11 +4,14 @@
 #include "base/options.h"
 #include "io/remote/identity.h"
 #include "io/remote/store.h"
+#include "io/remote/url.h"
 
 static stk_status authorize(stk_request *request) {
   stk_identity identity;
   STK_TRY(stk_identity_get(&stk_google_identities, &identity));
   if (*identity.token) stk_request_header(request, "Authorization", "Bearer ", identity.token);
+  if (*identity.token && *identity.quota_project)
+    stk_request_header(request, "x-goog-user-project", "", identity.quota_project);
   request->identity = identity.serial;
   request->identity_origin = identity.origin;
   return STK_OK;
@@ -21,8 +24,11 @@ static stk_status prepare(const stk_store_call *call, stk_request *request) {
     return stk_fail(STK_INVALID_ARGUMENT, "this is a bucket, not an object");
   const char *emulator = stk_environment("STORAGE_EMULATOR_HOST");
   stk_text *url = &request->url;
-  stk_url_add_endpoint(
-      url, emulator ? emulator : stk_option_text(stk_applied_config(), STK_OPTION_GCS_ENDPOINT));
+  const stk_config *config = stk_applied_config();
+  if (emulator)
+    stk_url_add_endpoint(url, "http://", emulator);
+  else
+    stk_url_add_private_endpoint(url, stk_option_text(config, STK_OPTION_GCS_ENDPOINT));
   if (call->verb == STK_STORE_READ) {
     stk_text_add(url, "/download/storage/v1/b/%s", name.bucket);
     stk_text_add_encoded(url, "/o/", name.key, "");
@@ -35,13 +41,25 @@ static stk_status prepare(const stk_store_call *call, stk_request *request) {
     request->method = "POST";
     stk_text_add(url, "/upload/storage/v1/b/%s/o?uploadType=media", name.bucket);
     stk_text_add_encoded(url, "&name=", name.key, "");
+    if (call->is_gzip) stk_text_add(url, "&contentEncoding=gzip");
+  } else if (call->verb == STK_STORE_DELETE) {
+    stk_text_add(url, "/storage/v1/b/%s", name.bucket);
+    stk_text_add_encoded(url, "/o/", name.key, "");
   } else {
     stk_text_add(url, "/storage/v1/b/%s/o?delimiter=%%2F", name.bucket);
     stk_text_add_encoded(url, "&fields=", "items(name),prefixes,nextPageToken", "");
     stk_text_add_encoded(url, "&prefix=", name.key, "");
     if (*call->page_token) stk_text_add_encoded(url, "&pageToken=", call->page_token, "");
   }
+  const char *payer = stk_option_text(config, STK_OPTION_GCS_USER_PROJECT);
+  const char *lead = call->verb == STK_STORE_DELETE ? "?userProject=" : "&userProject=";
+  if (*payer) stk_text_add_encoded(url, lead, payer, "");
   return emulator ? STK_OK : authorize(request);
+}
+
+static const char *study(stk_exchange *exchange, const char *refusal) {
+  if (exchange->reply.status != 400 || !strcasestr(refusal, "requester pays")) return NULL;
+  return "this is a Requester Pays bucket: name the project to bill in the flag gcs_user_project";
 }
 
 static bool recover(const stk_exchange *exchange) {
@@ -64,7 +82,12 @@ static stk_status read_page(const stk_text *page, stk_path_list *keys, stk_text 
   return status;
 }
 
-static const stk_store gcs = {prepare, recover, read_page, INT64_C(5) << 40};
+static const stk_store gcs = {.prepare = prepare,
+                              .recover = recover,
+                              .study = study,
+                              .read_page = read_page,
+                              .largest_upload = INT64_C(5) << 40,
+                              .expands = true};
 
 static stk_status open_object(const char *path, int64_t offset, stk_source **out) {
   return stk_store_open(&gcs, path, offset, out);

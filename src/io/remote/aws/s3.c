@@ -1,14 +1,13 @@
-/* s3://, on Amazon S3 and the stores that copy its API. libcurl signs the requests. Older releases
- * sign a URL as it stands, so it is written in canonical form: encoded, with a sorted query. */
+/* s3://, on Amazon S3 and the stores that copy its API. */
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
-#include "io/remote/identity.h"
+#include "base/options.h"
+#include "io/remote/aws/endpoints.h"
+#include "io/remote/aws/signature.h"
 #include "io/remote/store.h"
-
-#define SHA256_OF_NOTHING "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 /* The buckets that turned out to be in another region, newest first. Entries never change. */
 typedef struct bucket_home {
@@ -39,9 +38,23 @@ static bool move_to_region(const stk_store_call *call) {
   return true;
 }
 
+static bool requester_pays(void) {
+  return stk_option_on(stk_applied_config(), STK_OPTION_S3_REQUESTER_PAYS);
+}
+
+static const char *study(stk_exchange *exchange, const char *refusal) {
+  stk_reply *reply = &exchange->reply;
+  stk_text region = {0};
+  if (!*reply->region && stk_xml_find(refusal, "Region", &region))
+    snprintf(reply->region, sizeof reply->region, "%s", stk_text_of(&region));
+  stk_text_free(&region);
+  if (strcmp(exchange->error_code, "AccessDenied") != 0 || requester_pays()) return NULL;
+  return "a Requester Pays bucket needs the flag s3_requester_pays";
+}
+
 static bool recover(const stk_exchange *exchange) {
   int status = exchange->reply.status;
-  bool may_be_stale = status == 403 || strcmp(exchange->error_code, "ExpiredToken") == 0;
+  bool may_be_stale = status == 403 || strstr(exchange->error_code, "Token");
   if (may_be_stale) {
     stk_identity_doubt(&stk_aws_identities, exchange->identity);
     return exchange->recoveries == 1;
@@ -51,31 +64,6 @@ static bool recover(const stk_exchange *exchange) {
          move_to_region((const stk_store_call *)exchange);
 }
 
-static void add_bucket(stk_text *url, const char *bucket, const char *region,
-                       const char *endpoint) {
-  const char *domain = stk_aws_domain(region);
-  bool fits_a_host = !bucket[strspn(bucket, "abcdefghijklmnopqrstuvwxyz0123456789-")];
-  if (*endpoint) {
-    stk_url_add_endpoint(url, endpoint);
-    stk_text_add(url, "/%s", bucket);
-  } else if (fits_a_host) {
-    stk_text_add(url, "https://%s.s3.%s.%s", bucket, region, domain);
-  } else {
-    stk_text_add(url, "https://s3.%s.%s/%s", region, domain, bucket);
-  }
-}
-
-static void sign(stk_request *request, const stk_identity *identity, const char *region) {
-  request->identity = identity->serial;
-  request->identity_origin = identity->origin;
-  if (!*identity->key_id) return;
-  stk_text_add(&request->aws_scope, "aws:amz:%s:s3", region);
-  stk_text_add(&request->aws_key, "%s:%s", identity->key_id, identity->secret);
-  stk_request_header(request, "x-amz-content-sha256", "",
-                     request->body.size ? "UNSIGNED-PAYLOAD" : SHA256_OF_NOTHING);
-  if (*identity->token) stk_request_header(request, "x-amz-security-token", "", identity->token);
-}
-
 static stk_status prepare(const stk_store_call *call, stk_request *request) {
   stk_object_name name;
   stk_identity identity;
@@ -83,9 +71,9 @@ static stk_status prepare(const stk_store_call *call, stk_request *request) {
   if (!*name.key && call->verb != STK_STORE_LIST)
     return stk_fail(STK_INVALID_ARGUMENT, "this is a bucket, not an object");
   STK_TRY(stk_identity_get(&stk_aws_identities, &identity));
-  const char *region = region_of(name.bucket, identity.region);
+  const char *region = region_of(name.bucket, identity.route.region);
   stk_text *url = &request->url;
-  add_bucket(url, name.bucket, region, identity.endpoint);
+  stk_aws_add_bucket(url, &identity.route, name.bucket, region);
   if (call->verb == STK_STORE_LIST) {
     stk_text_add(url, "/?");
     if (*call->page_token) stk_text_add_encoded(url, "continuation-token=", call->page_token, "");
@@ -98,7 +86,10 @@ static stk_status prepare(const stk_store_call *call, stk_request *request) {
   if (call->verb == STK_STORE_WRITE) request->method = "PUT";
   if (call->verb == STK_STORE_READ && *call->version->etag == '"')
     stk_request_header(request, "If-Match", "", call->version->etag);
-  sign(request, &identity, region);
+  stk_text_add(&request->authorities, "%s", identity.route.authorities);
+  request->identity = identity.serial;
+  request->identity_origin = identity.origin;
+  if (*identity.key_id) stk_s3_sign(request, &identity, region, requester_pays());
   return STK_OK;
 }
 
@@ -129,7 +120,11 @@ static stk_status read_page(const stk_text *page, stk_path_list *keys, stk_text 
   return stk_fail(STK_DATA_LOSS, "a page is missing its continuation token");
 }
 
-static const stk_store s3 = {prepare, recover, read_page, INT64_C(5) << 30};
+static const stk_store s3 = {.prepare = prepare,
+                             .recover = recover,
+                             .study = study,
+                             .read_page = read_page,
+                             .largest_upload = INT64_C(5) << 30};
 
 static stk_status open_object(const char *path, int64_t offset, stk_source **out) {
   return stk_store_open(&s3, path, offset, out);

@@ -4,6 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "io/remote/identity.h"
 #include "io/remote/libraries.h"
 
@@ -32,19 +33,23 @@ static void add_base64url(stk_text *to, const char *data, size_t size) {
 
 /* A signed JSON Web Token (RFC 7523). */
 static stk_status add_assertion(stk_text *form, const stk_json *file, const char *url) {
-  static const char header[] = "{\"alg\":\"RS256\",\"typ\":\"JWT\"}";
   const char *email = stk_json_text(file, "client_email");
-  if (!*email || strpbrk(email, "\"\\") || strpbrk(url, "\"\\"))
-    return stk_fail(STK_INVALID_ARGUMENT, "its client_email or token_uri is not valid");
-  stk_text claims = {0}, token = {0}, signature = {0};
+  const char *key_id = stk_json_text(file, "private_key_id");
+  if (!*email || strpbrk(email, "\"\\") || strpbrk(key_id, "\"\\") || strpbrk(url, "\"\\"))
+    return stk_fail(STK_INVALID_ARGUMENT,
+                    "its client_email, private_key_id or token_uri is not valid");
+  stk_text header = {0}, claims = {0}, token = {0}, signature = {0};
+  stk_text_add(&header, "{\"alg\":\"RS256\",\"typ\":\"JWT\"");
+  if (*key_id) stk_text_add(&header, ",\"kid\":\"%s\"", key_id);
+  stk_text_add(&header, "}");
   long long now = time(NULL);
   stk_text_add(&claims,
                "{\"iss\":\"%s\",\"scope\":\"" SCOPE "\",\"aud\":\"%s\",\"iat\":%lld,\"exp\":%lld}",
                email, url, now, now + 3600);
-  add_base64url(&token, header, strlen(header));
+  add_base64url(&token, header.data, header.size);
   stk_text_append(&token, ".", 1);
   add_base64url(&token, claims.data, claims.size);
-  stk_status status = claims.failed || token.failed
+  stk_status status = header.failed || claims.failed || token.failed
                           ? stk_out_of_memory()
                           : stk_rsa_sign(stk_json_text(file, "private_key"), &token, &signature);
   stk_text_add_encoded(form, "grant_type=", "urn:ietf:params:oauth:grant-type:jwt-bearer", "");
@@ -53,6 +58,7 @@ static stk_status add_assertion(stk_text *form, const stk_json *file, const char
   stk_text_free(&signature);
   stk_text_free(&token);
   stk_text_free(&claims);
+  stk_text_free(&header);
   return status;
 }
 
@@ -77,7 +83,12 @@ static stk_status from_file(const char *path, const char *origin, stk_identity *
   const char *url =
       *stk_json_text(file, "token_uri") ? stk_json_text(file, "token_uri") : TOKEN_URL;
   if (!status) status = fill_form(&form, file, url);
-  if (!status) status = stk_form_post(url, &form, &reply);
+  stk_request request = {0};
+  stk_text_add(&request.url, "%s", url);
+  if (!status) status = stk_form_post(&request, &form, &reply);
+  if (!status && strcmp(stk_json_text(file, "type"), "authorized_user") == 0)
+    status = STK_IDENTITY_SET(out->quota_project, stk_json_text(file, "quota_project_id"));
+  stk_request_free(&request);
   if (!status) status = take_token(&reply, out);
   stk_json_free(file);
   stk_text_free(&reply);
@@ -87,21 +98,38 @@ static stk_status from_file(const char *path, const char *origin, stk_identity *
   return stk_annotate(status, "%s", origin);
 }
 
-static stk_status from_metadata(stk_identity *out) {
-  const char *host = stk_environment("GCE_METADATA_HOST");
-  stk_request request =
-      stk_metadata_request(host ? host : "metadata.google.internal",
-                           "/computeMetadata/v1/instance/service-accounts/default/token");
-  stk_request_header(&request, "Metadata-Flavor", "", "Google");
-  stk_text reply = {0};
-  stk_status status = stk_request_fetch(&request, 2, &reply);
-  if (!status) status = take_token(&reply, out);
-  stk_text_free(&reply);
-  if (!status) out->origin = "the credentials of the metadata server";
-  return stk_metadata_is_absent(status) ? STK_OK : status;
+static bool is_googles_machine(void) {
+  stk_text name = {0};
+  stk_status_free(stk_text_read_file("/sys/class/dmi/id/product_name", &name));
+  bool found = stk_bytes_start_with(stk_bytes_of(stk_text_of(&name)), "Google");
+  stk_text_free(&name);
+  return found;
 }
 
-static stk_status find(stk_identity *out) {
+/* In a new pod the server takes seconds to start. Where none is expected, the wait is shorter. */
+static stk_status from_metadata(stk_identity *out) {
+  const char *host =
+      stk_either(stk_environment("GCE_METADATA_HOST"), stk_environment("GCE_METADATA_ROOT"));
+  stk_persistence limits = {
+      .stall_ms = stk_small_count(stk_environment("GCE_METADATA_TIMEOUT"), 3) * INT64_C(1000),
+      .first_pause_ms = 500,
+      .attempts = 5,
+      .unheard_attempts = host || is_googles_machine() ? 5 : 1};
+  stk_request request =
+      stk_metadata_request(stk_either(host, "metadata.google.internal"),
+                           "/computeMetadata/v1/instance/service-accounts/default/token", limits);
+  stk_request_header(&request, "Metadata-Flavor", "", "Google");
+  stk_text reply = {0};
+  int answer = 0;
+  stk_status status = stk_request_fetch(&request, &reply, &answer);
+  if (!status) status = take_token(&reply, out);
+  stk_text_free(&reply);
+  if (stk_metadata_is_absent(status, answer)) return STK_OK;
+  out->origin = "the credentials of the metadata server";
+  return stk_annotate(status, "%s", out->origin);
+}
+
+static stk_status search(stk_identity *out) {
   const char *named = stk_environment("GOOGLE_APPLICATION_CREDENTIALS");
   if (named) return from_file(named, "the credentials in GOOGLE_APPLICATION_CREDENTIALS", out);
   const char *config = stk_environment("CLOUDSDK_CONFIG"), *home = stk_environment("HOME");
@@ -121,11 +149,13 @@ static stk_status find(stk_identity *out) {
   return status;
 }
 
-static const char *const variables[] = {"GOOGLE_APPLICATION_CREDENTIALS",
-                                        "CLOUDSDK_CONFIG",
-                                        "HOME",
-                                        "NO_GCE_CHECK",
-                                        "GCE_METADATA_HOST",
-                                        NULL};
+static stk_status find(stk_identity *out) {
+  STK_TRY(search(out));
+  const char *project = stk_environment("GOOGLE_CLOUD_QUOTA_PROJECT");
+  return project ? STK_IDENTITY_SET(out->quota_project, project) : STK_OK;
+}
+
+static const char *const variables[] = {
+    "GOOGLE_", "GCE_", "CLOUDSDK_CONFIG=", "NO_GCE_CHECK=", "HOME=", NULL};
 
 const stk_identity_source stk_google_identities = {0, variables, find};

@@ -4,6 +4,7 @@
 
 #include "base/sanitizer.h"
 #include "base/util.h"
+#include "io/allowance.h"
 
 /* Four sizes to each doubling, from SMALLEST up. Below that malloc recycles well enough. */
 enum { SMALLEST_LOG2 = 12, LARGEST_LOG2 = 48, CLASSES = 4 * (LARGEST_LOG2 - SMALLEST_LOG2) + 1 };
@@ -99,7 +100,7 @@ static stk_chunk *reuse_or_allocate(int64_t size, int64_t *capacity) {
 }
 
 stk_chunk *stk_chunk_new(int64_t size) {
-  if (size < 0 || size > INT64_C(1) << LARGEST_LOG2) return NULL;
+  if (size < 0 || size > INT64_C(1) << LARGEST_LOG2 || !stk_allowance_spend(size)) return NULL;
   int64_t capacity = size;
   stk_chunk *chunk = is_recycled(size) ? reuse_or_allocate(size, &capacity)
                                        : stk_malloc_aligned(sizeof *chunk + (size_t)size);

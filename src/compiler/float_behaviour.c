@@ -183,6 +183,7 @@ static stk_value *at_pole(rewriter *r, stk_value *const *operands) {
   switch (r->node->op) {
     case STK_OP_DIVIDE:
     case STK_OP_LOG:
+    case STK_OP_LOG2:
     case STK_OP_POWER:
     case STK_OP_RSQRT: return compare(r, STK_EQ, x, number_like(r, x, 0));
     case STK_OP_LOG_PLUS_ONE: return compare(r, STK_EQ, x, number_like(r, x, -1));

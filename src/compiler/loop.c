@@ -303,7 +303,9 @@ int stk_instr_cost(const stk_instr *instr) {
     case STK_OP_RSQRT: return 2 * DIVISION;
     case STK_OP_EXPONENTIAL:
     case STK_OP_EXPONENTIAL_MINUS_ONE:
+    case STK_OP_EXP2:
     case STK_OP_LOG:
+    case STK_OP_LOG2:
     case STK_OP_LOG_PLUS_ONE:
     case STK_OP_TANH:
     case STK_OP_LOGISTIC:

@@ -67,6 +67,11 @@ bool stk_access_equal(const stk_access *a, const stk_access *b, int rank);
 /* How many different elements an access reaches. */
 int64_t stk_access_elements(const stk_loop *loop, const stk_access *access);
 
+static inline bool stk_is_subnormal(stk_dtype dtype, uint64_t bits) {
+  if (dtype == STK_F32) return (uint32_t)bits << 1 && !(bits >> 23 & 0xff);
+  return dtype == STK_F64 && bits << 1 && !(bits >> 52 & 0x7ff);
+}
+
 /* The rough cycles that an instruction takes for a vector of elements. */
 enum { STK_ONE_AT_A_TIME = 200 };
 int stk_instr_cost(const stk_instr *instr);

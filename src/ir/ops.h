@@ -19,12 +19,14 @@ enum {
   X(COSINE, "cosine", 1, STK_ELEMENTWISE, inexact)                                       \
   X(COUNT_LEADING_ZEROS, "count_leading_zeros", 1, STK_ELEMENTWISE, integers)            \
   X(ERF, "erf", 1, STK_ELEMENTWISE, floats)                                              \
+  X(EXP2, "exp2", 1, STK_ELEMENTWISE, inexact)                                           \
   X(EXPONENTIAL, "exponential", 1, STK_ELEMENTWISE, inexact)                             \
   X(EXPONENTIAL_MINUS_ONE, "exponential_minus_one", 1, STK_ELEMENTWISE, inexact)         \
   X(FLOOR, "floor", 1, STK_ELEMENTWISE, floats)                                          \
   X(IMAG, "imag", 1, STK_ELEMENTWISE, real_part)                                         \
   X(IS_FINITE, "is_finite", 1, STK_ELEMENTWISE, is_finite)                               \
   X(LOG, "log", 1, STK_ELEMENTWISE, inexact)                                             \
+  X(LOG2, "log2", 1, STK_ELEMENTWISE, inexact)                                           \
   X(LOG_PLUS_ONE, "log_plus_one", 1, STK_ELEMENTWISE, inexact)                           \
   X(LOGISTIC, "logistic", 1, STK_ELEMENTWISE, inexact)                                   \
   X(NEGATE, "negate", 1, STK_ELEMENTWISE, numbers)                                       \
@@ -58,6 +60,7 @@ enum {
   X(SUBTRACT, "subtract", 2, STK_ELEMENTWISE, numbers)                                   \
   X(XOR, "xor", 2, STK_ELEMENTWISE, bits)                                                \
   X(CLAMP, "clamp", 3, STK_ELEMENTWISE, alike)                                           \
+  X(FMA, "fma", 3, STK_ELEMENTWISE, floats)                                              \
   X(SELECT, "select", 3, STK_ELEMENTWISE, choice)                                        \
   X(CONSTANT, "constant", 0, 0, constant)                                                \
   X(IOTA, "iota", 0, 0, iota)                                                            \
@@ -115,6 +118,7 @@ enum {
   X(RHS_BATCHING_DIMENSIONS, "rhs_batching_dimensions")                 \
   X(LHS_CONTRACTING_DIMENSIONS, "lhs_contracting_dimensions")           \
   X(RHS_CONTRACTING_DIMENSIONS, "rhs_contracting_dimensions")           \
+  X(PRECISION, "precision")                                             \
   X(WINDOW_DIMENSIONS, "window_dimensions")                             \
   X(WINDOW_STRIDES, "window_strides")                                   \
   X(WINDOW_DILATIONS, "window_dilations")                               \
@@ -169,6 +173,9 @@ typedef enum { STK_ATTRS(STK_AS_ATTR_KEY) STK_ATTR_COUNT } stk_attr_key;
 /* Values of comparison_direction and compare_type. */
 typedef enum { STK_EQ, STK_NE, STK_GE, STK_GT, STK_LE, STK_LT } stk_comparison;
 enum { STK_COMPARE_BY_TYPE = 0, STK_COMPARE_TOTAL_ORDER = 2 };
+
+/* Values of precision: the highest that a convolution's operands ask for. */
+enum { STK_DEFAULT_PRECISION, STK_HIGH_PRECISION, STK_HIGHEST_PRECISION };
 
 /* Values of fft_type, transpose_a and rng_distribution. */
 enum { STK_FFT, STK_IFFT, STK_RFFT, STK_IRFFT };

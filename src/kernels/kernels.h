@@ -43,6 +43,8 @@ typedef struct {
   bool accumulate; /* add to c instead of replacing it */
 } stk_block_product;
 
+enum { STK_MOST_PANEL_WIDTH = 64 };
+
 typedef struct {
   int lanes, panel_width;
   void (*by_panel)(const stk_block_product *product);
@@ -67,6 +69,7 @@ typedef struct {
   void (*from_inputs)(stk_patches patches, int row);
   void (*from_gradients)(stk_patches patches, int row);
   void (*to_outputs)(stk_patches patches, int64_t first_channel);
+  bool (*are_finite)(const float *x, int64_t count);
 } stk_winograd_kernels;
 
 /* Moves `count` rows of `cols` elements of `size` bytes between `table`, where row i starts at

@@ -9,12 +9,16 @@ bool stk_is_constant(stk_expr e, uint64_t bits) {
   return e && stk_expr_value(e)->kind == STK_CONSTANT && stk_expr_value(e)->bits == bits;
 }
 
+/* The kernels of costly ops count on subnormals being read as zero, as they are in a run. */
 static stk_expr fold_constants(stk_lowering *l, const stk_instr *instr, const stk_expr *operands) {
   _Alignas(8) unsigned char elements[4][8] = {{0}};
   if (stk_dtype_size(instr->dtype) > sizeof elements[0]) return NULL;
   for (int i = 0; i < instr->arg_count; i++) {
     if (stk_expr_value(operands[i])->kind != STK_CONSTANT) return NULL;
     memcpy(elements[i], &stk_expr_value(operands[i])->bits, sizeof elements[i]);
+    if (stk_is_subnormal(stk_expr_dtype(operands[i]), stk_expr_value(operands[i])->bits) &&
+        stk_instr_cost(instr) > 1)
+      return NULL;
   }
   instr->kernel(1, elements[0], elements[1], elements[2], elements[3]);
   uint64_t bits = 0;

@@ -278,7 +278,7 @@ static void emit_multiply_add(emitter *e, const lane_op *op) {
     if (victim != 2) opcode = VFMADD132PS;
   }
   int source = in_register(e, held, SECOND_SCRATCH);
-  op3(e, opcode, reg, source, operand(e, loose), 0);
+  op3(e, opcode | (e->code->wide ? X86_WIDE : 0), reg, source, operand(e, loose), 0);
   if (copied) {
     op2(e, VMOVUPS, take_register(e), x86_register(reg));
   } else {

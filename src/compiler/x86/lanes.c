@@ -166,6 +166,7 @@ static lane_value apply(lane_code *c, const stk_loop *loop, const stk_instr *ins
   lane_value a = values[instr->args[0]], b = values[instr->args[1]];
   switch (instr->op) {
     case STK_OP_SELECT: return lane_select(c, a, b, values[instr->args[2]]);
+    case STK_OP_FMA: return lane_multiply_add(c, a, b, values[instr->args[2]]);
     case STK_OP_COMPARE: return compare(c, instr->comparison, from, a, b);
     case STK_OP_CONVERT: return convert(c, a, from, instr->dtype);
     case STK_OP_BITCAST_CONVERT: return stk_dtype_bits(from) == 32 ? a : fail(c);

@@ -111,7 +111,7 @@ lane_value lane_multiply_add(lane_code *code, lane_value a, lane_value b, lane_v
 /* The form for the code's lanes of an opcode that is named for float32. */
 int lane_opcode(const lane_code *code, int opcode);
 
-/* An op on floats, mirroring kernels/isa/scalar_math.h. */
+/* An op on one or two floats. */
 lane_value lane_float_op(lane_code *code, const stk_instr *instr, lane_value a, lane_value b);
 
 /* The value of any instruction that has one, given those before it. Sets `failed` if it cannot. */

@@ -1,5 +1,5 @@
 /* Reductions of a block along its rows or its columns. */
-#include "kernels/isa/scalar_math.h"
+#include "kernels/isa/extremes.h"
 
 /* A row is folded into a vector of running totals, which is then halved until one is left. */
 #define FOLD_KERNELS(name, t, expression)                                                     \

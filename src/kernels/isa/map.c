@@ -1,7 +1,8 @@
 /* Elementwise arithmetic, with XLA's results for overflow, division by zero and long shifts. */
 #include <tgmath.h>
 
-#include "kernels/isa/scalar_math.h"
+#include "kernels/isa/extremes.h"
+#include "kernels/isa/float_math.h"
 
 #define FLOAT_KERNELS(t)                                     \
   BINARY_KERNEL(add_##t, t, t, a + b)                        \
@@ -30,16 +31,29 @@
 FLOAT_KERNELS(f32)
 FLOAT_KERNELS(f64)
 
-UNARY_KERNEL(exp_f32, f32, f32, approximate_exp(a))
-UNARY_KERNEL(expm1_f32, f32, f32, approximate_expm1(a))
-UNARY_KERNEL(log_f32, f32, f32, approximate_log(a))
-UNARY_KERNEL(log1p_f32, f32, f32, approximate_log1p(a))
-UNARY_KERNEL(tanh_f32, f32, f32, approximate_tanh(a))
-UNARY_KERNEL(logistic_f32, f32, f32, 1 / (1 + approximate_exp(-a)))
-UNARY_KERNEL(erf_f32, f32, f32, approximate_erf(a))
-UNARY_KERNEL(near_sine_f32, f32, f32, approximate_sine(a, 0))
-UNARY_KERNEL(near_cosine_f32, f32, f32, approximate_sine(a, 0.5F))
+#define FMA_KERNEL(t)                                                                        \
+  static void fma_##t(int64_t n, const void *as, const void *bs, const void *cs, void *ys) { \
+    VECTORISE for (int64_t i = 0; i < n; i++) {                                              \
+      ((t *)ys)[i] = fma(((const t *)as)[i], ((const t *)bs)[i], ((const t *)cs)[i]);        \
+    }                                                                                        \
+  }
+FMA_KERNEL(f32)
+FMA_KERNEL(f64)
 
+UNARY_KERNEL(exp_f32, f32, f32, approximate_exp(NULL, a))
+UNARY_KERNEL(exp2_f32, f32, f32, approximate_exp2(NULL, a))
+UNARY_KERNEL(expm1_f32, f32, f32, approximate_expm1(NULL, a))
+UNARY_KERNEL(log_f32, f32, f32, approximate_log(NULL, a))
+UNARY_KERNEL(log2_f32, f32, f32, approximate_log2(NULL, a))
+UNARY_KERNEL(log1p_f32, f32, f32, approximate_log1p(NULL, a))
+UNARY_KERNEL(tanh_f32, f32, f32, approximate_tanh(NULL, a))
+UNARY_KERNEL(logistic_f32, f32, f32, approximate_logistic(NULL, a))
+UNARY_KERNEL(erf_f32, f32, f32, approximate_erf(NULL, a))
+UNARY_KERNEL(near_sine_f32, f32, f32, approximate_sine(NULL, a, false))
+UNARY_KERNEL(near_cosine_f32, f32, f32, approximate_sine(NULL, a, true))
+
+UNARY_KERNEL(exp2_f64, f64, f64, exp2(a))
+UNARY_KERNEL(log2_f64, f64, f64, log2(a))
 UNARY_KERNEL(exp_f64, f64, f64, exp(a))
 UNARY_KERNEL(expm1_f64, f64, f64, expm1(a))
 UNARY_KERNEL(log_f64, f64, f64, log(a))
@@ -50,7 +64,7 @@ UNARY_KERNEL(erf_f64, f64, f64, erf(a))
 
 static bool any_beyond_sine_limit(int64_t n, const float *x) {
   int beyond = 0;
-  for (int64_t i = 0; i < n; i++) beyond |= fabs(x[i]) > STK_SINE_LIMIT;
+  for (int64_t i = 0; i < n; i++) beyond |= fabs(x[i]) > SINE_LIMIT;
   return beyond;
 }
 
@@ -62,7 +76,7 @@ static void sine_by_size(stk_map_kernel near, stk_map_kernel exact, int64_t n, c
     return;
   }
   for (int64_t i = 0; i < n; i++)
-    (fabs(x[i]) > STK_SINE_LIMIT ? exact : near)(1, x + i, NULL, NULL, y + i);
+    (fabs(x[i]) > SINE_LIMIT ? exact : near)(1, x + i, NULL, NULL, y + i);
 }
 
 static void sine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {
@@ -199,6 +213,9 @@ const stk_map_kernel PER_ISA(stk_map)[STK_OP_COUNT][STK_DTYPE_COUNT] = {
     [STK_OP_POWER] = {FLOATS(power)},
     [STK_OP_EXPONENTIAL] = {FLOATS(exp)},
     [STK_OP_EXPONENTIAL_MINUS_ONE] = {FLOATS(expm1)},
+    [STK_OP_EXP2] = {FLOATS(exp2)},
+    [STK_OP_FMA] = {FLOATS(fma)},
+    [STK_OP_LOG2] = {FLOATS(log2)},
     [STK_OP_LOG] = {FLOATS(log)},
     [STK_OP_LOG_PLUS_ONE] = {FLOATS(log1p)},
     [STK_OP_TANH] = {FLOATS(tanh)},

@@ -1,5 +1,5 @@
 /* Gathers and scatters of rows that are too short to pay for a call each. */
-#include "kernels/isa/scalar_math.h"
+#include "kernels/isa/extremes.h"
 #include "kernels/isa/vector.h"
 
 INLINE void move_each(bool gathers, int64_t size, int64_t bytes, int64_t count, const i32 *offsets,

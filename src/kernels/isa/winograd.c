@@ -91,4 +91,20 @@ static void to_outputs(stk_patches p, int64_t first_channel) {
   }
 }
 
-const stk_winograd_kernels PER_ISA(stk_winograd) = {from_inputs, from_gradients, to_outputs};
+/* A number less itself is +0 if it is finite, and otherwise a NaN. */
+static bool are_finite(const float *x, int64_t count) {
+  words seen = {0};
+  int64_t at = 0;
+  for (; at + WORD_LANES <= count; at += WORD_LANES) {
+    floats some = load(x + at, WORD_LANES);
+    seen |= (words)(some - some); /* NOLINT(misc-redundant-expression) */
+  }
+  floats rest = load(x + at, count - at);
+  seen |= (words)(rest - rest); /* NOLINT(misc-redundant-expression) */
+  u32 any = 0;
+  for (int i = 0; i < WORD_LANES; i++) any |= seen[i];
+  return !any;
+}
+
+const stk_winograd_kernels PER_ISA(stk_winograd) = {from_inputs, from_gradients, to_outputs,
+                                                    are_finite};

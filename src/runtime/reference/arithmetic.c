@@ -57,11 +57,13 @@ static double apply_real(stk_opcode op, double x, double y) {
     case STK_OP_CEIL: return ceil(x);
     case STK_OP_COSINE: return cos(x);
     case STK_OP_ERF: return erf(x);
+    case STK_OP_EXP2: return exp2(x);
     case STK_OP_EXPONENTIAL: return exp(x);
     case STK_OP_EXPONENTIAL_MINUS_ONE: return expm1(x);
     case STK_OP_FLOOR: return floor(x);
     case STK_OP_IMAG: return 0;
     case STK_OP_LOG: return log(x);
+    case STK_OP_LOG2: return log2(x);
     case STK_OP_LOG_PLUS_ONE: return log1p(x);
     case STK_OP_LOGISTIC: return 1 / (1 + exp(-x));
     case STK_OP_NEGATE: return -x;
@@ -144,10 +146,12 @@ static double complex apply_complex(stk_opcode op, double complex x, double comp
     case STK_OP_ABS: return cabs(x);
     case STK_OP_CBRT: return complex_power(x, 1.0 / 3);
     case STK_OP_COSINE: return ccos(x);
+    case STK_OP_EXP2: return cexp(x * M_LN2);
     case STK_OP_EXPONENTIAL: return cexp(x);
     case STK_OP_EXPONENTIAL_MINUS_ONE: return complex_expm1(x);
     case STK_OP_IMAG: return cimag(x);
     case STK_OP_LOG: return clog(x);
+    case STK_OP_LOG2: return clog(x) * M_LOG2E;
     case STK_OP_LOG_PLUS_ONE: return complex_log1p(x);
     case STK_OP_LOGISTIC: return 1 / (1 + cexp(-x));
     case STK_OP_NEGATE: return -x;

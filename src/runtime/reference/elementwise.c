@@ -70,6 +70,17 @@ stk_status stk_eval_clamp(const stk_step *step) {
   return STK_OK;
 }
 
+/* A float32 that went through a double would be rounded twice. */
+stk_status stk_eval_fma(const stk_step *step) {
+  bool single = stk_result_shape(step, 0).dtype == STK_F32;
+  for (int64_t i = 0, count = element_count(step); i < count; i++) {
+    double a = operand_at(step, 0, i).f, b = operand_at(step, 1, i).f, c = operand_at(step, 2, i).f;
+    set_result(step, i,
+               (stk_scalar){.f = single ? fmaf((float)a, (float)b, (float)c) : fma(a, b, c)});
+  }
+  return STK_OK;
+}
+
 stk_status stk_eval_select(const stk_step *step) {
   size_t size = stk_dtype_size(stk_result_shape(step, 0).dtype);
   const uint8_t *which = step->operands[0];

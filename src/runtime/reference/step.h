@@ -29,7 +29,7 @@ typedef stk_status stk_eval_fn(const stk_step *step);
 
 /* elementwise.c */
 stk_eval_fn stk_eval_arithmetic, stk_eval_convert, stk_eval_compare, stk_eval_is_finite,
-    stk_eval_complex, stk_eval_clamp, stk_eval_select, stk_eval_reduce_precision;
+    stk_eval_complex, stk_eval_clamp, stk_eval_fma, stk_eval_select, stk_eval_reduce_precision;
 /* movement.c */
 stk_eval_fn stk_eval_constant, stk_eval_iota, stk_eval_copy, stk_eval_bitcast_convert,
     stk_eval_broadcast_in_dim, stk_eval_transpose, stk_eval_reverse, stk_eval_slice, stk_eval_pad,

@@ -16,6 +16,7 @@ static stk_eval_fn *const evaluators[STK_OP_COUNT] = {
     [STK_OP_COMPARE] = stk_eval_compare,
     [STK_OP_COMPLEX] = stk_eval_complex,
     [STK_OP_CONVERT] = stk_eval_convert,
+    [STK_OP_FMA] = stk_eval_fma,
     [STK_OP_IS_FINITE] = stk_eval_is_finite,
     [STK_OP_REDUCE_PRECISION] = stk_eval_reduce_precision,
     [STK_OP_SELECT] = stk_eval_select,

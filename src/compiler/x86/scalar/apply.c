@@ -1,4 +1,5 @@
 /* Translates one op of a loop. Arithmetic on floats is that of the vector loops, on one lane. */
+#include "compiler/loop.h"
 #include "compiler/x86/scalar/code.h"
 
 enum {
@@ -144,30 +145,28 @@ static scalar bitcast(scalar_code *c, scalar x, stk_dtype from, stk_dtype to) {
 
 /* ---- Any op ---- */
 
-static bool is_subnormal(stk_dtype dtype, uint64_t bits) {
-  if (dtype == STK_F32) return (uint32_t)bits << 1 && !(bits >> 23 & 0xff);
-  return dtype == STK_F64 && bits << 1 && !(bits >> 52 & 0x7ff);
-}
-
 /* Leaves subnormals alone, since they are flushed only while the program runs. */
 static scalar fold_constants(scalar_code *c, const stk_instr *instr, stk_dtype from,
                              const scalar *args) {
   _Alignas(8) unsigned char elements[4][8] = {{0}};
   for (int i = 0; i < instr->arg_count; i++) {
-    if (!scalar_is_constant(c, args[i]) || is_subnormal(from, scalar_at(c, args[i])->bits))
+    if (!scalar_is_constant(c, args[i]) || stk_is_subnormal(from, scalar_at(c, args[i])->bits))
       return 0;
     memcpy(elements[i], &scalar_at(c, args[i])->bits, sizeof elements[i]);
   }
   instr->kernel(1, elements[0], elements[1], elements[2], elements[3]);
   uint64_t bits = 0;
   memcpy(&bits, elements[3], sizeof bits);
-  return is_subnormal(instr->dtype, bits) ? 0 : scalar_constant(c, instr->dtype, bits);
+  return stk_is_subnormal(instr->dtype, bits) ? 0 : scalar_constant(c, instr->dtype, bits);
 }
 
 static scalar inlined(scalar_code *c, const stk_instr *instr, stk_dtype from, const scalar *args) {
   if (instr->op == STK_OP_SELECT)
     return scalar_is_real(from) ? select_reals(c, from, args[0], args[1], args[2])
                                 : scalar_select(c, args[0], args[1], args[2]);
+  if (instr->op == STK_OP_FMA && from == STK_F32)
+    return scalar_add(
+        c, (scalar_op){SCALAR_MULTIPLY_ADD, .args = {args[0], args[1], args[2]}, .real = true});
   if (instr->op == STK_OP_BITCAST_CONVERT) return bitcast(c, args[0], from, instr->dtype);
   if (instr->op == STK_OP_CONVERT && (from > STK_U64 || instr->dtype > STK_U64))
     return convert(c, args[0], from, instr->dtype);

@@ -151,7 +151,7 @@ typedef struct {
 
 /* ---- 3x3 convolutions by Winograd's method ---- */
 
-enum { STK_WINOGRAD_TERMS = 16 };
+enum { STK_WINOGRAD_TERMS = 16, STK_WINOGRAD_TAPS = 9 };
 
 /* Float32 images with adjacent channels, and the layout of their terms in the scratch memory. */
 typedef struct {
@@ -163,12 +163,18 @@ typedef struct {
 } stk_images;
 
 /* Makes `output` from `input` and the transformed weights, packed in panels for each term. As a
- * `gradient` it reads both images, and sums the weights' terms as [term][input][output]. */
+ * `gradient` it reads both images, and sums the weights' terms as [term][input][output].
+ *
+ * The method would turn an infinity into NaNs, and let rounding carry values through the zeros of a
+ * mask. Such data is convolved directly instead, from `kernel`; a gradient then sums it as
+ * [tap][input][output], after the terms. */
 typedef struct {
   bool gradient;
   stk_images input, output;
   stk_buffer *weights;
-  int64_t grid[3]; /* the images, and the rows and columns of 2x2 patches in each */
+  stk_access kernel;           /* its strides go by input, row, column and output */
+  stk_buffer *kernel_is_unfit; /* one int32 */
+  int64_t grid[3];             /* the images, and the rows and columns of 2x2 patches in each */
   int64_t block_patches;
   int64_t planes;         /* the terms that are held at once */
   int64_t spare_channels; /* the size of a stand-in for a pixel outside the image */

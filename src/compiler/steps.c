@@ -203,6 +203,9 @@ static void describe_winograd(const stk_draft *draft, stk_step *step) {
   add_use(draft, step, &w->weights,
           (stk_use){NULL, w->gradient ? STK_ACCUMULATED : STK_WHOLE, !w->gradient, w->gradient,
                     .op = STK_OP_ADD});
+  if (w->gradient) return;
+  add_use(draft, step, &w->kernel.buffer, (stk_use){.reach = STK_WHOLE, .reads = true});
+  add_use(draft, step, &w->kernel_is_unfit, (stk_use){.reach = STK_WHOLE, .reads = true});
 }
 
 /* ---- The rest ---- */

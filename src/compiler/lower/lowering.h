@@ -120,11 +120,21 @@ bool stk_store(stk_lowering *l, stk_expr value, stk_expr target);
 /* As stk_store for each value, in one loop. The targets have one layout. */
 bool stk_store_all(stk_lowering *l, const stk_expr *values, const stk_expr *targets, int count);
 
-/* As stk_store, but reduces with `op` over the axes along which the target repeats. */
-bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target);
+/* As stk_store, but unless `op` is STK_OP_COUNT it reduces over the axes along which the target
+ * repeats. */
+bool stk_write_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target);
 
-/* Reduces the term over the axes whose flag is set. */
-stk_expr stk_fold(stk_lowering *l, stk_opcode op, stk_term term, const bool *reduced);
+/* The same for instruction `value` and a new buffer, which has the axes where `kept` is not 0, in
+ * the order in which the loop can best walk them. */
+stk_expr stk_write_anywhere(stk_lowering *l, stk_opcode op, stk_loop *loop, int value,
+                            const int64_t *kept);
+
+/* Joins a value and a target, whose load is left unused. A row-major buffer suits any axes. */
+stk_loop *stk_join_target(stk_lowering *l, stk_expr value, stk_expr target, int numbers[2]);
+
+/* The axes from outermost to innermost, as the inputs that span the loop lie in memory. */
+void stk_memory_order(const stk_loop *loop, int *order);
+
 uint64_t stk_identity(stk_opcode op, stk_dtype dtype);
 
 /* The value in a new row-major buffer, which the caller may overwrite. */
@@ -135,6 +145,14 @@ stk_buffer *stk_dense(stk_lowering *l, stk_expr e);
 
 /* The value without arithmetic left to do, laid out in whichever order is cheapest. */
 stk_expr stk_computed(stk_lowering *l, stk_expr e);
+
+/* ---- folds.c ---- */
+
+/* Reduces the term over the axes whose flag is set. */
+stk_expr stk_fold(stk_lowering *l, stk_opcode op, stk_term term, const bool *reduced);
+
+/* As stk_store, but reduces with `op` over the axes along which the target repeats. */
+bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target);
 
 /* ---- loans.c ---- */
 

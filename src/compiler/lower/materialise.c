@@ -27,8 +27,7 @@ uint64_t stk_identity(stk_opcode op, stk_dtype dtype) {
   return op == STK_OP_MINIMUM ? highest : ones & ~highest;
 }
 
-/* The axes from outermost to innermost, as the inputs that span the loop lie in memory. */
-static void memory_order(const stk_loop *loop, int *order) {
+void stk_memory_order(const stk_loop *loop, int *order) {
   const int64_t *guide = NULL;
   for (int d = 0; d < loop->rank; d++) order[d] = d;
   for (int i = 0; i < loop->instrs.count; i++) {
@@ -72,8 +71,7 @@ static void emit_loop(stk_lowering *l, stk_loop *loop) {
   STK_PUSH(l->arena, l->draft->steps, step);
 }
 
-/* Joins a value and a target, whose load is left unused. A row-major buffer suits any axes. */
-static stk_loop *join_target(stk_lowering *l, stk_expr value, stk_expr target, int numbers[2]) {
+stk_loop *stk_join_target(stk_lowering *l, stk_expr value, stk_expr target, int numbers[2]) {
   if (!value || !target) return NULL;
   stk_loop *loop = stk_loop_join(l->arena, (stk_expr[]){value, target}, 2, numbers);
   if (loop) return loop;
@@ -89,15 +87,15 @@ static void sort_by_target(const stk_loop *loop, const int64_t *strides, int *or
   }
 }
 
-static bool write_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target) {
+bool stk_write_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target) {
   int numbers[2];
-  stk_loop *loop = join_target(l, value, target, numbers);
+  stk_loop *loop = stk_join_target(l, value, target, numbers);
   if (!loop) return false;
   stk_instr write =
       write_of(l, op, stk_expr_dtype(target), numbers[0], loop->instrs.items[numbers[1]].access);
   int order[STK_LOOP_RANK];
   if (write.kind == STK_FOLD)
-    memory_order(loop, order);
+    stk_memory_order(loop, order);
   else
     sort_by_target(loop, write.access.strides, order);
   STK_PUSH(l->arena, loop->instrs, write);
@@ -107,7 +105,7 @@ static bool write_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr 
 }
 
 bool stk_store(stk_lowering *l, stk_expr value, stk_expr target) {
-  return write_into(l, STK_OP_COUNT, value, target);
+  return stk_write_into(l, STK_OP_COUNT, value, target);
 }
 
 bool stk_store_all(stk_lowering *l, const stk_expr *values, const stk_expr *targets, int count) {
@@ -128,20 +126,10 @@ bool stk_store_all(stk_lowering *l, const stk_expr *values, const stk_expr *targ
   return true;
 }
 
-static bool can_fold(const stk_lowering *l, stk_opcode op, stk_expr value) {
-  return value && op != STK_OP_COUNT && l->kernels->fold[op][stk_expr_dtype(value)].each_row;
-}
-
-bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target) {
-  return can_fold(l, op, value) && write_into(l, op, value, target);
-}
-
-/* Writes instruction `value` to a new buffer, which has the axes where `kept` is not 0, in the
- * order in which the loop can best walk them. */
-static stk_expr write_anywhere(stk_lowering *l, stk_opcode op, stk_loop *loop, int value,
-                               const int64_t *kept) {
+stk_expr stk_write_anywhere(stk_lowering *l, stk_opcode op, stk_loop *loop, int value,
+                            const int64_t *kept) {
   int order[STK_LOOP_RANK] = {0};
-  memory_order(loop, order);
+  stk_memory_order(loop, order);
   stk_access target = {0};
   int64_t dims[STK_LOOP_RANK];
   int64_t elements = 1;
@@ -160,26 +148,6 @@ static stk_expr write_anywhere(stk_lowering *l, stk_opcode op, stk_loop *loop, i
   return written;
 }
 
-stk_expr stk_fold(stk_lowering *l, stk_opcode op, stk_term term, const bool *reduced) {
-  if (!can_fold(l, op, term.expr)) return NULL;
-  /* The position in the result, at each index of the term, tells the two kinds of axes apart. */
-  int64_t *dims = stk_reshaped(l, &(stk_shape){.rank = term.shape.rank, .dims = term.shape.dims});
-  stk_view view = {0};
-  for (int a = 0; a < term.shape.rank; a++) {
-    stk_view_add(&view, dims[a], a, !reduced[a]);
-    if (reduced[a]) dims[a] = 1;
-  }
-  stk_shape shape = {STK_I64, term.shape.rank, dims};
-  stk_instr index = {.kind = STK_INDEX, .dtype = STK_I64};
-  stk_expr positions = stk_expr_flat(l->arena, index, stk_shape_elements(shape));
-  int numbers[2];
-  stk_loop *loop =
-      join_target(l, term.expr, stk_expr_view(l->arena, positions, shape, &view), numbers);
-  if (!loop) return NULL;
-  if (stk_shape_elements(shape) == stk_loop_elements(loop)) return term.expr;
-  return write_anywhere(l, op, loop, numbers[0], loop->instrs.items[numbers[1]].access.strides);
-}
-
 stk_buffer *stk_copy(stk_lowering *l, stk_expr e) {
   if (!e) return NULL;
   stk_buffer *buffer = stk_new_buffer(l->draft, stk_expr_dtype(e), stk_loop_elements(e));
@@ -196,5 +164,5 @@ stk_expr stk_computed(stk_lowering *l, stk_expr e) {
   if (!e || stk_expr_value(e)->kind != STK_APPLY) return e;
   int value = 0;
   stk_loop *loop = stk_loop_join(l->arena, &e, 1, &value);
-  return write_anywhere(l, STK_OP_COUNT, loop, value, e->dims);
+  return stk_write_anywhere(l, STK_OP_COUNT, loop, value, e->dims);
 }

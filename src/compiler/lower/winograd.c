@@ -144,6 +144,17 @@ static bool transform_panels(stk_lowering *l, const stk_winograd_step *w, stk_ac
   return stk_store_all(l, square, targets, STK_WINOGRAD_TERMS);
 }
 
+/* Whether any weight is zero or not finite. */
+static stk_buffer *find_unfit(stk_lowering *l) {
+  stk_term kernel = stk_operand(l, STK_RHS);
+  stk_expr w = stk_convert(l, kernel.expr, STK_F32);
+  stk_expr zero = stk_compare(l, STK_EQ, w, stk_number(l, w, 0));
+  stk_expr wild =
+      stk_apply(l, STK_OP_NOT, stk_apply(l, STK_OP_IS_FINITE, w, NULL, NULL), NULL, NULL);
+  kernel.expr = stk_convert(l, stk_apply(l, STK_OP_OR, zero, wild, NULL), STK_I32);
+  return stk_dense(l, stk_fold(l, STK_OP_MAXIMUM, kernel, (bool[]){true, true, true, true}));
+}
+
 static bool transform_weights(stk_lowering *l, stk_winograd_step *w, axes a) {
   const int64_t none[STK_MAX_RANK] = {0};
   int64_t strides[STK_MAX_RANK];
@@ -151,6 +162,9 @@ static bool transform_weights(stk_lowering *l, stk_winograd_step *w, axes a) {
   if (!stk_place_conv_operand(l, STK_RHS, none, none, -1, &placed, strides)) return false;
   stk_access kernel = {placed.buffers[STK_RHS], placed.offsets[STK_RHS], {0}};
   for (int d = 0; d < 4; d++) kernel.strides[d] = strides[a.of[d]];
+  w->kernel = kernel;
+  w->kernel_is_unfit = find_unfit(l);
+  if (!w->kernel_is_unfit) return false;
   const stk_product_kernels *product = l->kernels->product[STK_F32];
   int64_t cols = w->output.channels, panels = cols / product->panel_width;
   int64_t plane = odd_lines(w->input.channels * stk_round_up(cols, product->lanes));
@@ -172,7 +186,9 @@ static stk_buffer *collect_taps(stk_lowering *l, const stk_winograd_step *w) {
   for (int x = 0; x < SIDE; x++) terms_to_taps(l, square + x, SIDE);
   for (int64_t y = 0; y < TAPS; y++) terms_to_taps(l, square + y * SIDE, 1);
   for (int tap = 0; tap < TAPS * TAPS; tap++) {
-    values[tap] = square[tap / TAPS * SIDE + tap % TAPS];
+    stk_expr direct = stk_expr_strided(l->arena, w->weights, (STK_WINOGRAD_TERMS + tap) * plane, 1,
+                                       &plane, &(int64_t){1});
+    values[tap] = sum(l, square[tap / TAPS * SIDE + tap % TAPS], direct);
     targets[tap] = stk_expr_strided(l->arena, taps, tap * plane, 1, &plane, &(int64_t){1});
   }
   return stk_store_all(l, values, targets, TAPS * TAPS) ? taps : NULL;
@@ -187,6 +203,7 @@ static bool has_taps(stk_shape shape, axes a) {
 stk_expr stk_lower_winograd(stk_lowering *l) {
   const stk_node *node = l->node;
   if (!stk_compiler_option(l->draft->compiler, STK_OPTION_WINOGRAD) ||
+      stk_node_int(node, STK_ATTR_PRECISION) == STK_HIGHEST_PRECISION ||
       stk_product_dtype(l) != STK_F32 || !is_plain(node))
     return NULL;
   stk_shape shape = node->results[0].shape, second = node->operands[STK_RHS]->shape;
@@ -217,8 +234,9 @@ stk_expr stk_lower_winograd(stk_lowering *l) {
   stk_buffer *result = NULL;
   if (gradient) {
     if (!place_images(l, STK_RHS, rhs, &w->output)) return NULL;
-    w->weights = stk_new_buffer(l->draft, STK_F32,
-                                STK_WINOGRAD_TERMS * w->input.channels * w->output.channels);
+    w->weights = stk_new_buffer(
+        l->draft, STK_F32,
+        (STK_WINOGRAD_TERMS + STK_WINOGRAD_TAPS) * w->input.channels * w->output.channels);
     emit_step(l, w);
     result = collect_taps(l, w);
     stk_strides_in_order(shape, (int64_t[]){out.of[1], out.of[2], out.of[0], out.of[3]}, strides);

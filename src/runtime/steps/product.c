@@ -2,8 +2,6 @@
 #include "base/util.h"
 #include "runtime/steps/steps.h"
 
-enum { MOST_PANEL_WIDTH = 64 };
-
 typedef struct {
   int64_t begin, end;
 } range;
@@ -43,7 +41,7 @@ static int64_t panel_step(const job *j, int64_t col, int64_t end) {
 
 static void pack_panel(const job *j, range cols, const int64_t *depth_positions, int64_t depth,
                        char *panel) {
-  int64_t col_positions[MOST_PANEL_WIDTH];
+  int64_t col_positions[STK_MOST_PANEL_WIDTH];
   int64_t count = stk_min(j->kernels->panel_width, cols.end - cols.begin);
   list_positions(&j->p->axes[STK_COLS], STK_RHS, cols.begin, count, col_positions);
   j->kernels->pack(depth, count, j->operands[STK_RHS], depth_positions, col_positions, panel);

@@ -150,7 +150,7 @@ def test_a_batch_norm_gradient_sums_in_one_pass(plan, axes):
 
     x = numbers(40, 9, 11, 19) + 3
     text = plan(jax.grad(loss), x, x.std(axes, keepdims=True) + 1, tolerance=1e-3)
-    assert sum("reduce_add" in band for band in text.split("band")) == 3
+    assert sum("reduce_add" in band and "argument1" in band for band in text.split("band")) == 3
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 # Each target installs what it needs: system packages, and Python packages in .venv.
 #
 #   make demo      train a Keras CNN on Fashion-MNIST from TFRecords
-#   make test      everything that CI runs: lint, test-c, test-python
+#   make test      everything that CI runs: lint, test-c, test-python, test-newest
+#   make test-newest   the device's tests on the newest JAX, in a Python that it finds or fetches
 #   make bench     compare with the peers; BENCH="models:cnn loops" picks the rows
 #   make wheel     a wheel in dist/ that carries the libraries it links
 #   make test-install   install the wheel, the git URL and the C library, and use each
@@ -10,7 +11,7 @@
 #   make test-arm  the C tests and random programs, on aarch64 under qemu
 #   make soak      train for ten minutes, and check that the process does not grow
 #   make fuzz      fuzz each parser for FUZZ_SECONDS; FUZZ="plans saved" picks the targets
-#   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout of its tag
+#   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout, on the newest JAX
 #   make test-keras   train every family of Keras layers, here and on XLA:CPU
 #   make test-mpi  four processes, and two network namespaces with a killed process (needs root)
 #   make ops-page  regenerate docs/ops.md
@@ -21,7 +22,7 @@
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
 .PHONY: conformance test-faults test-threads test-keras test-mpi ops-page
-.PHONY: lint-sources tidy wheel test-install test-arm soak fuzz
+.PHONY: test-both-jaxes test-newest lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
 
 # Targets share .venv and the module, so only those that `test` names may run at once.
@@ -54,8 +55,8 @@ demo: build/ready/demo build
 # The builds fill the cores while pip works on one, and clang-tidy while the Python tests wait.
 # Python compiles the few modules that the tests import, instead of pip compiling them all.
 test:
-	+@$(side_by_side) PIP_OPTIONS=--no-compile lint-sources strict-build test-c
-	+@$(side_by_side) test-python tidy
+	+@$(side_by_side) PIP_OPTIONS=--no-compile lint-sources strict-build test-c build/newest/ready
+	+@$(side_by_side) test-both-jaxes tidy
 side_by_side = $(MAKE) --no-print-directory -j $(if $(filter 1,$(JOBS)),1,3) SIDE_BY_SIDE=1
 
 strict-build: build/ready/test-c
@@ -77,6 +78,22 @@ test-threads: build/ready/test-c
 
 test-python: build/ready/test strict-build
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(PYTEST)
+
+test-both-jaxes: test-python
+	+@$(MAKE) --no-print-directory test-newest
+
+# One build serves both Pythons. The tests left out need TensorFlow, or are slow and test no more of JAX.
+NEWEST := build/newest/bin/python
+NEWEST_TESTS := device pipelining/test_pipeline.py profiling/test_recording.py \
+  config/test_stored_programs.py replicas/test_replicas.py
+test-newest: build/newest/ready strict-build
+	$(NEWEST) -m pytest -n $(JOBS) --dist worksteal $(addprefix tests/python/,$(NEWEST_TESTS)) \
+	  -k "not (pjrt_header or keras_layers or xprof)" $(PYTEST)
+
+build/newest/ready: scripts/requirements/newest.txt
+	scripts/create-newest-venv $(@D)
+	$(NEWEST) -m pip --quiet --disable-pip-version-check install $(PIP_OPTIONS) -r $<
+	@touch $@
 
 wheel: build/ready/wheel
 	rm -rf build/wheel/plain
@@ -112,9 +129,9 @@ test-keras: build/ready/test build
 test-mpi: build/ready/test build
 	ALL_MPI=1 $(BIN)/python -m pytest tests/python/replicas
 
-conformance: build/ready/test build
-	$(if $(JAX_TESTS),,$(error set JAX_TESTS to a checkout of JAX at the installed version's tag))
-	$(BIN)/python scripts/conformance/run.py "$(JAX_TESTS)" --jobs $(JOBS) $(CONFORMANCE)
+conformance: build/newest/ready build
+	$(if $(JAX_TESTS),,$(error set JAX_TESTS to a checkout of JAX at the tag nearest to its newest release))
+	$(NEWEST) scripts/conformance/run.py "$(JAX_TESTS)" --jobs $(JOBS) $(CONFORMANCE)
 
 ops-page: .venv/pyvenv.cfg
 	$(BIN)/python scripts/conformance/page.py $(if $(RECORD),--record $(RECORD))

@@ -43,6 +43,7 @@ typedef enum {
   STK_F6E3M2FN,
   STK_F6E2M3FN,
   STK_F4E2M1FN,
+  STK_F8E5M3FNU,
   STK_DTYPE_COUNT
 } stk_dtype;
 

@@ -1,56 +1,75 @@
-"""Registers the device with JAX. Only the `_jax*` modules touch JAX's private names."""
+"""Registers the device with JAX."""
 
 import dataclasses
 import logging
-import re
+import os
+from typing import Any
 
-import jax
-from jax._src import config, lib, xla_bridge
-from jax._src.interpreters import mlir
+from jax.extend import backend, source_info_util
 
-from stoker import _core, _jax_callbacks, _jax_devices, _jax_linalg, _jax_text
+from stoker import _core
+from stoker import _jax_private as private
 
 PLATFORM = "stoker"
-
-# The releases of JAX, as (major, minor), whose private names the tests have seen.
-OLDEST_TESTED = (0, 10)
-NEWEST_TESTED = (0, 10)
-
-# A jaxlib with a longer table of profiler functions would crash in jax.profiler.trace.
-_NEWEST_PROFILED = (0, 10, 2)
 
 # Below the CPU's 0, so that installing Stoker does not change the default device.
 _PRIORITY = -100
 
+_registered = False
 
-def is_tested(version: str) -> bool:
-    """Whether this release of JAX is in the tested range."""
-    release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
-    return OLDEST_TESTED <= release <= NEWEST_TESTED
+
+def _register_plugin() -> None:
+    private.check_version()
+    private.register_plugin(PLATFORM, priority=_PRIORITY, library_path=_core.__file__)
+    # A plugin that cannot start would otherwise stop every backend. JAX still raises its error
+    # for a user who asks for the platform.
+    factories = private._backend_factories
+    factories[PLATFORM] = dataclasses.replace(
+        factories[PLATFORM], fail_quietly=True, experimental=False
+    )
+
+
+def _register_refusal(error: Exception) -> None:
+    """Only a program that asks for the device hears why there is none."""
+
+    def refuse() -> Any:
+        raise error
+
+    backend.register_backend_factory(PLATFORM, refuse, priority=_PRIORITY, fail_quietly=True)
+
+
+def _add_features() -> None:
+    from stoker import _jax_callbacks, _jax_devices, _jax_dlpack, _jax_linalg, _jax_text
+
+    source_info_util.register_exclusion(os.path.dirname(__file__))  # errors name the user's line
+    features = {
+        "buffer donation": _jax_devices.allow_donation,
+        "the persistent cache": _jax_devices.allow_persistent_cache,
+        "callbacks": _jax_callbacks.register,
+        "linear algebra": _jax_linalg.register,
+        "as_text": _jax_text.register,
+        "DLPack": _jax_dlpack.register,
+    }
+    for name, add in features.items():
+        try:
+            add()
+        except (private.UnsupportedJaxError, AttributeError) as error:
+            known = isinstance(error, private.UnsupportedJaxError)
+            reason = error if known else private.changed(f"a name ({error})")
+            logging.getLogger("stoker").warning("The stoker device lacks %s. %s", name, reason)
 
 
 def register() -> None:
     """Makes `stoker` a platform of JAX. A second call does nothing."""
-    factories = xla_bridge._backend_factories
-    if PLATFORM in factories:
+    global _registered
+    if _registered:
         return
-    if not is_tested(jax.__version__) and PLATFORM in (config.jax_platforms.value or ""):
-        logging.getLogger("stoker").warning(
-            "Stoker is tested with JAX %d.%d to %d.%d, not %s",
-            *OLDEST_TESTED,
-            *NEWEST_TESTED,
-            jax.__version__,
-        )
-    if OLDEST_TESTED <= lib.version <= _NEWEST_PROFILED:
-        _core.offer_profiler()
-    xla_bridge.register_plugin(PLATFORM, priority=_PRIORITY, library_path=_core.__file__)
-    # A plugin that cannot start would otherwise stop every backend. JAX still raises its error
-    # for a user who asks for the platform.
-    factories[PLATFORM] = dataclasses.replace(
-        factories[PLATFORM], fail_quietly=True, experimental=False
-    )
-    mlir._platforms_with_donation.append(PLATFORM)
-    _jax_callbacks.register(PLATFORM)
-    _jax_linalg.register(PLATFORM)
-    _jax_text.register(PLATFORM)
-    _jax_devices.allow_persistent_cache()
+    _registered = True
+    try:
+        _register_plugin()
+    except private.UnsupportedJaxError as error:
+        _register_refusal(error)
+    except Exception as error:
+        _register_refusal(private.changed(f"how plugins load ({error})"))
+    else:
+        _add_features()

@@ -8,15 +8,17 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
-from jax._src import callback, checkify, core, debugging, dtypes, mesh, sharding_impls
-from jax._src.interpreters import mlir
+from jax.interpreters import mlir
 
 from stoker import _core
+from stoker import _jax_private as private
+from stoker._jax_primitives import PLATFORM, custom_call, is_ours, tensor_types
 
 
 def _stored_dtype(aval: Any) -> Any:
-    return np.dtype(bool) if aval.dtype == dtypes.float0 else aval.dtype
+    return np.dtype(bool) if aval.dtype == jax.dtypes.float0 else aval.dtype
 
 
 @dataclasses.dataclass(eq=False)
@@ -32,8 +34,8 @@ class _Callback:
         ]
         # The arrays are on the CPU, so the calling thread's mesh must not apply to them.
         with (
-            sharding_impls._internal_use_concrete_mesh(mesh.empty_concrete_mesh),
-            mesh.use_abstract_mesh(mesh.empty_abstract_mesh),
+            private._internal_use_concrete_mesh(private.empty_concrete_mesh),
+            jax.sharding.use_abstract_mesh(private.empty_abstract_mesh),
         ):
             values = self.function(*arrays)
         if len(values) != len(self.results):
@@ -46,7 +48,7 @@ class _Callback:
     def _result_bytes(self, position: int, value: Any) -> bytes:
         """The messages are those of JAX's own platforms, which programs match on."""
         array, aval = (
-            np.asarray(dtypes.canonicalize_value(np.asarray(value))),
+            np.asarray(private.canonicalize_value(np.asarray(value))),
             self.results[position],
         )
         for name in ("shape", "dtype"):
@@ -55,7 +57,7 @@ class _Callback:
                     f"Incorrect output {name} for return value #{position}: "
                     f"Expected: {getattr(aval, name)}, Actual: {getattr(array, name)}"
                 )
-        return bytes(aval.size) if aval.dtype == dtypes.float0 else array.tobytes()
+        return bytes(aval.size) if aval.dtype == jax.dtypes.float0 else array.tobytes()
 
 
 # Executables keep their callbacks alive. The keys are unique across processes, so that a stored
@@ -93,37 +95,52 @@ def _emit(
             "call on each device's shard, put it in a shard_map",
             stacklevel=1,
         )
-    function = _Callback(callback, [core.physical_aval(a) for a in operand_avals], result_avals)
+    function = _Callback(callback, [private.physical_aval(a) for a in operand_avals], result_avals)
     key = uuid.uuid4().hex.encode()
     _callbacks[key] = function
     ctx.module_context.add_host_callback(function)
     ctx.module_context.add_keepalive(function)
-    call = mlir.custom_call(
-        "stoker.callback",
-        result_types=[mlir.aval_to_ir_type(ctx.module_context, aval) for aval in result_avals],
-        operands=operands,
-        backend_config=key,
-        has_side_effect=has_side_effect,
-    )
+    types = tensor_types(ctx, result_avals)
+    call = custom_call("stoker.callback", operands, types, key, acts=has_side_effect)
     if sharding is not None:
-        mlir.set_sharding(ctx.module_context, call, sharding)
+        private.set_sharding(ctx.module_context, call, sharding)
     return call.results, token, function
 
 
-def register(platform: str) -> None:
+class _Rules(dict[Any, Any]):
+    """The platform's lowering rules. Where the CPU's rule is only a callback, it serves here too.
+    Such a primitive's module may be imported at any time, so it is known by its name."""
+
+    _CALLBACKS = ("spsolve",)
+
+    def __contains__(self, primitive: Any) -> bool:
+        return super().__contains__(primitive) or primitive.name in self._CALLBACKS
+
+    def __missing__(self, primitive: Any) -> Any:
+        if primitive not in self:
+            raise KeyError(primitive)
+        return private._platform_specific_lowerings["cpu"][primitive]
+
+    def get(self, primitive: Any, default: Any = None) -> Any:
+        return self[primitive] if primitive in self else default  # noqa: SIM401
+
+
+def register() -> None:
     """JAX's own emitter refuses every platform that it does not know."""
-    emit_elsewhere = callback.emit_python_callback
+    emit_elsewhere = private.emit_python_callback
 
     def emit(ctx: Any, *args: Any, **kwargs: Any) -> Any:
-        ours = tuple(ctx.module_context.platforms) == (platform,)
-        return _emit(ctx, *args, **kwargs) if ours else emit_elsewhere(ctx, *args, **kwargs)
+        return (_emit if is_ours(ctx) else emit_elsewhere)(ctx, *args, **kwargs)
 
     _core.dispatch_callbacks(_dispatch)
-    callback.emit_python_callback = emit
+    private.replace("emit_python_callback", emit)
+    vars(mlir)["emit_python_callback"] = emit
     rules: dict[Any, Callable[..., Any]] = {
-        debugging.debug_callback_p: debugging.debug_callback_lowering,
-        debugging.debug_print_p: debugging.debug_print_lowering_rule,
-        checkify.check_p: checkify.check_lowering_rule,
+        private.debug_callback_p: private.debug_callback_lowering,
+        private.debug_print_p: private.debug_print_lowering_rule,
+        private.check_p: private.check_lowering_rule,
     }
     for primitive, rule in rules.items():
-        mlir.register_lowering(primitive, rule, platform=platform)
+        mlir.register_lowering(primitive, rule, platform=PLATFORM)
+    by_platform = private._platform_specific_lowerings
+    by_platform[PLATFORM] = _Rules(by_platform[PLATFORM])

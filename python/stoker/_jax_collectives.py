@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src import ad_util, core
-from jax._src.interpreters import ad, batching
+from jax.interpreters import ad, batching
 
-from stoker._jax_queues import QueueEffect, device_call, device_primitive, tensor_type
+from stoker._jax_primitives import array_type, device_primitive, kept, tensor_type
+from stoker._jax_queues import device_call
 
 
 def _collective(name: str, shape_of: Any) -> Any:
@@ -40,7 +41,7 @@ def _define_derivative(primitive: Any, transposed: Any, reducer_of_transposed: s
         if params["reducer"] not in ("", "add"):
             raise NotImplementedError(f"{params['reducer']} over replicas has no derivative")
         results = primitive.bind(*primals, **params)
-        zeros = [ad_util.Zero(core.typeof(x).to_tangent_aval()) for x in results]
+        zeros = [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results]
         return results, _bind_nonzero(primitive, tangents, zeros, params)
 
     def transpose(cotangents: Any, *operands: Any, **params: Any) -> Any:
@@ -52,7 +53,7 @@ def _define_derivative(primitive: Any, transposed: Any, reducer_of_transposed: s
 
 
 def _bind_nonzero(primitive: Any, tensors: Any, zeros: list[Any], params: Any) -> list[Any]:
-    live = [i for i, tensor in enumerate(tensors) if type(tensor) is not ad_util.Zero]
+    live = [i for i, tensor in enumerate(tensors) if type(tensor) is not ad.Zero]
     results = primitive.bind(*(tensors[i] for i in live), **params) if live else []
     by_place = dict(zip(live, results, strict=True))
     return [by_place.get(i, zero) for i, zero in enumerate(zeros)]
@@ -79,11 +80,11 @@ for _primitive in (all_reduce, all_gather, reduce_scatter):
 
 member = device_primitive(
     "stoker_member",
-    lambda options: ([core.ShapedArray((), np.dtype(np.uint32))], set()),
+    lambda options: ([array_type((), np.dtype(np.uint32))], set()),
     lambda ctx, options: device_call("stoker.member", [], [tensor_type((), np.uint32)], options),
 )
 require = device_primitive(
     "stoker_require",
-    lambda condition, message: ([], {QueueEffect()}),
+    lambda condition, message: ([], kept()),
     lambda ctx, condition, message: device_call("stoker.require", [condition], [], message),
 )

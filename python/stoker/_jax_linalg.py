@@ -1,24 +1,23 @@
 """Lowers JAX's matrix factorisations to the device's custom calls."""
 
-import importlib.util
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jax._src.interpreters import mlir
-from jax._src.lax import linalg
+import numpy as np
+from jax.extend.core import primitives
+from jax.interpreters import mlir
 
 from stoker import _core
+from stoker import _jax_private as private
+from stoker._jax_primitives import PLATFORM, custom_call, tensor_types
 
 
 def _call(ctx: Any, target: str, *operands: Any, config: str = "", **flags: bool) -> Any:
-    return mlir.custom_call(
-        target,
-        result_types=[mlir.aval_to_ir_type(ctx.module_context, aval) for aval in ctx.avals_out],
-        operands=operands,
-        backend_config=config or ",".join(name for name, given in flags.items() if given),
-    ).results
+    options = config or ",".join(name for name, given in flags.items() if given)
+    types = tensor_types(ctx, ctx.avals_out)
+    return custom_call(target, operands, types, options, acts=False).results
 
 
 def _require_all(subset_by_index: tuple[int, int] | None, count: int) -> None:
@@ -42,7 +41,8 @@ def _svd(
 ) -> Any:
     _require_all(subset_by_index, min(ctx.avals_in[0].shape[-2:]))
     _require_among(algorithm, "DEFAULT", "QR", "DIVIDE_AND_CONQUER")
-    return _call(ctx, "stoker.svd", a, full=full_matrices, qr=algorithm == linalg.SvdAlgorithm.QR)
+    by_qr = algorithm is not None and algorithm.name == "QR"
+    return _call(ctx, "stoker.svd", a, full=full_matrices, qr=by_qr)
 
 
 def _eig(ctx: Any, a: Any, *, implementation: Any, **params: bool) -> Any:
@@ -62,30 +62,27 @@ def _tridiagonal_solve(ctx: Any, *operands: Any, perturb_singular: bool) -> Any:
     return _call(ctx, "stoker.tridiagonal_solve", b, *diagonals, perturb=perturb_singular)
 
 
-def _prefer_scipys_lapack() -> None:
-    """SciPy comes with JAX, and its wheels hold an OpenBLAS: so nothing else need be installed."""
-    spec = importlib.util.find_spec("scipy")
-    if spec and spec.origin:
-        folder = Path(spec.origin).parent.with_name("scipy.libs")
-        for library in folder.glob("lib*openblas-*.so"):
-            _core.prefer_lapack(os.fsencode(library))
+def _prefer_numpys_lapack() -> None:
+    """NumPy's wheels hold an OpenBLAS, which is loaded already: so nothing need be installed."""
+    for library in Path(np.__file__).parent.with_name("numpy.libs").glob("lib*openblas*.so"):
+        _core.prefer_lapack(os.fsencode(library))
 
 
-def register(platform: str) -> None:
+def register() -> None:
     """Cholesky, triangular solves and plain QR reach the device by JAX's common rules."""
-    _prefer_scipys_lapack()
+    _prefer_numpys_lapack()
     rules: dict[Any, Callable[..., Any]] = {
-        linalg.eig_p: _eig,
-        linalg.eigh_p: _eigh,
-        linalg.geqp3_p: lambda ctx, a, pivots, **_: _call(ctx, "stoker.pivoted_qr", a, pivots),
-        linalg.hessenberg_p: lambda ctx, a: _call(ctx, "stoker.hessenberg", a),
-        linalg.lu_p: lambda ctx, a: _call(ctx, "LuDecomposition", a),
-        linalg.schur_p: _schur,
-        linalg.svd_p: _svd,
-        linalg.tridiagonal_p: lambda ctx, a, lower: _call(
+        primitives.eig_p: _eig,
+        primitives.eigh_p: _eigh,
+        private.geqp3_p: lambda ctx, a, pivots, **_: _call(ctx, "stoker.pivoted_qr", a, pivots),
+        primitives.hessenberg_p: lambda ctx, a: _call(ctx, "stoker.hessenberg", a),
+        primitives.lu_p: lambda ctx, a: _call(ctx, "LuDecomposition", a),
+        primitives.schur_p: _schur,
+        primitives.svd_p: _svd,
+        primitives.tridiagonal_p: lambda ctx, a, lower: _call(
             ctx, "stoker.tridiagonal", a, lower=lower
         ),
-        linalg.tridiagonal_solve_p: _tridiagonal_solve,
+        primitives.tridiagonal_solve_p: _tridiagonal_solve,
     }
     for primitive, rule in rules.items():
-        mlir.register_lowering(primitive, rule, platform=platform)
+        mlir.register_lowering(primitive, rule, platform=PLATFORM)

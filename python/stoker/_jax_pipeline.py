@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax._src import core, dispatch, effects
-from jax._src.interpreters import mlir
-from jax._src.interpreters import partial_eval as pe
+from jax.interpreters import mlir
+from jax.interpreters import partial_eval as pe
 
-from stoker._jax import PLATFORM
+from stoker import _jax_private as private
+from stoker._jax_primitives import array_type, custom_call, device_primitive, tensor_types
 
 _VERSION = 1
 
@@ -52,7 +52,7 @@ class _Task:
 
 
 def _operand(value: Any) -> Port:
-    return Port(_Kind.OPERAND, core.typeof(value), value)
+    return Port(_Kind.OPERAND, jax.typeof(value), value)
 
 
 def operands(tree: Any) -> Any:
@@ -64,7 +64,7 @@ def rows(tree: Any) -> Any:
     """Arrays with a row for each micro-batch."""
 
     def row(array: Any) -> Port:
-        return Port(_Kind.OPERAND_ROW, core.typeof(array).update(shape=array.shape[1:]), array)
+        return Port(_Kind.OPERAND_ROW, jax.typeof(array).update(shape=array.shape[1:]), array)
 
     return jax.tree.map(row, tree)
 
@@ -76,7 +76,7 @@ def carried(tree: Any) -> Any:
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> Port:
     """As `carried`, starting from zeros."""
-    return Port(_Kind.KEPT, core.ShapedArray(shape, dtype))
+    return Port(_Kind.KEPT, array_type(shape, dtype))
 
 
 def spec(port: Port) -> Any:
@@ -108,7 +108,7 @@ class Builder:
         What it passes on unchanged keeps its port, and so is never copied.
         """
         closed, (_, passed) = _trace(function, (kept, *args))
-        jaxpr: Any = pe.convert_constvars_jaxpr(closed.jaxpr)
+        jaxpr: Any = private.convert_constvars_jaxpr(closed.jaxpr)
         params = [*map(_operand, closed.consts), *jax.tree.leaves((kept, *args))]
         results, made = [], []
         for port, var in zip(jax.tree.leaves(kept), jaxpr.outvars, strict=False):
@@ -168,7 +168,7 @@ class Builder:
         arrays = _pipeline.bind(
             *(port.value for port in given),
             wiring=" ".join(str(int(word)) for word in words),
-            tasks=tuple(pe.close_jaxpr(task.jaxpr) for task in tasks),
+            tasks=tuple(private.close_jaxpr(task.jaxpr) for task in tasks),
             avals=tuple(map(self._whole, results)),
         )
         found = dict(zip(results, arrays, strict=True))
@@ -181,34 +181,29 @@ class Builder:
 
 def _abstract(*_: Any, wiring: str, tasks: Sequence[Any], avals: Sequence[Any]) -> Any:
     found = {effect for task in tasks for effect in task.effects}
-    if effects.ordered_effects.filter_in(found):
+    if private.ordered_effects.filter_in(found):
         raise ValueError("stages run side by side, so their prints and callbacks cannot be ordered")
     return avals, found
 
 
+def _lower_task(ctx: Any, task: Any) -> str:
+    """Gives the name of its function."""
+    types = {"in_avals": task.in_avals, "out_avals": task.out_avals}
+    taken = inspect.signature(mlir.lower_jaxpr_to_fun).parameters  # out_avals from JAX 0.12 on
+    given = {name: avals for name, avals in types.items() if name in taken}
+    lower: Any = mlir.lower_jaxpr_to_fun
+    return str(lower(ctx.module_context, "task", task, (), num_const_args=0, **given).name.value)
+
+
 def _lower(ctx: Any, *values: Any, wiring: str, tasks: Sequence[Any], avals: Any) -> Any:
-    module = ctx.module_context
-    if tuple(module.platforms) != (PLATFORM,):
-        raise ValueError(
-            "a pipeline runs only on the stoker device: call the function through Strategy.run, "
-            "or inside Strategy.scope()"
-        )
-    functions: list[Any] = [
-        mlir.lower_jaxpr_to_fun(module, "task", task, (), num_const_args=0, in_avals=task.in_avals)
-        for task in tasks
-    ]
-    return mlir.custom_call(
+    return custom_call(
         "stoker.pipeline",
-        result_types=[mlir.aval_to_ir_type(module, aval) for aval in avals],
-        operands=values,
-        backend_config=wiring,
-        called_computations=[function.name.value for function in functions],
-        has_side_effect=any(task.effects for task in tasks),
+        values,
+        tensor_types(ctx, avals),
+        wiring,
+        acts=any(task.effects for task in tasks),
+        functions=[_lower_task(ctx, task) for task in tasks],
     ).results
 
 
-_pipeline: Any = core.Primitive("stoker_pipeline")
-_pipeline.multiple_results = True
-_pipeline.def_impl(functools.partial(dispatch.apply_primitive, _pipeline))
-_pipeline.def_effectful_abstract_eval(_abstract)
-mlir.register_lowering(_pipeline, _lower)
+_pipeline = device_primitive("stoker_pipeline", _abstract, _lower, lambda _: "a pipeline runs")

@@ -7,75 +7,40 @@ gives back.
 
 from __future__ import annotations
 
-import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jax._src import core, dispatch, effects
-from jax._src.interpreters import ad, batching, mlir
-from jaxlib import _jax as jaxlib_core
-from jaxlib.mlir import ir
-from jaxlib.mlir.dialects import stablehlo
+from jax.extend import mlir
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import ad, batching
 
 from stoker import _core
-from stoker._jax import PLATFORM
+from stoker._jax_primitives import (
+    PLATFORM,
+    array_type,
+    custom_call,
+    device_primitive,
+    kept,
+    tensor_type,
+)
+from stoker._jax_primitives import is_tracing as is_tracing
 
 if TYPE_CHECKING:
     from stoker._feed import Layout
 
 
-@dataclasses.dataclass(frozen=True)
-class QueueEffect(effects.Effect):
-    def __str__(self) -> str:
-        return "Queue"
-
-
-for _allowed in (
-    effects.lowerable_effects,
-    effects.control_flow_allowed_effects,
-    effects.custom_derivatives_allowed_effects,
-    effects.partial_eval_kept_effects,
-):
-    _allowed.add_type(QueueEffect)
-
-
-def device_primitive(name: str, abstract: Callable[..., Any], lower: Callable[..., Any]) -> Any:
-    def lower_on_stoker(ctx: Any, *operands: Any, **params: Any) -> Any:
-        if tuple(ctx.module_context.platforms) != (PLATFORM,):
-            raise ValueError(
-                "queues and collectives work only on the stoker device: call the function "
-                "through Strategy.run, or inside Strategy.scope()"
-            )
-        return lower(ctx, *operands, **params)
-
-    primitive: Any = core.Primitive(name)
-    primitive.multiple_results = True
-    primitive.def_impl(functools.partial(dispatch.apply_primitive, primitive))
-    primitive.def_effectful_abstract_eval(abstract)
-    mlir.register_lowering(primitive, lower_on_stoker)
-    return primitive
-
-
 def device_call(
     target: str, operands: Sequence[Any], types: Sequence[Any], options: str = ""
 ) -> list[Any]:
-    call = mlir.custom_call(
-        target, result_types=types, operands=operands, has_side_effect=True, backend_config=options
-    )
-    return list(call.results)
-
-
-def tensor_type(shape: tuple[int, ...], dtype: Any) -> Any:
-    return ir.RankedTensorType.get(shape, mlir.dtype_to_ir_type(np.dtype(dtype)))
+    return list(custom_call(target, operands, types, options).results)
 
 
 def _abstract_infeed(queue: Any, *, layout: Layout, declare: bool, options: str) -> Any:
     narrow = jax.dtypes.canonicalize_dtype
-    tensors = [core.ShapedArray(shape, narrow(dtype)) for dtype, shape in layout]
-    return [queue, *tensors], {QueueEffect()} if declare else set()
+    tensors = [array_type(shape, narrow(dtype)) for dtype, shape in layout]
+    return [queue, *tensors], kept() if declare else set()
 
 
 def _lower_infeed(
@@ -93,19 +58,19 @@ def _lower_infeed(
 _infeed = device_primitive("stoker_infeed", _abstract_infeed, _lower_infeed)
 _continues = device_primitive(
     "stoker_infeed_continues",
-    lambda queue, wanted, options: ([core.ShapedArray((), np.dtype(bool))], set()),
+    lambda queue, wanted, options: ([array_type((), np.dtype(bool))], set()),
     lambda ctx, queue, wanted, options: device_call(
         "stoker.infeed_continues", [queue, wanted], [wanted.type], options
     ),
 )
 _taken = device_primitive(
     "stoker_infeed_taken",
-    lambda queue: ([core.ShapedArray((), np.dtype(np.uint32))], set()),
+    lambda queue: ([array_type((), np.dtype(np.uint32))], set()),
     lambda ctx, queue: device_call("stoker.infeed_taken", [queue], [tensor_type((), np.uint32)]),
 )
 _outfeed = device_primitive(
     "stoker_outfeed",
-    lambda queue, *tensors, options: ([], {QueueEffect()}),
+    lambda queue, *tensors, options: ([], kept()),
     lambda ctx, *operands, options: device_call("stoker.outfeed", operands, [], options),
 )
 
@@ -143,10 +108,6 @@ def enqueue(queue: int, tensors: Sequence[Any], options: str = "") -> None:
     _outfeed.bind(np.int32(queue), *tensors, options=options)
 
 
-def is_tracing() -> bool:
-    return not core.trace_state_clean()
-
-
 def standalone_bytecode(traced: Any) -> bytes:
     """A traced function as the device would receive it, for a process that has no Python."""
     lowered = traced.lower(lowering_platforms=(PLATFORM,))
@@ -160,6 +121,7 @@ def standalone_bytecode(traced: Any) -> bytes:
 
 def bytecode_of(lowered: Any) -> bytes:
     module = lowered.compiler_ir("stablehlo")
-    return bytes(
-        jaxlib_core.mlir.serialize_portable_artifact(module, _core.stablehlo_version, True)
+    version = stablehlo.get_smaller_version(
+        _core.stablehlo_version, stablehlo.get_current_version()
     )
+    return bytes(mlir.serialize_portable_artifact(module, version, True))

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from jax._src import stages
+from stoker import _jax_private as private
+from stoker._jax_primitives import PLATFORM
 
 
-def register(platform: str) -> None:
+def register() -> None:
     """JAX would ask for the text in XLA's own format."""
-    executable: Any = stages.Executable
+    executable: Any = private.Executable
     their_text, their_costs = executable.as_text, executable.cost_analysis
 
     def is_ours(self: Any) -> bool:
-        return bool(self.xla_extension_executable().client.platform == platform)
+        return bool(self.xla_extension_executable().client.platform == PLATFORM)
 
     def as_text(self: Any) -> Any:
         return their_costs(self)["text"] if is_ours(self) else their_text(self)

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax._src import core
-from jax._src.interpreters import partial_eval as pe
+from jax.extend import core
+
+from stoker import _jax_private as private
 
 
 class Update:
@@ -59,7 +60,7 @@ def record(
     count = len(state)
     program, shapes = jax.make_jaxpr(function, return_shape=True)(state)
     is_state = [i < count for i in range(len(program.out_avals))]
-    free, bound, is_bound, _ = pe.partial_eval_jaxpr_nounits(program, [True] * count, is_state)
+    free, bound, is_bound, _ = private.partial_eval_jaxpr_nounits(program, [True] * count, is_state)
     computed = core.jaxpr_as_fun(free)()
     values = computed[is_bound.count(False) :]
     sources = iter(computed), iter(core.jaxpr_as_fun(bound)(*values, *state))

@@ -24,7 +24,7 @@ FILES = [
     "random_test",
     "linalg_test",
 ]
-REQUIRED_SHARE = 0.99
+REQUIRED_SHARE = 0.995
 
 Outcomes = dict[str, tuple[str, str]]  # case: (outcome, message)
 

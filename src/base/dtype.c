@@ -35,6 +35,7 @@ static const struct {
     [STK_F8E8M0FNU] = {"float8_e8m0fnu", 1, 8, STK_KIND_FLOAT},
     [STK_F6E3M2FN] = {"float6_e3m2fn", 1, 6, STK_KIND_FLOAT},
     [STK_F6E2M3FN] = {"float6_e2m3fn", 1, 6, STK_KIND_FLOAT},
+    [STK_F8E5M3FNU] = {"float8_e5m3fnu", 1, 8, STK_KIND_FLOAT},
     [STK_F4E2M1FN] = {"float4_e2m1fn", 1, 4, STK_KIND_FLOAT},
     [STK_STRING] = {"string", sizeof(stk_bytes), 0, STK_KIND_OPAQUE},
     [STK_TOKEN] = {"token", 0, 0, STK_KIND_OPAQUE},

@@ -19,6 +19,7 @@ static const format formats[STK_DTYPE_COUNT] = {
     [STK_F8E4M3] = {3, 7, IEEE},
     [STK_F8E3M4] = {4, 3, IEEE},
     [STK_F8E4M3FN] = {3, 7, NAN_ON_TOP},
+    [STK_F8E5M3FNU] = {3, 15, NAN_ON_TOP},
     [STK_F8E5M2FNUZ] = {2, 16, NAN_FOR_MINUS},
     [STK_F8E4M3FNUZ] = {3, 8, NAN_FOR_MINUS},
     [STK_F8E4M3B11FNUZ] = {3, 11, NAN_FOR_MINUS},
@@ -38,7 +39,10 @@ static uint8_t scale_bits(double x) {
   return biased < 0 ? 0 : biased > SCALE_NAN ? SCALE_NAN : (uint8_t)biased;
 }
 
-static int sign_bit(stk_dtype dtype) { return 1 << (stk_dtype_bits(dtype) - 1); }
+/* That of a type without a sign lies just outside it. */
+static int sign_bit(stk_dtype dtype) {
+  return 1 << (stk_dtype_bits(dtype) - (dtype != STK_F8E5M3FNU));
+}
 
 static int largest_finite(stk_dtype dtype) {
   const format *f = &formats[dtype];
@@ -67,6 +71,7 @@ static int rounded_magnitude(const format *f, double x) {
 
 uint8_t stk_minifloat_bits(stk_dtype dtype, double x) {
   if (dtype == STK_F8E8M0FNU) return scale_bits(x);
+  if (dtype == STK_F8E5M3FNU && x < 0) x = NAN;
   const format *f = &formats[dtype];
   int sign = signbit(x) ? sign_bit(dtype) : 0, largest = largest_finite(dtype);
   int magnitude = rounded_magnitude(f, x);

@@ -5,7 +5,7 @@
 #include "base/dtype.h"
 
 static inline bool stk_is_minifloat(stk_dtype dtype) {
-  return dtype >= STK_F8E5M2 && dtype <= STK_F4E2M1FN;
+  return dtype >= STK_F8E5M2 && dtype <= STK_F8E5M3FNU;
 }
 
 double stk_minifloat_value(stk_dtype dtype, uint8_t bits);

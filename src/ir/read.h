@@ -5,7 +5,7 @@
 #include "ir/sharding.h"
 
 /* The StableHLO release that producers should target. Earlier ones are read too. */
-#define STK_STABLEHLO_VERSION 1, 13, 7
+#define STK_STABLEHLO_VERSION 1, 27, 4
 
 /* Any bytes are safe to pass. On success the caller owns *out, which is verified and holds no
  * pointer into `bytecode`. Damage is STK_INVALID_ARGUMENT; an op, type or version that we lack is

@@ -16,7 +16,7 @@ static const int pjrt_types[STK_DTYPE_COUNT] = {
     [STK_F8E4M3] = 26,     [STK_F8E3M4] = 27,     [STK_F8E4M3FN] = 17,
     [STK_F8E5M2FNUZ] = 19, [STK_F8E4M3FNUZ] = 20, [STK_F8E4M3B11FNUZ] = 18,
     [STK_F8E8M0FNU] = 28,  [STK_F6E3M2FN] = 33,   [STK_F6E2M3FN] = 32,
-    [STK_F4E2M1FN] = 29,
+    [STK_F4E2M1FN] = 29,   [STK_F8E5M3FNU] = 34,
 };
 
 int stk_pjrt_type_of(stk_dtype dtype) { return pjrt_types[dtype]; }

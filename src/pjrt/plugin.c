@@ -11,7 +11,7 @@ stk_status stk_pjrt_succeed(void *args) {
   return STK_OK;
 }
 
-static stk_status unimplemented(void *args) {
+stk_status stk_pjrt_unimplemented(void *args) {
   (void)args;
   return stk_fail(STK_UNIMPLEMENTED, "the stoker device does not offer this PJRT call");
 }
@@ -49,7 +49,7 @@ static pjrt_api table = {
 };
 
 static void fill_table(void) {
-  for (int slot = 0; slot < PJRT_SLOT_COUNT; slot++) PJRT_SET(&table, slot, unimplemented);
+  for (int slot = 0; slot < PJRT_SLOT_COUNT; slot++) PJRT_SET(&table, slot, stk_pjrt_unimplemented);
   PJRT_SET(&table, PJRT_Error_Destroy, error_destroy);
   PJRT_SET(&table, PJRT_Error_Message, error_message);
   PJRT_SET(&table, PJRT_Error_GetCode, error_code);

@@ -38,6 +38,8 @@ static inline stk_status stk_pjrt_text(pjrt_list_args *args, const char *text) {
 /* For a call that leaves us nothing to do. */
 stk_status stk_pjrt_succeed(void *args);
 
+stk_status stk_pjrt_unimplemented(void *args);
+
 /* The event of work that is already done. */
 void *stk_pjrt_ready_event(void);
 

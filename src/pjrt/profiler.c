@@ -1,6 +1,7 @@
 /* PJRT's profiler extension, which puts the recorder's spans in the traces of jax.profiler. They
  * travel as an XSpace protocol buffer with one plane. */
 #include "base/memory.h"
+#include "base/util.h"
 #include "io/wire.h"
 #include "pjrt/plugin.h"
 #include "runtime/profile/profile.h"
@@ -177,12 +178,13 @@ static stk_status destroy(profiler_args *args) {
   return STK_OK;
 }
 
-/* Its errors are laid out as PJRT's own, so the plugin's functions serve for them. */
+/* Its errors are laid out as PJRT's own, so the plugin's functions serve for them. A framework
+ * crashes on a table that is shorter than its own, so ours has room for calls that we lack. */
 void stk_pjrt_add_profiler(pjrt_api *api) {
   enum { PROFILER_EXTENSION = 1 };
   static struct {
     pjrt_header header;
-    pjrt_function errors[3], calls[5];
+    pjrt_function errors[3], calls[5], later_calls[32];
   } functions = {.header.struct_size = sizeof functions,
                  .calls = {(pjrt_function)create, (pjrt_function)destroy, (pjrt_function)start,
                            (pjrt_function)stop, (pjrt_function)collect_data}};
@@ -192,7 +194,8 @@ void stk_pjrt_add_profiler(pjrt_api *api) {
     void *next, *functions;
     int64_t trace_context;
   } extension = {sizeof extension, PROFILER_EXTENSION, NULL, &functions, 0};
-  if (!stk_profiler_is_offered) return;
+  for (size_t i = 0; i < STK_COUNT_OF(functions.later_calls); i++)
+    functions.later_calls[i] = (pjrt_function)stk_pjrt_unimplemented;
   functions.errors[0] = api->functions[PJRT_Error_Destroy];
   functions.errors[1] = api->functions[PJRT_Error_Message];
   functions.errors[2] = api->functions[PJRT_Error_GetCode];

@@ -1,5 +1,6 @@
-/* What the JAX glue tells the runtime: how to call back into Python, and where LAPACK is. */
+/* What the JAX glue needs: callbacks into Python, the place of LAPACK, and DLPack. */
 #include "python/core.h"
+#include "python/dlpack.h"
 #include "runtime/callback.h"
 #include "runtime/lapack.h"
 
@@ -64,6 +65,7 @@ static PyObject *prefer_lapack(PyObject *module, PyObject *path) {
 
 int stk_py_add_jax(PyObject *module) {
   static PyMethodDef functions[] = {{"dispatch_callbacks", dispatch_callbacks, METH_O, NULL},
+                                    {"dlpack", stk_py_dlpack, METH_VARARGS, NULL},
                                     {"prefer_lapack", prefer_lapack, METH_O, NULL},
                                     {NULL, NULL, 0, NULL}};
   return PyModule_AddFunctions(module, functions);

@@ -17,15 +17,9 @@ static PyObject *stop_profile(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
   return status ? stk_py_raise(status) : PyBytes_FromString(path);
 }
 
-static PyObject *offer_profiler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-  stk_profiler_is_offered = true;
-  Py_RETURN_NONE;
-}
-
 int stk_py_add_profiles(PyObject *module) {
   static PyMethodDef functions[] = {{"start_profile", start_profile, METH_VARARGS, NULL},
                                     {"stop_profile", stop_profile, METH_NOARGS, NULL},
-                                    {"offer_profiler", offer_profiler, METH_NOARGS, NULL},
                                     {NULL, NULL, 0, NULL}};
   return PyModule_AddFunctions(module, functions);
 }

@@ -10,7 +10,17 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char preferred[PATH_MAX];
+
+/* How libraries spell a routine's name. The first two are those in NumPy's wheels. */
+typedef struct {
+  const char *prefix, *suffix;
+  stk_dtype integers;
+} spelling;
+static const spelling spellings[] = {
+    {"scipy_", "_64_", STK_I64}, {"", "_64_", STK_I64}, {"", "_", STK_I32}};
+
 static void *library;
+static const spelling *library_spelling;
 
 stk_status stk_lapack_prefer(const char *path) {
   size_t size = strlen(path) + 1;
@@ -21,23 +31,36 @@ stk_status stk_lapack_prefer(const char *path) {
   return STK_OK;
 }
 
-static void *load_library(void) {
-  const char *const names[] = {preferred, "liblapack.so.3", "libopenblas.so.0"};
-  pthread_mutex_lock(&lock);
-  for (size_t i = 0; !library && i < STK_COUNT_OF(names); i++)
-    if (*names[i]) library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
-  void *loaded = library;
-  pthread_mutex_unlock(&lock);
-  return loaded;
+static void *find_routine(void *handle, const spelling *spelt, const char *routine) {
+  char name[32];
+  snprintf(name, sizeof name, "%s%s%s", spelt->prefix, routine, spelt->suffix);
+  return dlsym(handle, name);
 }
 
-/* The OpenBLAS in SciPy's wheels has a prefix on its names. */
-static void *find_routine(void *loaded, const char *routine) {
-  static const char prefix[] = "scipy_";
-  char name[32];
-  snprintf(name, sizeof name, "%s%s_", prefix, routine);
-  void *found = dlsym(loaded, name);
-  return found ? found : dlsym(loaded, name + strlen(prefix));
+static void try_library(const char *name) {
+  void *handle = *name ? dlopen(name, RTLD_NOW | RTLD_LOCAL) : NULL;
+  for (size_t i = 0; handle && !library && i < STK_COUNT_OF(spellings); i++) {
+    library_spelling = &spellings[i];
+    if (find_routine(handle, library_spelling, "sgeqrf")) library = handle;
+  }
+}
+
+static stk_status load_library(void) {
+  const char *const names[] = {preferred, "liblapack.so.3", "libopenblas.so.0"};
+  pthread_mutex_lock(&lock);
+  for (size_t i = 0; !library && i < STK_COUNT_OF(names); i++) try_library(names[i]);
+  bool loaded = library;
+  pthread_mutex_unlock(&lock);
+  if (loaded) return STK_OK;
+  return stk_fail(STK_FAILED_PRECONDITION,
+                  "linear algebra needs LAPACK 3 (liblapack.so.3): install the package "
+                  "libopenblas0 or liblapack3, or NumPy's wheel, which holds one");
+}
+
+stk_status stk_lapack_integers(stk_dtype *out) {
+  STK_TRY(load_library());
+  *out = library_spelling->integers;
+  return STK_OK;
 }
 
 /* The arguments, and after them the lengths of the text ones, which Fortran passes by value. Every
@@ -47,12 +70,8 @@ typedef void fortran_routine(word, word, word, word, word, word, word, word, wor
                              word, word, word, word, word, word, word, word);
 
 stk_status stk_lapack_call(const char *routine, const void *const *args, int count) {
-  void *loaded = load_library();
-  if (!loaded)
-    return stk_fail(STK_FAILED_PRECONDITION,
-                    "linear algebra needs LAPACK (liblapack.so.3): install the package "
-                    "libopenblas0 or liblapack3");
-  fortran_routine *function = (fortran_routine *)find_routine(loaded, routine);
+  STK_TRY(load_library());
+  fortran_routine *function = (fortran_routine *)find_routine(library, library_spelling, routine);
   if (!function) return stk_fail(STK_FAILED_PRECONDITION, "the LAPACK library lacks %s", routine);
   word w[STK_LAPACK_MOST_ARGS + 4];
   for (int i = 0; i < (int)STK_COUNT_OF(w); i++) w[i] = i < count ? (word)args[i] : 1;

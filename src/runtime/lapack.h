@@ -2,11 +2,18 @@
 #ifndef STK_RUNTIME_LAPACK_H
 #define STK_RUNTIME_LAPACK_H
 
+#include "base/dtype.h"
 #include "base/status.h"
 
-/* A library with 32-bit integers to try before the system's. It has no effect once one is loaded.
- */
+/* A library to try before the system's. It has no effect once one is loaded. */
 stk_status stk_lapack_prefer(const char *path);
+
+/* A library has integers of 32 or 64 bits. On a little-endian machine this serves for either, as
+ * long as one that is to be written starts as 0. */
+typedef int64_t stk_lapack_int;
+
+/* The type of the library's arrays of integers. */
+stk_status stk_lapack_integers(stk_dtype *out);
 
 enum { STK_LAPACK_MOST_ARGS = 16 };
 

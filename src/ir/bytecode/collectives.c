@@ -2,7 +2,7 @@
  * both name members of the team that runs the program. */
 #include "base/options.h"
 #include "base/util.h"
-#include "ir/bytecode/reader.h"
+#include "ir/bytecode/sdy.h"
 
 typedef struct {
   stk_site *site;
@@ -34,11 +34,19 @@ static stk_value *call_on(const collective *c, const char *target, stk_value *x,
 
 static collective open_collective(stk_site *site) {
   stk_site_expect(site, site->operands.count, site->operands.count);
+  stk_mlir *mlir = &site->reader->mlir;
   uint64_t attr = stk_site_attr(site, "replica_groups");
-  collective c = {site, stk_decode_ints(&site->reader->mlir, attr), .reducer = ""};
+  collective c = {site, .reducer = ""};
+  stk_bytes mesh;
+  stk_ints axes;
+  if (stk_decode_axis_groups(mlir, attr, &mesh, &axes)) {
+    c.groups = stk_sdy_groups(site->reader, mesh, axes, &c.size);
+    return c;
+  }
+  c.groups = stk_decode_ints(mlir, attr);
   if (!c.groups.count) return c;
   stk_shape shape;
-  stk_decode_tensor(&site->reader->mlir, attr, &shape);
+  stk_decode_tensor(mlir, attr, &shape);
   if (shape.rank != 2 || shape.dims[1] > STK_MAX_UNITS)
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "its groups are not a table of up to 64 columns");
   c.size = (int)shape.dims[1];

@@ -17,11 +17,14 @@ enum {
   ATTR_FFT_TYPE = VHLO + 7,
   ATTR_FLOAT = VHLO + 8,
   ATTR_INTEGER = VHLO + 9,
+  ATTR_PRECISION = VHLO + 11,
   ATTR_RNG_ALGORITHM = VHLO + 12,
   ATTR_RNG_DISTRIBUTION = VHLO + 13,
   ATTR_STRING = VHLO + 14,
   ATTR_TENSOR = VHLO + 15,
   ATTR_TRANSPOSE = VHLO + 16,
+  ATTR_AXIS_NAME = VHLO + 22,
+  ATTR_GROUPS_ALONG_AXES = VHLO + 23,
   ATTR_BUILTIN_DICTIONARY = BUILTIN + 1,
   ATTR_BUILTIN_STRING = BUILTIN + 2,
   LOCATION_CALL_SITE = BUILTIN + 10,
@@ -56,6 +59,7 @@ static const struct {
     {32, STK_U2},        {7, STK_F8E5M2},      {35, STK_F8E4M3},     {36, STK_F8E3M4},
     {6, STK_F8E4M3FN},   {28, STK_F8E5M2FNUZ}, {27, STK_F8E4M3FNUZ}, {29, STK_F8E4M3B11FNUZ},
     {40, STK_F8E8M0FNU}, {39, STK_F6E3M2FN},   {38, STK_F6E2M3FN},   {37, STK_F4E2M1FN},
+    {43, STK_F8E5M3FNU},
 };
 
 static const char *const unsupported_types[CODES_PER_DIALECT] = {
@@ -193,6 +197,7 @@ int64_t stk_decode_int(stk_mlir *mlir, uint64_t attr) {
     case ATTR_COMPARISON_DIRECTION:
     case ATTR_COMPARISON_TYPE:
     case ATTR_FFT_TYPE:
+    case ATTR_PRECISION:
     case ATTR_RNG_ALGORITHM:
     case ATTR_RNG_DISTRIBUTION:
     case ATTR_TRANSPOSE: return (int64_t)stk_mlir_varint(&number.cursor);
@@ -261,6 +266,23 @@ uint64_t stk_decode_entry(stk_mlir *mlir, uint64_t dictionary, const char *key) 
     if (stk_bytes_are(name, key)) return value;
   }
   return STK_MLIR_ABSENT;
+}
+
+/* groups := mesh-name axes; axis := name has-part [part] */
+bool stk_decode_axis_groups(stk_mlir *mlir, uint64_t attr, stk_bytes *mesh, stk_ints *axis_names) {
+  opened groups = open_attr(mlir, attr);
+  if (groups.kind != ATTR_GROUPS_ALONG_AXES) return false;
+  *mesh = stk_decode_string(mlir, stk_mlir_varint(&groups.cursor));
+  stk_ints axes = stk_decode_array(mlir, stk_mlir_varint(&groups.cursor));
+  int64_t *names = STK_NEW(&mlir->arena, int64_t, axes.count);
+  for (int i = 0; i < axes.count; i++) {
+    opened axis = open_attr(mlir, (uint64_t)axes.items[i]);
+    names[i] = (int64_t)stk_mlir_varint(&axis.cursor);
+    if (axis.kind != ATTR_AXIS_NAME || stk_mlir_varint(&axis.cursor))
+      stk_mlir_malformed(&axis.cursor, "expected a whole axis of a mesh");
+  }
+  *axis_names = (stk_ints){names, axes.count};
+  return true;
 }
 
 /* point := file line column; range := file count [line [column ...]] */

@@ -21,6 +21,10 @@ float stk_decode_float(stk_mlir *mlir, uint64_t attr);
 /* A tensor's dense bytes, or one element that fills it. */
 stk_bytes stk_decode_tensor(stk_mlir *mlir, uint64_t attr, stk_shape *shape);
 
+/* Whether a collective's groups are given as axes of a mesh. The axes' names are string attributes.
+ */
+bool stk_decode_axis_groups(stk_mlir *mlir, uint64_t attr, stk_bytes *mesh, stk_ints *axis_names);
+
 bool stk_attr_is_string(stk_mlir *mlir, uint64_t attr);
 stk_bytes stk_decode_string(stk_mlir *mlir, uint64_t attr);
 

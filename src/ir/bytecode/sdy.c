@@ -50,19 +50,23 @@ uint64_t stk_sdy_attr(stk_mlir *mlir, const stk_mlir_op *op, int position) {
   return stk_mlir_varint(&cursor);
 }
 
-/* A mesh is given in place, or by the name of an op whose attributes are it and that name. */
-static uint64_t find_mesh(stk_mlir *mlir, uint64_t attr) {
-  if (!is_of(mlir, attr, STK_DIALECT_BUILTIN)) return attr;
-  stk_mlir_cursor symbol = stk_mlir_open(mlir, mlir->attrs.items[attr].encoding);
-  if (stk_mlir_varint(&symbol) != BUILTIN_SYMBOL_REFERENCE)
-    stk_mlir_malformed(&symbol, "expected a mesh");
-  stk_bytes name = stk_decode_string(mlir, stk_mlir_varint(&symbol));
+/* The attributes of a mesh's op are the mesh and its name. */
+static uint64_t mesh_named(stk_mlir *mlir, stk_bytes name) {
   const stk_mlir_region *module = mlir->top.ops->regions;
   for (const stk_mlir_op *op = module->ops; op < module->ops + module->op_count; op++)
     if (stk_bytes_are(op->name->name, "mesh") &&
         same_text(name, stk_decode_string(mlir, stk_sdy_attr(mlir, op, 1))))
       return stk_sdy_attr(mlir, op, 0);
-  stk_mlir_malformed(&symbol, "a mesh is missing");
+  refuse(mlir, STK_INVALID_ARGUMENT, "malformed bytecode: a mesh is missing");
+}
+
+/* A mesh is given in place, or by name. */
+static uint64_t find_mesh(stk_mlir *mlir, uint64_t attr) {
+  if (!is_of(mlir, attr, STK_DIALECT_BUILTIN)) return attr;
+  stk_mlir_cursor symbol = stk_mlir_open(mlir, mlir->attrs.items[attr].encoding);
+  if (stk_mlir_varint(&symbol) != BUILTIN_SYMBOL_REFERENCE)
+    stk_mlir_malformed(&symbol, "expected a mesh");
+  return mesh_named(mlir, stk_decode_string(mlir, stk_mlir_varint(&symbol)));
 }
 
 static const uint8_t *read_places(stk_reader *reader, stk_mlir_cursor *mesh) {
@@ -99,6 +103,30 @@ static stk_mesh_axis find_axis(stk_reader *reader, uint64_t attr, stk_bytes name
   if (!found.size) stk_mlir_malformed(&mesh, "a mesh lacks an axis");
   *places = read_places(reader, &mesh);
   return found;
+}
+
+stk_ints stk_sdy_groups(stk_reader *reader, stk_bytes mesh_name, stk_ints axis_names, int *size) {
+  stk_mlir *mlir = &reader->mlir;
+  *size = 1;
+  if (!reader->partitioning) return (stk_ints){0};
+  uint64_t mesh = mesh_named(mlir, mesh_name);
+  stk_split along = {0};
+  for (int i = 0; i < axis_names.count; i++) {
+    stk_bytes name = stk_decode_string(mlir, (uint64_t)axis_names.items[i]);
+    stk_mesh_axis axis = find_axis(reader, mesh, name, &along.places);
+    if (axis.size == 1) continue;
+    if (along.places || !stk_sharding_admits((stk_sharding){1, &along}, axis))
+      refuse(mlir, STK_UNIMPLEMENTED, "groups must name different axes of a mesh that is in order");
+    along.axes[along.count++] = axis;
+  }
+  int devices = reader->partitioning->devices, filled[STK_MAX_MESH_DEVICES] = {0};
+  int64_t *members = STK_NEW(&mlir->arena, int64_t, devices);
+  *size = stk_split_parts(&along);
+  for (int device = 0; device < devices; device++) {
+    int part = stk_split_part_of(&along, device);
+    members[filled[part]++ * *size + part] = device;
+  }
+  return (stk_ints){members, devices};
 }
 
 static bool is_listed(stk_mlir *mlir, uint64_t manual_axes, stk_bytes name) {

@@ -13,6 +13,10 @@ stk_sharding stk_sdy_sharding(stk_reader *reader, uint64_t attr, int rank, uint6
 /* The attribute at `index` in a list of `count` shardings. */
 uint64_t stk_sdy_listed(stk_mlir *mlir, uint64_t list, int index, int count);
 
+/* The groups of devices that differ only along these axes of a mesh, one after another, and the
+ * size of each. */
+stk_ints stk_sdy_groups(stk_reader *reader, stk_bytes mesh_name, stk_ints axis_names, int *size);
+
 /* Fills in the shardings of the partitioning's parameters and results. */
 void stk_sdy_read_signature(stk_reader *reader, const stk_mlir_op *entry);
 

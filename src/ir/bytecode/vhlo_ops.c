@@ -34,7 +34,7 @@ uint64_t stk_vhlo_attr(stk_mlir *mlir, const stk_mlir_op *op, const char *name) 
   return STK_MLIR_ABSENT;
 }
 
-/* The attributes that the IR lacks are hints, such as a precision that we meet anyway. */
+/* The attributes that the IR lacks are hints, such as an accuracy that we meet anyway. */
 static void copy_attrs(stk_site *site, stk_node *node) {
   for (const char *names = stk_vhlo_op_of(site->op)->attrs; *names;) {
     stk_bytes name = next_name(&names);
@@ -150,7 +150,13 @@ static void complete_window(stk_site *site, stk_node *node) {
   if (node->op == STK_OP_SELECT_AND_SCATTER) return;
   set_default(site, node, convolves ? STK_ATTR_LHS_DILATION : STK_ATTR_BASE_DILATIONS, count, 1);
   set_default(site, node, convolves ? STK_ATTR_RHS_DILATION : STK_ATTR_WINDOW_DILATIONS, count, 1);
-  if (convolves) set_default(site, node, STK_ATTR_WINDOW_REVERSAL, count, 0);
+  if (!convolves) return;
+  set_default(site, node, STK_ATTR_WINDOW_REVERSAL, count, 0);
+  stk_ints wishes = stk_decode_array(mlir_of(site), stk_site_attr(site, "precision_config"));
+  int64_t precision = STK_DEFAULT_PRECISION;
+  for (int i = 0; i < wishes.count; i++)
+    precision = stk_max(precision, stk_decode_int(mlir_of(site), (uint64_t)wishes.items[i]));
+  if (precision) stk_node_set_int(site->reader->graph, node, STK_ATTR_PRECISION, precision);
 }
 
 static void windowed(stk_site *site) { complete_window(site, emit_plain(site)); }
@@ -225,6 +231,20 @@ static void dot(stk_site *site) {
   stk_node_set_int(graph, node, STK_ATTR_LHS_CONTRACTING_DIMENSIONS,
                    node->operands[0]->shape.rank - 1);
   stk_node_set_int(graph, node, STK_ATTR_RHS_CONTRACTING_DIMENSIONS, 0);
+}
+
+/* Scales and the indices of a sparse operand come as further operands. */
+static void dense_dot(stk_site *site) {
+  if (site->operands.count > 2)
+    stk_site_refuse(site, STK_UNIMPLEMENTED,
+                    "block scaling and structured sparsity are not supported");
+  emit_plain(site);
+}
+
+static void broadcast_from_first(stk_site *site) {
+  if (stk_decode_int(mlir_of(site), stk_site_attr(site, "has_dynamic_root")))
+    stk_site_refuse(site, STK_UNIMPLEMENTED, "a root that is chosen at run time is not supported");
+  stk_expand_collective_broadcast(site);
 }
 
 /* The last operand only repeats the result's static shape. */
@@ -358,6 +378,8 @@ static const stk_vhlo_op vhlo_ops[] = {
     {"clamp_v1", STK_OP_CLAMP, "", broadcast_scalars},
     {"collective_broadcast_v1", NO_NODE, "channel_id replica_groups",
      stk_expand_collective_broadcast},
+    {"collective_broadcast_v2", NO_NODE, "channel_id has_dynamic_root replica_groups",
+     broadcast_from_first},
     {"collective_permute_v1", NO_NODE, "channel_id source_target_pairs",
      stk_expand_collective_permute},
     {"compare_v1", STK_OP_COMPARE, "compare_type comparison_direction", compare},
@@ -378,6 +400,10 @@ static const stk_vhlo_op vhlo_ops[] = {
      "api_version backend_config call_target_name called_computations has_side_effect "
      "operand_layouts output_operand_aliases result_layouts",
      custom_call},
+    {"custom_call_v2", STK_OP_CUSTOM_CALL,
+     "api_version backend_config call_target_name called_computations has_side_effect "
+     "operand_layouts output_operand_aliases result_layouts result_tilings",
+     custom_call},
     {"dot_general_v1", STK_OP_DOT_GENERAL,
      "lhs_batching_dimensions lhs_contracting_dimensions precision_config "
      "rhs_batching_dimensions rhs_contracting_dimensions",
@@ -387,6 +413,12 @@ static const stk_vhlo_op vhlo_ops[] = {
      "lhs_contracting_dimensions lhs_precision_type num_primitive_operations precision_config "
      "rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions rhs_precision_type",
      NULL},
+    {"dot_general_v3", STK_OP_DOT_GENERAL,
+     "accumulation_type allow_imprecise_accumulation block_scaling_config lhs_batching_dimensions "
+     "lhs_component_count lhs_contracting_dimensions lhs_precision_type num_primitive_operations "
+     "precision_config rhs_batching_dimensions rhs_component_count rhs_contracting_dimensions "
+     "rhs_precision_type sparsity_config",
+     dense_dot},
     {"dot_v1", STK_OP_DOT_GENERAL, "precision_config", dot},
     {"dynamic_broadcast_in_dim_v1", STK_OP_BROADCAST_IN_DIM,
      "broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions",
@@ -405,6 +437,7 @@ static const stk_vhlo_op vhlo_ops[] = {
     {"dynamic_pad_v1", STK_OP_PAD, "", dynamic_pad},
     {"dynamic_reshape_v1", STK_OP_RESHAPE, "", without_shape},
     {"dynamic_slice_v1", STK_OP_DYNAMIC_SLICE, "slice_sizes", NULL},
+    {"exp2_v1", STK_OP_EXP2, "result_accuracy", NULL},
     {"exponential_minus_one_v2", STK_OP_EXPONENTIAL_MINUS_ONE, "result_accuracy", NULL},
     {"exponential_v2", STK_OP_EXPONENTIAL, "result_accuracy", NULL},
     {"fft_v1", STK_OP_FFT, "fft_length fft_type", NULL},
@@ -422,6 +455,7 @@ static const stk_vhlo_op vhlo_ops[] = {
     {"get_tuple_element_v1", NO_NODE, "index", tuple_element},
     {"if_v1", STK_OP_CASE, "", if_else},
     {"iota_v1", STK_OP_IOTA, "iota_dimension", NULL},
+    {"log2_v1", STK_OP_LOG2, "result_accuracy", NULL},
     {"log_plus_one_v2", STK_OP_LOG_PLUS_ONE, "result_accuracy", NULL},
     {"log_v2", STK_OP_LOG, "result_accuracy", NULL},
     {"logistic_v2", STK_OP_LOGISTIC, "result_accuracy", NULL},

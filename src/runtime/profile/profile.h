@@ -25,11 +25,6 @@ static inline bool stk_is_step(const stk_site_info *site) {
 
 /* recording.c */
 
-/* Whether the PJRT plugin, when it is first loaded, offers its profiler extension. A framework
- * crashes on a table of another size than its own, so only a caller that knows its release sets it.
- */
-extern atomic_bool stk_profiler_is_offered;
-
 /* Starts to record, for a local directory, which it creates. One recording runs at a time; it is
  * written when it is stopped or when the process exits. */
 stk_status stk_profile_start(const char *directory);

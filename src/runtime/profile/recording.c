@@ -12,8 +12,6 @@
 #include "base/text.h"
 #include "runtime/profile/profile.h"
 
-atomic_bool stk_profiler_is_offered;
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the rest */
 static char directory_in_use[PATH_MAX];                  /* empty unless recording */
 static bool started_by_option;

@@ -38,8 +38,9 @@ def kernel_names():
 QUICK_TO_COMPILE = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_cpu_use_fusion_emitters": False,
 }
+if jax.__version_info__ < (0, 11):
+    QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
 
 
 def run_on_cpu(function, *args):

@@ -292,8 +292,17 @@ def test_a_compiled_function_is_inspected_and_stored():
 
 def test_unsupported_forms_fail_the_compilation():
     mesh = mesh_of("stoker", (2, 1), AxisType.Explicit)
-    with jax.set_mesh(mesh), pytest.raises(jax.errors.JaxRuntimeError, match="unreduced axes"):
-        jnp.dot(put(mesh, X, None, "a"), put(mesh, W, "a"), out_sharding=P(unreduced={"a"}))
+
+    def partial_sums():
+        return jnp.dot(put(mesh, X, None, "a"), put(mesh, W, "a"), out_sharding=P(unreduced={"a"}))
+
+    with jax.set_mesh(mesh):
+        if jax.__version_info__ >= (0, 12):  # which spells partial sums out, and always uses Shardy
+            total = sum(np.asarray(shard.data) for shard in partial_sums().addressable_shards)
+            np.testing.assert_allclose(total, X @ W, 1e-5, 1e-5)
+            return
+        with pytest.raises(jax.errors.JaxRuntimeError, match="unreduced axes"):
+            partial_sums()
     x = put(mesh_of("stoker", (2, 1)), X, "a")
     jax.config.update("jax_use_shardy_partitioner", False)
     try:

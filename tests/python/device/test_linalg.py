@@ -53,8 +53,22 @@ def test_square_factorisations(dtype):
             for lower in (False, True)
         ]
         eigs = linalg.eig(a), linalg.eig(a, compute_left_eigenvectors=False)
+        # Each vector's phase is the library's choice, so they are held to their equations.
+        (values, left, right), (form, basis) = eigs[0], linalg.schur(a)
+        rests = (
+            a @ right - right * values[:, None],
+            left.mT.conj() @ a - values[..., None] * left.mT.conj(),
+        )
+        free = (
+            jax.tree.map(jnp.abs, eigs),
+            rests,
+            jnp.tril(form, -2),
+            form.diagonal(0, 1, 2),
+            basis @ basis.mT.conj(),
+            basis @ form @ basis.mT.conj(),
+        )
         positive = a @ a.mT.conj() + jnp.eye(5, dtype=dtype)
-        return halves, eigs, linalg.schur(a), linalg.hessenberg(a), linalg.cholesky(positive)
+        return halves, values, free, linalg.hessenberg(a), linalg.cholesky(positive)
 
     check(factorise, matrices(dtype, 2, 5, 5))
 

@@ -13,8 +13,6 @@ import numpy as np
 import pytest
 from parity import assert_matches_cpu, assert_trees_close, run_on_stoker, stoker_device
 
-from stoker import _jax
-
 double_in_place = jax.jit(lambda x: x * 2, donate_argnums=0)
 
 
@@ -53,12 +51,6 @@ def test_jax_works_when_the_plugin_cannot_load():
     assert output != ["stoker"]
     assert "The stoker device is unavailable" in noise
     assert "Traceback" not in noise
-
-
-def test_the_installed_jax_is_in_the_tested_range():
-    assert _jax.is_tested(jax.__version__)
-    assert not _jax.is_tested("0.9.2")
-    assert not _jax.is_tested("0.100.0.dev1")
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int4", "uint8", "bfloat16", "float32", "complex128"])

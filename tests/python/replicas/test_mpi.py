@@ -1,4 +1,4 @@
-"""Several processes on this machine, under the mpirun on PATH, or the one that MPIRUN names."""
+"""Several processes on this machine, under each launcher."""
 
 import os
 import pickle
@@ -11,7 +11,17 @@ import numpy as np
 import pytest
 from replica_cases import assert_close, by_group, fit, measure, random_rows, train
 
-MPIRUN = shutil.which(os.environ.get("MPIRUN", "mpirun"))
+MPIRUN = shutil.which("mpirun.openmpi") or shutil.which("mpirun")
+HYDRA = shutil.which("mpiexec.hydra")
+# srun speaks PMIx as Open MPI's launcher does, and PMI as MPICH's does. Under these, a task has
+# srun's variables in place of the launcher's own.
+AS_SLURM = "export SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=${PMIX_RANK:-$PMI_RANK}"
+AS_SRUN = [
+    "sh",
+    "-c",
+    f'{AS_SLURM}; unset OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_RANK; exec "$@"',
+    "-",
+]
 JOB = Path(__file__).with_name("mpi_job.py")
 ON_LOOPBACK = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -25,12 +35,12 @@ ON_LOOPBACK = {
     "UCX_TLS": "self,sm",
 }
 long = pytest.mark.skipif(not os.environ.get("ALL_MPI"), reason="make test-mpi")
-needs_mpi = pytest.mark.skipif(not MPIRUN, reason="needs the package openmpi-bin or mpich")
 
 
-def launch(folder, processes, *cases, may_fail=False):
+def launch(folder, processes, *cases, may_fail=False, launcher=MPIRUN, wrapper=()):
     """For each case, what each process that got through it returned."""
-    command = [MPIRUN, "-n", str(processes), sys.executable, JOB, folder, *cases]
+    assert launcher, "install the packages openmpi-bin and mpich"
+    command = [launcher, "-n", str(processes), *wrapper, sys.executable, JOB, folder, *cases]
     env = os.environ | ON_LOOPBACK
     ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
     assert ended.returncode == 0 or may_fail, ended.stderr
@@ -55,7 +65,6 @@ def check_collectives(results):
         np.testing.assert_array_equal(by_size[count][0]["float"], results[0][count][0]["float"])
 
 
-@needs_mpi
 def test_two_processes(tmp_path):
     cases = "collectives", "broadcast", "training", "keras_fit", "keras_metrics"
     results = launch(tmp_path, 2, *cases, "failures", "second_exits")
@@ -87,13 +96,22 @@ def test_two_processes(tmp_path):
     assert "must be started again" in again
 
 
-@needs_mpi
+@pytest.mark.parametrize(
+    ("launcher", "wrapper"),
+    [(HYDRA, ()), (MPIRUN, AS_SRUN), pytest.param(HYDRA, AS_SRUN, marks=long)],
+    ids=["mpich", "srun-pmix", "srun-pmi"],
+)
+def test_other_launchers(tmp_path, launcher, wrapper):
+    results = launch(tmp_path, 2, "collectives", launcher=launcher, wrapper=wrapper)["collectives"]
+    assert len(results) == 2
+    check_collectives(results)
+
+
 @long
 def test_groups_of_some_processes(tmp_path):
     check_collectives(launch(tmp_path, 4, "collectives")["collectives"])
 
 
-@needs_mpi
 @pytest.mark.parametrize("case", ["second_freezes", pytest.param("second_is_killed", marks=long)])
 def test_a_silent_process_releases_the_other(tmp_path, case):
     results = launch(tmp_path, 2, case, may_fail=True)[case]

@@ -4,7 +4,9 @@
 #include "runtime/reference/linalg/matrices.h"
 #include "runtime/reference/scalar.h"
 
-static int size_from_end(stk_shape shape, int axis) { return (int)shape.dims[shape.rank - axis]; }
+static stk_lapack_int size_from_end(stk_shape shape, int axis) {
+  return shape.dims[shape.rank - axis];
+}
 
 static stk_status cholesky(stk_matrices *job) {
   bool lower = stk_node_int(job->node, STK_ATTR_LOWER);
@@ -24,8 +26,8 @@ static stk_status triangular_solve(stk_matrices *job) {
   static const double double_one[2] = {1, 0};
   const stk_node *node = job->node;
   const void *one = stk_real_dtype(job->dtype) == STK_F32 ? (const void *)single_one : double_one;
-  int rows = size_from_end(node->results[0].shape, 2);
-  int columns = size_from_end(node->results[0].shape, 1);
+  stk_lapack_int rows = size_from_end(node->results[0].shape, 2);
+  stk_lapack_int columns = size_from_end(node->results[0].shape, 1);
   void *b = stk_matrices_in_place(job, 1, 0);
   return STK_LAPACK(job, "trsm", stk_node_int(node, STK_ATTR_LEFT_SIDE) ? "L" : "R",
                     stk_node_int(node, STK_ATTR_LOWER) ? "L" : "U",
@@ -41,14 +43,17 @@ static stk_status qr(stk_matrices *job) {
 }
 
 static stk_status pivoted_qr(stk_matrices *job) {
-  void *a = stk_matrices_in_place(job, 0, 0), *pivots = stk_matrices_in_place(job, 1, 1);
+  void *a = stk_matrices_in_place(job, 0, 0), *pivots = stk_matrices_integers(job, job->n);
   void *real_work = job->is_complex ? stk_matrices_temporary(job, job->n) : NULL;
-  return STK_LAPACK(job, "geqp3", &job->m, &job->n, a, &job->lda, pivots, job->out[2], &job->work,
-                    &job->work_size, real_work, &job->info);
+  if (pivots) stk_convert_elements(STK_I32, job->in[1], job->integers, pivots, job->n);
+  STK_TRY(STK_LAPACK(job, "geqp3", &job->m, &job->n, a, &job->lda, pivots, job->out[2], &job->work,
+                     &job->work_size, real_work, &job->info));
+  stk_convert_elements(job->integers, pivots, STK_I32, job->out[1], job->n);
+  return STK_OK;
 }
 
 static stk_status reflectors(stk_matrices *job) {
-  int count = size_from_end(job->node->operands[1]->shape, 1);
+  stk_lapack_int count = size_from_end(job->node->operands[1]->shape, 1);
   void *a = stk_matrices_in_place(job, 0, 0);
   return STK_LAPACK(job, "orgqr/ungqr", &job->m, &job->n, &count, a, &job->lda, job->in[1],
                     &job->work, &job->work_size, &job->info);
@@ -57,9 +62,10 @@ static stk_status reflectors(stk_matrices *job) {
 /* A singular matrix has its factors too. The pivots count from 0. */
 static stk_status lu(stk_matrices *job) {
   int32_t *pivots = job->out[1], *permutation = job->out[2];
-  void *a = stk_matrices_in_place(job, 0, 0);
-  STK_TRY(STK_LAPACK(job, "getrf", &job->m, &job->n, a, &job->lda, pivots, &job->info));
-  job->info = job->info < 0;
+  void *a = stk_matrices_in_place(job, 0, 0), *found = stk_matrices_integers(job, job->k);
+  STK_TRY(STK_LAPACK(job, "getrf", &job->m, &job->n, a, &job->lda, found, &job->info));
+  stk_convert_elements(job->integers, found, STK_I32, pivots, job->k);
+  job->info = (int32_t)job->info < 0;
   for (int i = 0; i < job->m; i++) permutation[i] = i;
   for (int i = 0; i < job->k; i++) {
     pivots[i] = (int32_t)stk_clamp(pivots[i] - 1, 0, job->m - 1);
@@ -71,7 +77,7 @@ static stk_status lu(stk_matrices *job) {
 }
 
 static stk_status hessenberg(stk_matrices *job) {
-  int first = 1;
+  stk_lapack_int first = 1;
   void *a = stk_matrices_in_place(job, 0, 0);
   return STK_LAPACK(job, "gehrd", &job->n, &first, &job->n, a, &job->lda, job->out[1], &job->work,
                     &job->work_size, &job->info);
@@ -108,7 +114,7 @@ static stk_status tridiagonal_solve(stk_matrices *job) {
   void *lower =
       (char *)job->in[1] + stk_dtype_size(job->dtype); /* the first is outside the matrix */
   void *upper[3] = {job->in[2], job->in[3], stk_matrices_temporary(job, job->m)};
-  void *pivots = stk_matrices_temporary(job, job->m);
+  void *pivots = stk_matrices_integers(job, job->m);
   STK_TRY(
       STK_LAPACK(job, "gttrf", &job->m, lower, upper[0], upper[1], upper[2], pivots, &job->info));
   if (stk_target_has_option(job->node, "perturb"))

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "runtime/lapack.h"
 #include "runtime/reference/scalar.h"
 #include "runtime/reference/walk.h"
 
@@ -43,6 +42,11 @@ void *stk_matrices_temporary(stk_matrices *job, int64_t count) {
                  stk_max(count, 1) * (int64_t)stk_dtype_size(job->dtype));
 }
 
+void *stk_matrices_integers(stk_matrices *job, int64_t count) {
+  return reserve(job, &job->temporaries[job->temporary_count++],
+                 stk_max(count, 1) * (int64_t)stk_dtype_size(job->integers));
+}
+
 void *stk_matrices_in_place(stk_matrices *job, int operand, int result) {
   void *filled = job->in[operand];
   job->in[operand] = job->out[result];
@@ -76,7 +80,7 @@ stk_status stk_matrices_call(stk_matrices *job, const char *names, const void *c
     double size = stk_scalar_load(stk_real_dtype(job->dtype), &answer, 0).f * (1 + 0x1p-22) + 1;
     if (!(size >= 1 && size < INT_MAX))
       return stk_fail(STK_INVALID_ARGUMENT, "the matrix is too large for LAPACK's %s", routine);
-    job->work_size = (int)size;
+    job->work_size = (stk_lapack_int)size;
     reserve(job, &job->workspace, job->work_size * (int64_t)stk_dtype_size(job->dtype));
   }
   return invoke(job, routine, args, count, job->workspace.data);
@@ -114,12 +118,13 @@ static stk_status run_item(const stk_step *step, stk_status (*routine)(stk_matri
                            stk_matrices *job, int64_t item, void *staging) {
   for (int i = 0; i < step->node->operand_count; i++)
     load(type_of(step, stk_operand_shape(step, i)), step->operands[i], item, staging, job->in[i]);
-  job->info = job->temporary_count = 0;
+  job->info = 0;
+  job->temporary_count = 0;
   STK_TRY(routine(job));
   for (int i = 0; i < step->node->result_count; i++)
     store(type_of(step, stk_result_shape(step, i)), job->out[i], job->info != 0, staging,
           step->results[i], item);
-  return stk_step_progress(step, (int64_t)job->m * job->n * job->k / 16);
+  return stk_step_progress(step, job->m * job->n * job->k / 16);
 }
 
 static stk_status allocate_matrices(const stk_step *step, stk_matrices *job, void **staging) {
@@ -147,10 +152,11 @@ stk_status stk_for_each_matrix(const stk_step *step, stk_status (*routine)(stk_m
   stk_matrices job = {.node = step->node,
                       .dtype = first.working,
                       .is_complex = stk_dtype_kind_of(shape.dtype) == STK_KIND_COMPLEX,
-                      .m = (int)first.rows,
-                      .n = (int)first.columns,
-                      .k = (int)stk_min(first.rows, first.columns),
-                      .lda = (int)stk_max(first.rows, 1)};
+                      .m = first.rows,
+                      .n = first.columns,
+                      .k = stk_min(first.rows, first.columns),
+                      .lda = stk_max(first.rows, 1)};
+  STK_TRY(stk_lapack_integers(&job.integers));
   void *staging = NULL;
   stk_status status = allocate_matrices(step, &job, &staging);
   for (int64_t item = 0, items = stk_product(shape.dims, shape.rank - 2); item < items && !status;

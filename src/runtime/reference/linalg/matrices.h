@@ -4,6 +4,7 @@
 #define STK_RUNTIME_REFERENCE_LINALG_MATRICES_H
 
 #include "base/util.h"
+#include "runtime/lapack.h"
 #include "runtime/reference/step.h"
 
 enum { STK_MOST_MATRIX_OPERANDS = 4, STK_MOST_MATRIX_RESULTS = 4, STK_MATRIX_TEMPORARIES = 5 };
@@ -15,16 +16,16 @@ typedef struct {
 
 typedef struct {
   const stk_node *node;
-  stk_dtype dtype;
+  stk_dtype dtype, integers; /* of LAPACK's arrays */
   bool is_complex;
-  int m, n, k; /* the first operand's rows and columns, and the lesser */
-  int lda;     /* its column stride, which LAPACK wants positive */
+  stk_lapack_int m, n, k; /* the first operand's rows and columns, and the lesser */
+  stk_lapack_int lda;     /* its column stride, which LAPACK wants positive */
   void *in[STK_MOST_MATRIX_OPERANDS];
   void *out[STK_MOST_MATRIX_RESULTS];
-  int info; /* if it is left other than 0, the item's floats become NaN */
+  stk_lapack_int info; /* if it is left other than 0, the item's floats become NaN */
   /* A routine names these among its arguments: see stk_matrices_call. */
   char work;
-  int work_size;
+  stk_lapack_int work_size;
   stk_temporary workspace, temporaries[STK_MATRIX_TEMPORARIES];
   int temporary_count;
   bool out_of_memory;
@@ -38,6 +39,9 @@ void *stk_matrices_in_place(stk_matrices *job, int operand, int result);
 /* Room for `count` elements of the job's type, until the next item. If memory runs out, the next
  * call fails. */
 void *stk_matrices_temporary(stk_matrices *job, int64_t count);
+
+/* The same for integers. */
+void *stk_matrices_integers(stk_matrices *job, int64_t count);
 
 /* Calls the routine for the job's type. `names` lacks the type's letter, and is "real/complex" if
  * the two differ. A NULL argument is left out. If &job->work is an argument, the routine is asked

@@ -30,10 +30,10 @@ static stk_status eigh(stk_matrices *job) {
   bool lower = *stk_node_bytes(job->node, STK_ATTR_BACKEND_CONFIG).data != '0';
   if (job->n > MOST_VECTORS) return too_many_vectors();
   if (refuses_infinite(job, lower ? LOWER : UPPER)) return STK_OK;
-  int n = job->n, real_size = 1 + 5 * n + 2 * n * n, integer_size = 3 + 5 * n;
+  stk_lapack_int n = job->n, real_size = 1 + 5 * n + 2 * n * n, integer_size = 3 + 5 * n;
   void *a = stk_matrices_in_place(job, 0, 0);
   void *real_work = job->is_complex ? stk_matrices_temporary(job, real_size / 2 + 1) : NULL;
-  void *integer_work = stk_matrices_temporary(job, integer_size);
+  void *integer_work = stk_matrices_integers(job, integer_size);
   return STK_LAPACK(job, "syevd/heevd", "V", lower ? "L" : "U", &n, a, &job->lda, job->out[1],
                     &job->work, &job->work_size, real_work, real_work ? &real_size : NULL,
                     integer_work, &integer_size, &job->info);
@@ -53,14 +53,14 @@ static stk_status svd(stk_matrices *job) {
   if (!k || refuses_infinite(job, WHOLE)) return STK_OK;
   const char *mode = full ? "A" : vectors ? "S" : "N";
   void *u = job->out[vectors ? 1 : 0], *vt = job->out[vectors ? 2 : 0];
-  int vt_rows = full ? job->n : job->k;
+  stk_lapack_int vt_rows = full ? job->n : job->k;
   int64_t real_size = vectors ? k * stk_max(5 * k + 7, 2 * longer + 2 * k + 1) : 7 * k;
   void *real_work = job->is_complex ? stk_matrices_temporary(job, real_size / 2 + 1) : NULL;
   if (stk_target_has_option(job->node, "qr"))
     return STK_LAPACK(job, "gesvd", mode, mode, &job->m, &job->n, job->in[0], &job->lda,
                       job->out[0], u, &job->lda, vt, &vt_rows, &job->work, &job->work_size,
                       real_work, &job->info);
-  void *integer_work = stk_matrices_temporary(job, 8 * k);
+  void *integer_work = stk_matrices_integers(job, 8 * k);
   return STK_LAPACK(job, "gesdd", mode, &job->m, &job->n, job->in[0], &job->lda, job->out[0], u,
                     &job->lda, vt, &vt_rows, &job->work, &job->work_size, real_work, integer_work,
                     &job->info);
@@ -115,7 +115,7 @@ static stk_status eig(stk_matrices *job) {
 static stk_status schur(stk_matrices *job) {
   if (refuses_infinite(job, WHOLE)) return STK_OK;
   bool vectors = job->node->result_count > 1;
-  int unused = 0; /* stands for the arguments that only sorting needs */
+  stk_lapack_int unused = 0; /* stands for the arguments that only sorting needs */
   void *a = stk_matrices_in_place(job, 0, 0);
   void *values = stk_matrices_temporary(job, job->n), *spare = stk_matrices_temporary(job, job->n);
   return STK_LAPACK(job, "gees", vectors ? "V" : "N", "N", &unused, &job->n, a, &job->lda, &unused,

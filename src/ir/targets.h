@@ -19,6 +19,8 @@
   X("stoker.collective_permute", collective_permute, collective_permute) \
   X("stoker.member", member, member)                                     \
   X("stoker.require", require, require)                                  \
+  X("stoker.require_rows", require_rows, require_rows)                   \
+  X("stoker.fresh_seed", fresh_seed, fresh_seed)                         \
   X("stoker.manual", manual, manual)                                     \
   X("Qr", qr, qr)                                                        \
   X("ProductOfElementaryHouseholderReflectors", reflectors, reflectors)  \

@@ -40,6 +40,10 @@ static PyObject *check_option(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *applied_options(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+  stk_config *flags = NULL;
+  stk_status status = stk_config_over_flags(NULL, &flags); /* which reports malformed ones */
+  stk_config_destroy(flags);
+  if (status) return stk_py_raise(status);
   const stk_config *config = stk_applied_config();
   PyObject *values = PyDict_New();
   for (stk_option option = 0; values && option < STK_OPTION_COUNT; option++) {

@@ -2,7 +2,7 @@
 #include "python/queues.h"
 
 #include "runtime/executable.h"
-#include "runtime/reference.h"
+#include "runtime/noise.h"
 
 #define PROGRAM "stoker.program"
 
@@ -153,7 +153,7 @@ static PyObject *run_program(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *seed_rng(PyObject *Py_UNUSED(module), PyObject *args) {
   unsigned long long seed = 0;
   if (!PyArg_ParseTuple(args, "K", &seed)) return NULL;
-  stk_seed_rng(seed);
+  stk_seed_noise(seed);
   return Py_NewRef(Py_None);
 }
 

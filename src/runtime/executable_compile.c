@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "compiler/float_behaviour.h"
 #include "compiler/targets/explain.h"
+#include "ir/lost_updates.h"
 #include "ir/read.h"
 #include "runtime/compile_gate.h"
 #include "runtime/executable_parts.h"
@@ -70,6 +71,7 @@ static stk_status run_stages(stk_executable *self, stk_graph **given, stk_compil
   if (!graph) STK_TRY(stk_read_stablehlo(self->bytecode, &graph));
   advance(bar, graph->name, REWRITING);
   stk_status status = stk_find_replication(graph->main, &self->replication);
+  if (!status && self->replication.replicas > 1) status = stk_check_no_update_is_lost(graph->main);
   if (!status) status = complete_options(self, &options);
   if (!status) status = stk_apply_float_behaviour(graph, self->config);
   if (status) {

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "runtime/noise.h"
 #include "runtime/reference/step.h"
 
 stk_eval_fn stk_eval_trap, stk_eval_rounding_seed;
@@ -23,17 +24,17 @@ stk_status stk_eval_trap(const stk_step *step) {
 
 static _Atomic uint64_t stream;
 
-void stk_seed_rounding(uint64_t seed) { atomic_store(&stream, seed); }
+void stk_seed_rounding(uint64_t seed) {
+  atomic_store(&stream, seed);
+  stk_seed_noise(seed);
+}
 
 uint64_t stk_rounding_position(void) { return atomic_load(&stream); }
 
-/* SplitMix64. */
 stk_status stk_eval_rounding_seed(const stk_step *step) {
-  const uint64_t gamma = UINT64_C(0x9e3779b97f4a7c15);
   uint64_t *own = step->evaluation->host ? step->evaluation->host->rounding : NULL;
-  uint64_t x = own ? *own += gamma : atomic_fetch_add(&stream, gamma) + gamma;
-  x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
-  x = (x ^ x >> 27) * UINT64_C(0x94d049bb133111eb);
-  *(uint32_t *)step->results[0] = (uint32_t)(x >> 32);
+  uint64_t state = own ? *own += STK_SPLITMIX_STEP
+                       : atomic_fetch_add(&stream, STK_SPLITMIX_STEP) + STK_SPLITMIX_STEP;
+  *(uint32_t *)step->results[0] = (uint32_t)(stk_splitmix(state) >> 32);
   return STK_OK;
 }

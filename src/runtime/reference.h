@@ -16,7 +16,4 @@ stk_status stk_evaluate_node(const stk_node *node, const void *const *operands,
 stk_status stk_evaluate_region(const stk_region *region, const void *const *args,
                                void *const *results, stk_host *host);
 
-/* Restarts the one stream that every `rng` op draws from. A process starts at seed 0. */
-void stk_seed_rng(uint64_t seed);
-
 #endif

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import collections
 import threading
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -14,12 +13,11 @@ import tensorflow as tf
 from tensorflow.python.eager import context, record
 
 from stoker import _core, errors
-from stoker._tensorflow import lowering
+from stoker._tensorflow import checks, lowering
 
 _KEPT = 32
 _UNUSED = np.zeros((), np.float32)
 _LEAST_SHARED_BYTES = 1 << 14
-_DROPPED_OPS = frozenset({"Assert", "CheckNumerics", "CheckNumericsV2"})
 _T = TypeVar("_T")
 
 
@@ -96,9 +94,6 @@ class _Trace:
         self._constants: dict[Hashable, frozenset[int]] = {}
         self._programs: _Recent[_Program] = _Recent()
         self._dtypes = [self._variable_dtype(capture) for capture in concrete.captured_inputs]
-        if dropped := _DROPPED_OPS & self._op_types():
-            names = " and ".join(sorted(dropped))
-            warnings.warn(f"{names} checks nothing on the device", stacklevel=2)
 
     def _nodes(self) -> list[Any]:
         graph = self._concrete.graph.as_graph_def()
@@ -211,9 +206,9 @@ class Traces:
         flat.__name__ = getattr(fn, "__name__", "function")
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in arrays if x is not None]
         # Gradients of loops and branches are traced in another form when they are meant for XLA.
-        concrete = tf.function(flat, autograph=False, jit_compile=True).get_concrete_function(
-            *specs
-        )
+        for_xla = tf.function(flat, autograph=False, jit_compile=True)
+        with checks.adding_checks():
+            concrete = for_xla.get_concrete_function(*specs)
         return _Trace(concrete, self._device, (fn, fixed))
 
     def run(self, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

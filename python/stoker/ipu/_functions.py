@@ -229,7 +229,7 @@ def set_ipu_model_options(
 
 def set_norm_options(
     opts: IPUConfig,
-    use_stable_statistics: bool = False,
+    use_stable_statistics: bool = True,
     experimental_distributed_batch_norm_replica_group_size: int = 1,
 ) -> IPUConfig:
     group_size = experimental_distributed_batch_norm_replica_group_size

@@ -91,7 +91,7 @@ DEFAULTS: dict[str, Any] = {
     "matmuls.clear_pass_type": False,
     "matmuls.poplar_options": {},
     "norms.experimental.distributed_batch_norm_replica_group_size": 1,
-    "norms.use_stable_statistics": False,
+    "norms.use_stable_statistics": True,
     "optimizations.cholesky_block_size": 0,
     "optimizations.combine_embedding_lookups": False,
     "optimizations.combine_matmuls": False,

@@ -57,7 +57,7 @@ class HostEmbedding(nn.HostEmbedding):
     def get_embedding_tensor(self) -> Any:
         return self.table
 
-    def lookup(self, indices: Any, clip_indices: bool = True, *, anchor: Any = None) -> jax.Array:
+    def lookup(self, indices: Any, clip_indices: bool = False, *, anchor: Any = None) -> jax.Array:
         if anchor is None and self.learning_rate is not None:
             warnings.warn(
                 f"this lookup will not train the host embedding {self.name}: pass one of the "

@@ -24,10 +24,12 @@ class Embedding(Layer):
         input_dim: int,
         output_dim: int,
         embeddings_initializer: Any = "uniform",
+        clip_indices: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"autocast": False, **kwargs})
         self.input_dim, self.output_dim = input_dim, output_dim
+        self.clip_indices = clip_indices
         self.embeddings_initializer = keras.initializers.get(embeddings_initializer)
 
     def build(self, input_shape: Any = None) -> None:
@@ -42,7 +44,7 @@ class Embedding(Layer):
         return (*input_shape, self.output_dim)
 
     def call(self, inputs: Any) -> Any:
-        rows = nn.embedding_lookup(value_of(self.embeddings), _as_ids(inputs))
+        rows = nn.embedding_lookup(value_of(self.embeddings), _as_ids(inputs), self.clip_indices)
         return rows.astype(self.compute_dtype)
 
 
@@ -55,7 +57,7 @@ class HostEmbedding(Layer):
     """
 
     def __init__(
-        self, embedding: nn.HostEmbedding, clip_indices: bool = True, **kwargs: Any
+        self, embedding: nn.HostEmbedding, clip_indices: bool = False, **kwargs: Any
     ) -> None:
         super().__init__(**{"autocast": False, **kwargs})
         self.embedding, self.clip_indices = embedding, clip_indices
@@ -67,7 +69,7 @@ class HostEmbedding(Layer):
         return (*input_shape, self.embedding.table.shape[1])
 
     def call(self, inputs: Any) -> Any:
-        anchor = value_of(self.anchor) if self.trainable else None
+        anchor = value_of(self.anchor) if self.trainable else 0.0
         rows = self.embedding.lookup(_as_ids(inputs), self.clip_indices, anchor=anchor)
         return rows.astype(self.compute_dtype)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from stoker import _jax_calls
 
-_FRESH_WORD = _jax_calls.Target("stoker.rounding_seed", "dropout without a seed")
+_FRESH_SEED = _jax_calls.Target("stoker.fresh_seed", "dropout without a seed", reads_operands=False)
 
 
 def check_rate(rate: float) -> None:
@@ -16,10 +16,10 @@ def check_rate(rate: float) -> None:
         raise ValueError(f"the rate of dropout must be in [0, 1), not {rate}")
 
 
-def _key(seed: Any) -> Any:
+def _key(seed: Any, x: jax.Array) -> Any:
     if seed is None:
-        word = [_jax_calls.array_type((), jnp.uint32)]
-        seed = [_jax_calls.call(_FRESH_WORD, (), word)[0] for _ in range(2)]
+        pair = _jax_calls.array_type([2], jnp.uint32)
+        (seed,) = _jax_calls.call(_FRESH_SEED, [jax.lax.stop_gradient(x)], [pair])
     seed = jnp.asarray(seed)
     if jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
         return seed
@@ -47,5 +47,5 @@ def dropout(
     if rate == 0:
         return jnp.asarray(x)
     shape = [size if wanted is None else wanted for wanted, size in pairs]
-    keep = jax.random.bernoulli(_key(seed), 1 - rate, shape)
+    keep = jax.random.bernoulli(_key(seed, x), 1 - rate, shape)
     return jnp.where(keep, x * (1 / (1 - rate)), 0)

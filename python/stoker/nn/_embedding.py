@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from stoker._jax_checks import checked_ids
+
 
 def as_indices(ids: Any) -> jax.Array:
     indices = jnp.asarray(ids)
@@ -14,11 +16,14 @@ def as_indices(ids: Any) -> jax.Array:
     return indices
 
 
-def embedding_lookup(params: Any, ids: Any) -> jax.Array:
-    """The rows `ids` of `params`. An id outside the table takes the nearest row."""
+def embedding_lookup(params: Any, ids: Any, clip_indices: bool = False) -> jax.Array:
+    """The rows `ids` of `params`. An id outside the table is an error, or if indices are clipped
+    takes the nearest row."""
     params, ids = jnp.asarray(params), as_indices(ids)
     if not params.ndim or not len(params):
         raise ValueError(f"a table of shape {params.shape} has no rows")
+    if not clip_indices:
+        ids = checked_ids(ids, len(params))
     # A gather clamps by itself, but the scatter of its gradient would drop such ids.
     last = min(len(params) - 1, np.iinfo(ids.dtype).max)
     return jnp.take(params, jnp.clip(ids, 0, last), axis=0, mode="clip")

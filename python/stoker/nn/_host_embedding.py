@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from stoker import _core, _jax_calls
+from stoker._jax_primitives import is_differentiating
 from stoker.nn._embedding import as_indices
 
 _BYTES_AT_A_TIME = 1 << 24
@@ -183,6 +184,11 @@ class HostEmbedding:
             self.update(ids, gradients, clip_indices)
             return None, None
 
+        if anchor is None and self._learning_rate is not None and is_differentiating():
+            raise ValueError(
+                "this lookup would not train the host embedding: pass one of the differentiated "
+                "arrays as anchor, or anchor=0.0 to leave the table as it is"
+            )
         if anchor is None or self._learning_rate is None:
             return jnp.asarray(rows(ids, None))
         trained = jax.custom_vjp(rows)

@@ -106,12 +106,6 @@ stk_status stk_check_member(const stk_node *node) {
   return stk_expect_result(node, 0, stk_scalar_of(STK_U32));
 }
 
-/* stoker.require(condition) fails the run with its options as the message. */
-stk_status stk_check_require(const stk_node *node) {
-  STK_TRY(expect_counts(node, 1, 0));
-  return stk_expect_operand(node, 0, stk_scalar_of(STK_BOOL));
-}
-
 /* The reader, which alone can give it a region, has worked its results out from that. */
 stk_status stk_check_manual(const stk_node *node) {
   STK_REQUIRE(stk_node_int(node, STK_ATTR_SHARDING) > 0, "it has no region");

@@ -1,4 +1,4 @@
-/* The targets of compiler/float_behaviour.h. */
+/* The targets of compiler/float_behaviour.h and runtime/noise.h. */
 #include "ir/rules/rules.h"
 #include "ir/targets.h"
 
@@ -11,4 +11,9 @@ stk_status stk_check_trap(const stk_node *node) {
 stk_status stk_check_rounding_seed(const stk_node *node) {
   STK_REQUIRE(!node->operand_count && node->result_count == 1, "it takes nothing and gives a seed");
   return stk_expect_result(node, 0, stk_scalar_of(STK_U32));
+}
+
+stk_status stk_check_fresh_seed(const stk_node *node) {
+  STK_REQUIRE(!node->operand_count && node->result_count == 1, "it takes nothing and gives a seed");
+  return stk_expect_result(node, 0, (stk_shape){STK_U32, 1, (int64_t[]){2}});
 }

@@ -158,9 +158,3 @@ stk_status stk_eval_member(const stk_step *step) {
   *(uint32_t *)step->results[0] = (uint32_t)stk_team_member(step->evaluation->host);
   return STK_OK;
 }
-
-stk_status stk_eval_require(const stk_step *step) {
-  if (*(const uint8_t *)step->operands[0]) return STK_OK;
-  return stk_fail(STK_INVALID_ARGUMENT, "%.500s",
-                  (const char *)stk_node_bytes(step->node, STK_ATTR_BACKEND_CONFIG).data);
-}

@@ -2,9 +2,9 @@
  * (2011), with their words dealt out to the result as XLA deals them. The state is a 64-bit key,
  * then the counter. */
 #include <math.h>
-#include <stdatomic.h>
 
 #include "base/util.h"
+#include "runtime/noise.h"
 #include "runtime/reference.h"
 #include "runtime/reference/scalar.h"
 #include "runtime/reference/step.h"
@@ -113,14 +113,6 @@ stk_status stk_eval_rng_bit_generator(const stk_step *step) {
   return STK_OK;
 }
 
-/* `rng` has no state of its own: it draws from one stream, which starts alike in every process. */
-static atomic_uint_fast64_t stream_seed, next_counter;
-
-void stk_seed_rng(uint64_t seed) {
-  atomic_store(&stream_seed, seed);
-  atomic_store(&next_counter, 0);
-}
-
 static double unit_interval(uint64_t bits) { return (double)(bits >> 11) * 0x1p-53; }
 
 static stk_scalar draw(bool normal, const stk_scalar_type *type, stk_scalar a, stk_scalar b,
@@ -144,8 +136,7 @@ stk_status stk_eval_rng(const stk_step *step) {
   stk_scalar a = stk_scalar_load(shape.dtype, step->operands[0], 0);
   stk_scalar b = stk_scalar_load(shape.dtype, step->operands[1], 0);
   int64_t count = stk_shape_elements(shape);
-  generator state = {.key = UINT64_C(0x9e3779b97f4a7c15) + atomic_load(&stream_seed),
-                     .low = atomic_fetch_add(&next_counter, (uint64_t)count)};
+  generator state = {.key = stk_draw_noise(step->evaluation->host)};
   for (int64_t at = 0; at < count; at++) {
     uint32_t words[4];
     uint64_t bits[2];

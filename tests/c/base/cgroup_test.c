@@ -28,8 +28,7 @@ static int64_t read_with(int64_t (*read)(const char *root), const char *const *f
   return answer;
 }
 
-#define READ(read, groups, ...) \
-  read_with(read, (const char *[]){"/proc/self/cgroup", groups, __VA_ARGS__, NULL})
+#define READ(read, ...) read_with(read, (const char *[]){"/proc/self/cgroup", __VA_ARGS__, NULL})
 #define CORES(...) READ(stk_cgroup_cores, __VA_ARGS__)
 
 TEST(version_2_takes_the_tightest_ancestor_and_rounds_up) {

@@ -1,5 +1,8 @@
 """stoker.nn on the device, against Keras, Optax and NumPy on XLA:CPU."""
 
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import keras
@@ -73,9 +76,9 @@ def test_the_ipus_groups_are_strided():
 
 def test_stable_statistics_survive_a_large_mean():
     x = normal(2, 50, 4) + 3000
-    assert abs(np.std(run(nn.layer_norm, x)) - 1) > 0.02
-    with stoker.config.applied({"norms.use_stable_statistics": True}):
-        assert abs(np.std(run(nn.layer_norm, x)) - 1) < 1e-3
+    assert abs(np.std(run(nn.layer_norm, x)) - 1) < 1e-3
+    with stoker.config.applied({"norms.use_stable_statistics": False}):
+        assert abs(np.std(run(nn.layer_norm, x)) - 1) > 0.02
 
 
 def test_a_small_epsilon_warns():
@@ -136,10 +139,33 @@ def test_embedding_lookup_clamps_in_both_directions():
     ids = np.array([[1, 4, 1], [-2, 9, 0]])
     theirs = as_function(keras.layers.Embedding(5, 3), None)
     assert_same_function(
-        lambda table: ipu.embedding_ops.embedding_lookup(table, ids),
+        lambda table: nn.embedding_lookup(table, ids, clip_indices=True),
         lambda table: theirs(ids.clip(0, 4), table),
         normal(5, 3),
     )
+
+
+@pytest.mark.parametrize("bad", [-1, 5])
+def test_an_id_outside_the_table_is_named(bad):
+    table, ids = normal(5, 3), np.array([[1, 4], [bad, 0]])
+
+    def loss(table, ids):
+        return jax.vmap(jax.checkpoint(nn.embedding_lookup), (None, 0))(table, ids).sum()
+
+    message = f"the id {bad} is outside the table's 5 rows"
+    with pytest.raises(stoker.errors.OutOfRangeError, match=f"test_nn.py.*{message}"):
+        stoker.Strategy().run(jax.grad(loss), (table, ids))
+    with pytest.raises(stoker.errors.OutOfRangeError, match=message):
+        ipu.embedding_ops.embedding_lookup(table, ids)
+    with pytest.raises(Exception, match=message):
+        jax.jit(loss)(table, ids).block_until_ready()  # on XLA:CPU
+    assert jax.jit(loss)(table, ids % 5) == pytest.approx(table[ids % 5].sum())
+
+
+def test_unseeded_dropout_differs_between_processes():
+    script = "import stoker; print(stoker.nn.dropout([1.0] * 64).tolist())"
+    first, second = (subprocess.check_output([sys.executable, "-c", script]) for _ in range(2))
+    assert first != second
 
 
 def test_dropout():
@@ -197,7 +223,7 @@ def test_a_host_embedding_trains_as_a_dense_table_does(tmp_path, accumulation):
         return jnp.mean(jnp.sin(rows @ w))
 
     def step(w, ids):
-        return w, jax.grad(lambda w: loss(embedding.lookup(ids, anchor=w), w))(w)
+        return w, jax.grad(lambda w: loss(embedding.lookup(ids, True, anchor=w), w))(w)
 
     _, gradients = run(lambda w, batches: jax.lax.scan(step, w, batches), w, batches)
     optimizer = optax.MultiSteps(optax.sgd(0.1), accumulation, use_grad_mean=False)
@@ -212,6 +238,18 @@ def test_a_host_embedding_trains_as_a_dense_table_does(tmp_path, accumulation):
     embedding.flush()
     np.testing.assert_allclose(np.load(tmp_path / "table.npy"), table, atol=1e-5)
     np.testing.assert_allclose(gradients, expected, atol=1e-5)
+
+
+def test_a_lookup_that_would_not_train_is_refused():
+    embedding = nn.HostEmbedding(np.ones((2, 2), "f"), 0.1)
+
+    def gradient(**anchor):
+        return run(jax.grad(lambda w: (w * embedding.lookup([0], **anchor)).sum()), 1.0)
+
+    with pytest.raises(ValueError, match="would not train"):
+        gradient()
+    assert gradient(anchor=0.0) == 2
+    assert embedding.table.min() == 1
 
 
 def test_a_host_embedding_larger_than_memory(tmp_path):

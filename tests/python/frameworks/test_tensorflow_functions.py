@@ -203,8 +203,43 @@ def test_what_cannot_work_says_so(run):
         run(double, x)
     with pytest.raises(RuntimeError, match="outer function"):
         tf.function(lambda: run(double, x), autograph=False)()
-    with pytest.warns(UserWarning, match="CheckNumerics checks nothing"):
-        run(tf.function(lambda x: tf.debugging.check_numerics(x, "x")), x)
+
+
+TABLE = tf.Variable(np.arange(6.0).reshape(3, 2))
+CHECKS = {
+    "check_numerics": (
+        lambda x: tf.debugging.check_numerics(tf.math.log(2.5 - x), "loss"),
+        "loss : Tensor had NaN",
+    ),
+    "assert_less": (
+        lambda x: tf.debugging.assert_less(x, 3.0, "too large"),
+        "assertion failed.*too large",
+    ),
+    "Assert": (lambda x: tf.Assert(x[0] < 3, ["first"]), "assertion failed: first"),
+}
+
+
+@pytest.mark.parametrize("name", CHECKS)
+def test_checks_run_even_if_nothing_uses_them(run, name):
+    check, message = CHECKS[name]
+
+    @tf.function
+    def step(x):
+        for _ in tf.range(2):
+            check(x)
+        return x + 1
+
+    assert run(step, tf.constant([2.0, 1.0])).numpy().tolist() == [3, 2]
+    with pytest.raises(errors.InvalidArgumentError, match=message):
+        run(step, tf.constant([3.0, 1.0]))
+
+
+@pytest.mark.parametrize("read", [lambda: TABLE, lambda: TABLE * 1])
+def test_an_id_outside_the_table_is_named(run, read):
+    look_up = tf.function(lambda ids: tf.nn.embedding_lookup(read(), ids))
+    assert run(look_up, tf.constant([2])).numpy().tolist() == [[4, 5]]
+    with pytest.raises(errors.OutOfRangeError, match="the id 3 is outside the table's 3 rows"):
+        run(look_up, tf.constant([3]))
 
 
 def test_a_new_configuration_is_followed(run):

@@ -91,7 +91,8 @@ def test_infeeds_deal_and_outfeeds_gain_an_axis():
         infeed, outfeed = stoker.InfeedQueue(Dataset.range(26)), stoker.OutfeedQueue()
 
         def program():
-            return loops.repeat(3, lambda n, x: (n + x, outfeed.enqueue({"x": x})), [0], infeed)
+            total = loops.repeat(3, lambda n, x: (n + x, outfeed.enqueue({"x": x})), [0], infeed)
+            return replicas.all_gather(total)[0]
 
         assert strategy.run(program) == 0 + 4 + 8
         strategy.run(program)
@@ -100,6 +101,41 @@ def test_infeeds_deal_and_outfeeds_gain_an_axis():
             strategy.run(program)
         infeed.reset()
         assert strategy.run(program) == 12
+
+
+def test_updates_that_would_be_lost_are_refused():
+    with units(2) as strategy:
+        infeed = stoker.InfeedQueue(Dataset.from_tensors(np.ones(3, "f")).repeat())
+
+        def step(weights, _, x, combine=lambda g: g):
+            loss, gradient = jax.value_and_grad(lambda w: jnp.square(w @ x))(weights)
+            return weights - combine(gradient), loss
+
+        def averaged(*args):
+            return step(*args, replicas.cross_replica_mean)
+
+        for program in (
+            lambda w: loops.repeat(3, step, [w, 0.0], infeed),
+            lambda w: step(w, 0, infeed.dequeue()),
+            lambda w: loops.repeat(3, lambda total, x: total + w @ x, [0.0], infeed),
+        ):
+            with pytest.raises(errors.InvalidArgumentError, match=r"result 0.*averaging"):
+                strategy.run(program, [np.ones(3, "f")])
+        _, loss = strategy.run(lambda w: loops.repeat(1, averaged, [w, 0.0], infeed), [jnp.ones(3)])
+        assert loss == 9
+
+
+def test_unseeded_dropout_differs_between_replicas_and_items():
+    def masks(x):
+        return replicas.all_gather(jax.vmap(stoker.nn.dropout)(x))
+
+    with units(2) as strategy:
+        runs = []
+        for _ in range(2):
+            stoker.seed_rounding(3)
+            runs.append(np.asarray(strategy.run(masks, [np.ones((3, 200), "f")])).reshape(6, -1))
+    assert len(np.unique(runs[0], axis=0)) == 6
+    np.testing.assert_array_equal(*runs)
 
 
 @pytest.mark.parametrize("pooled_norm", [False, True])

@@ -36,6 +36,8 @@ def as_array(value: Any, dtype: dtypes.DType | None = None, *, narrow: bool = Tr
     """Strings become objects of type bytes. With `narrow`, Python numbers take 32 bits."""
     # NumPy's own string types would drop trailing NULs.
     array = np.asarray(value, object if _is_text(value) else None)
+    if array.dtype.kind in "SU" and isinstance(value, list | tuple):
+        array = np.asarray(value, object)  # a number among strings does not become text
     found = dtypes.as_dtype(array.dtype)
     if dtypes.string is (dtype or found):
         strings = np.empty(array.size, object)

@@ -43,6 +43,9 @@ bool stk_image_file_reserve(stk_image_file *file, size_t size);
 typedef struct {
   int quality; /* 0 to 100 */
   bool progressive, optimize, full_colour;
+  int density_unit; /* 0 for none, 1 for dots an inch, 2 for dots a centimetre */
+  int x_density, y_density;
+  stk_bytes xmp;
 } stk_jpeg_options;
 
 /* Of 1 or 3 channels. */

@@ -145,6 +145,15 @@ static void end_file(j_compress_ptr codec) {
   file->size = file->capacity - codec->dest->free_in_buffer;
 }
 
+static void write_xmp(j_compress_ptr codec, stk_bytes xmp) {
+  static const char name[] = "http://ns.adobe.com/xap/1.0/";
+  /* libjpeg refuses what is too long for a marker. */
+  jpeg_write_m_header(codec, JPEG_APP0 + 1,
+                      (unsigned)stk_min((int64_t)(sizeof name + xmp.size), INT32_MAX));
+  for (size_t i = 0; i < sizeof name; i++) jpeg_write_m_byte(codec, name[i]);
+  for (size_t i = 0; i < xmp.size; i++) jpeg_write_m_byte(codec, xmp.data[i]);
+}
+
 static __attribute__((noinline)) stk_status try_encode(encoder *self, const int64_t *dims,
                                                        const unsigned char *pixels,
                                                        const stk_jpeg_options *options) {
@@ -162,7 +171,13 @@ static __attribute__((noinline)) stk_status try_encode(encoder *self, const int6
   if (options->progressive) jpeg_simple_progression(codec);
   if (options->full_colour)
     codec->comp_info[0].h_samp_factor = codec->comp_info[0].v_samp_factor = 1;
+  if (options->density_unit) {
+    codec->density_unit = (UINT8)options->density_unit;
+    codec->X_density = (UINT16)options->x_density;
+    codec->Y_density = (UINT16)options->y_density;
+  }
   jpeg_start_compress(codec, TRUE);
+  if (options->xmp.size) write_xmp(codec, options->xmp);
   while (codec->next_scanline < codec->image_height) {
     JSAMPROW row = (JSAMPROW)pixels + codec->next_scanline * dims[1] * dims[2];
     jpeg_write_scanlines(codec, &row, 1);

@@ -6,10 +6,10 @@ from stoker import dtypes
 from stoker.image._colour import convert_image_dtype
 from stoker.image._geometry import crop_to_bounding_box
 from stoker.ops import _shapes, strings
-from stoker.ops._control import cond
+from stoker.ops._control import cond, map_fn
 from stoker.ops._elementwise import cast
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, operand, operation
+from stoker.ops._trace import apply_one, operand, operation, required
 
 
 def _decode(
@@ -43,7 +43,8 @@ def decode_jpeg(
     acceptable_fraction: float = 1,
     dct_method: str = "",
 ) -> Any:
-    """uint8 pixels. As in TensorFlow, this decodes a PNG too."""
+    """uint8 pixels. As in TensorFlow, this decodes a PNG too, and `try_recover_truncated` fills
+    every row, so that any `acceptable_fraction` is met."""
     if ratio not in (1, 2, 4, 8):
         raise ValueError(f"ratio must be 1, 2, 4 or 8, not {ratio}")
     if dct_method not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
@@ -59,10 +60,12 @@ def decode_jpeg(
 
 
 @operation
-def decode_and_crop_jpeg(contents: Any, crop_window: Any, channels: int = 0, **options: Any) -> Any:
-    """The window is top, left, height and width."""
+def decode_and_crop_jpeg(
+    contents: Any, crop_window: Any, channels: int = 0, *more: Any, **options: Any
+) -> Any:
+    """The window is top, left, height and width. The other arguments are decode_jpeg's."""
     window = _shapes.checked_shape(_shapes.integers(crop_window, "crop_window"), [4])
-    return crop_to_bounding_box(decode_jpeg(contents, channels, **options), *window)
+    return crop_to_bounding_box(decode_jpeg(contents, channels, *more, **options), *window)
 
 
 @operation
@@ -99,6 +102,7 @@ def is_jpeg(contents: Any) -> Any:
 def extract_jpeg_shape(contents: Any, output_type: Any = dtypes.int32) -> Any:
     """Height, width and channels, from the header alone."""
     file = operand(contents, dtypes.string)
+    file = required(file, is_jpeg(file), "extract_jpeg_shape: the string is no JPEG")
     return cast(apply_one("decode_image", [file], [3], dtypes.int64, shape_only=True), output_type)
 
 
@@ -110,7 +114,13 @@ def encode_jpeg(
     progressive: bool = False,
     optimize_size: bool = False,
     chroma_downsampling: bool = True,
+    density_unit: str = "in",
+    x_density: int = 300,
+    y_density: int = 300,
+    xmp_metadata: str | bytes = "",
 ) -> Any:
+    if density_unit not in ("in", "cm"):
+        raise ValueError(f"density_unit must be in or cm, not {density_unit!r}")
     x = operand(image, dtypes.uint8)
     if format not in ("", "grayscale", "rgb"):
         raise ValueError(f"format must be grayscale or rgb, not {format!r}")
@@ -123,20 +133,28 @@ def encode_jpeg(
         progressive=bool(progressive),
         optimize=bool(optimize_size),
         full_colour=not chroma_downsampling,
+        density_unit=1 + (density_unit == "cm"),
+        x_density=int(x_density),
+        y_density=int(y_density),
+        xmp=xmp_metadata,
     )
 
 
 @operation
 def encode_png(image: Any, compression: int = -1) -> Any:
-    operands = [operand(image), _shapes.integers(compression, "compression")]
+    x = operand(image)
+    if (x.shape.rank or 0) > 3:
+        return map_fn(lambda one: encode_png(one, compression), x)
+    operands = [x, _shapes.integers(compression, "compression")]
     return apply_one("encode_image", operands, (), dtypes.string, png=True)
 
 
 @operation
-def adjust_jpeg_quality(image: Any, jpeg_quality: Any) -> Any:
+def adjust_jpeg_quality(image: Any, jpeg_quality: Any, dct_method: str = "") -> Any:
     """The image as it would be after a JPEG of that quality."""
     x = operand(image)
     file = encode_jpeg(convert_image_dtype(x, dtypes.uint8, saturate=True), quality=jpeg_quality)
     return _shapes.checked_shape(
-        convert_image_dtype(decode_jpeg(file), x.dtype, saturate=True), x.shape
+        convert_image_dtype(decode_jpeg(file, dct_method=dct_method), x.dtype, saturate=True),
+        x.shape,
     )

@@ -7,9 +7,9 @@ import numpy as np
 
 from stoker import dtypes
 from stoker.ops import _shapes, _slicing, math
-from stoker.ops._elementwise import cast, saturate_cast, select
+from stoker.ops._elementwise import FLOATS, cast, saturate_cast, select, typed
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import operand, operation
+from stoker.ops._trace import checked, operand, operation
 
 
 @operation
@@ -33,6 +33,10 @@ def _in_floats(image: Any, change: Callable[[Traced], Any]) -> Any:
     return convert_image_dtype(change(floats), x.dtype, saturate=True)
 
 
+def _scalar(value: Any, dtype: dtypes.DType) -> Traced:
+    return _shapes.checked_shape(cast(value, dtype), ())
+
+
 @operation
 def adjust_brightness(image: Any, delta: Any) -> Any:
     return _in_floats(image, lambda x: x + cast(delta, x.dtype))
@@ -44,14 +48,18 @@ def adjust_contrast(images: Any, contrast_factor: Any) -> Any:
 
     def change(x: Traced) -> Any:
         mean = math.reduce_mean(x, [-3, -2], True)
-        return (x - mean) * cast(contrast_factor, x.dtype) + mean
+        return (x - mean) * _scalar(contrast_factor, x.dtype) + mean
 
     return _in_floats(images, change)
 
 
 @operation
 def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
-    return _in_floats(image, lambda x: cast(gain, x.dtype) * x ** cast(gamma, x.dtype))
+    def change(x: Traced) -> Any:
+        power = _scalar(gamma, x.dtype)
+        return cast(gain, x.dtype) * x ** checked(power, power >= 0, "gamma cannot be negative")
+
+    return _in_floats(image, change)
 
 
 def _to_hsv(x: Traced) -> tuple[Any, Any, Any]:
@@ -82,7 +90,7 @@ def rgb_to_hsv(images: Any) -> Any:
 
 @operation
 def hsv_to_rgb(images: Any) -> Any:
-    return _to_rgb(*_slicing.unstack(images, 3, -1))
+    return _to_rgb(*_slicing.unstack(*typed("hsv_to_rgb", FLOATS, images), 3, -1))
 
 
 @operation

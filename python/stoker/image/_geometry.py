@@ -7,7 +7,7 @@ from stoker.ops import _shapes, _slicing, math
 from stoker.ops._control import switch_case
 from stoker.ops._elementwise import cast
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, fixed_value, operand, operation
+from stoker.ops._trace import apply_one, checked, fixed_value, operand, operation
 
 
 class ResizeMethod:
@@ -65,6 +65,8 @@ def crop_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Any:
     x = as_images(image)
+    for size in (target_height, target_width):  # to `slice`, -1 would mean all the rest
+        x = checked(x, _shapes.integers(size, "a size") > 0, "a crop must have a positive size")
     batch = len(x.shape) - 3
     begin = [0] * batch + [offset_height, offset_width, 0]
     return _slicing.slice(x, begin, [-1] * batch + [target_height, target_width, -1])
@@ -122,6 +124,8 @@ def central_crop(image: Any, central_fraction: Any) -> Any:
         if isinstance(central_fraction, Traced)
         else float(central_fraction)
     )
+    if isinstance(share, Traced):
+        share = checked(share, (share > 0) & (share <= 1), "central_fraction must be in (0, 1]")
     margins = cast((old - old * share) / 2, dtypes.int32)
     return crop_to_bounding_box(x, *margins, *(_size(x) - 2 * margins))
 

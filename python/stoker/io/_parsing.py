@@ -172,6 +172,22 @@ def _sparse(records: Traced, feature: SparseFeature) -> Any:
     return _boxes.SparseTensor(places, items, dims)
 
 
+def _in_order(features: Features) -> list[str]:
+    """As TensorFlow gives them, which decides the order of `values()`: what it reads as sparse, as
+    dense and as ragged, and then what it puts together under other names."""
+    sparse, dense, ragged = [], [], []
+    for name, feature in sorted(features.items()):
+        if isinstance(feature, SparseFeature):
+            keys = [feature.index_key] if isinstance(feature.index_key, str) else feature.index_key
+            sparse += [*sorted(keys), feature.value_key]
+        elif isinstance(feature, RaggedFeature):
+            ragged.append(feature.value_key or name)
+        else:
+            (sparse if isinstance(feature, VarLenFeature) else dense).append(name)
+    names = dict.fromkeys([*sparse, *dense, *ragged, *sorted(features)])
+    return [name for name in names if name in features]
+
+
 @operation
 def parse_example(
     serialized: Any, features: Features, example_names: None = None
@@ -185,7 +201,7 @@ def parse_example(
     parsed = _parse(records, plain)
     return {
         name: parsed[name][0] if name in plain else _sparse(records, features[name])
-        for name in sorted(features)
+        for name in _in_order(features)
     }
 
 
@@ -197,7 +213,7 @@ def _one_record(serialized: Any) -> Traced:
 
 
 @operation
-def parse_single_example(serialized: Any, features: Features) -> Any:
+def parse_single_example(serialized: Any, features: Features, example_names: None = None) -> Any:
     """A tensor for each feature of one record."""
     return parse_example(_one_record(serialized), features)
 
@@ -207,6 +223,7 @@ def parse_sequence_example(
     serialized: Any,
     context_features: Features | None = None,
     sequence_features: Features | None = None,
+    example_names: None = None,
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """The context, the feature lists, and the steps that each FixedLenSequenceFeature had."""
     if not context_features and not sequence_features:
@@ -222,7 +239,7 @@ def parse_sequence_example(
             splits = spec._open(boxes)._parts[3]
             lengths[name] = _shapes.reshape(splits[1:] - splits[:-1], _shapes.shape(records))
     context = parse_example(records, context_features) if context_features else {}
-    return context, {name: lists[name][0] for name in sorted(lists)}, lengths
+    return context, {name: lists[name][0] for name in _in_order(features)}, lengths
 
 
 @operation
@@ -230,6 +247,7 @@ def parse_single_sequence_example(
     serialized: Any,
     context_features: Features | None = None,
     sequence_features: Features | None = None,
+    example_name: None = None,
 ) -> Any:
     """The context and the feature lists of one record."""
     return parse_sequence_example(_one_record(serialized), context_features, sequence_features)[:2]

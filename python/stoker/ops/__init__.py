@@ -15,8 +15,8 @@ from stoker.ops._control import (
     switch_case,
     vectorized_map,
 )
-from stoker.ops._elementwise import bitcast, cast, complex, saturate_cast
-from stoker.ops._reductions import argsort, matmul, norm, sort
+from stoker.ops._elementwise import cast, complex, saturate_cast
+from stoker.ops._reductions import argsort, bitcast, matmul, norm, sort
 from stoker.ops._shapes import (
     broadcast_to,
     concat,

@@ -12,8 +12,10 @@ from stoker import _arrays, _core, dtypes, errors
 from stoker._identity import identity
 from stoker.ops import _trace
 from stoker.ops._eager import Array
+from stoker.ops._elementwise import cast
+from stoker.ops._shapes import ensure_shape
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Traced
+from stoker.ops._tensor import Tensor, Traced
 from stoker.ops._trace import operand, operation
 
 atexit.register(_core.stop_map_callbacks)
@@ -36,23 +38,44 @@ def cond(
 
 
 def case(
-    pred_fn_pairs: Sequence[tuple[Any, Callable[[], Any]]], default: Callable[[], Any] | None = None
+    pred_fn_pairs: Sequence[tuple[Any, Callable[[], Any]]],
+    default: Callable[[], Any] | None = None,
+    exclusive: bool = False,
+    name: str | None = None,
 ) -> Any:
-    """Runs the function of the first condition that holds; without a default, else the last."""
-    (pred, function), *rest = pred_fn_pairs
+    """Runs the function of the first condition that holds. Without a default one must hold, and
+    with `exclusive` no more than one may."""
+    if exclusive or default is None:
+        held = sum(cast(pred, dtypes.int32) for pred, _ in pred_fn_pairs)
+        if exclusive:
+            _trace.add_check(operand(held <= 1), "case: several conditions hold")
+        if default is None:
+            _trace.add_check(operand(held > 0), "case: no condition holds, and there is no default")
+    return _first_that_holds(pred_fn_pairs, default)
+
+
+def _first_that_holds(
+    pairs: Sequence[tuple[Any, Callable[[], Any]]], default: Callable[[], Any] | None
+) -> Any:
+    (pred, function), *rest = pairs
     if rest:
-        return cond(pred, function, lambda: case(rest, default))
+        return cond(pred, function, lambda: _first_that_holds(rest, default))
     return cond(pred, function, default) if default else function()
 
 
 def switch_case(
-    branch_index: Any, branch_fns: Any, default: Callable[[], Any] | None = None
+    branch_index: Any,
+    branch_fns: Any,
+    default: Callable[[], Any] | None = None,
+    name: str | None = None,
 ) -> Any:
     pairs = branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns
     numbered: dict[int, Any] = dict(
         pair if isinstance(pair, tuple) else (i, pair) for i, pair in enumerate(pairs)
     )
-    return case([(branch_index == i, numbered[i]) for i in sorted(numbered)], default)
+    if sorted(numbered) != list(range(len(numbered) or 1)):
+        raise ValueError(f"the branches must be numbered from 0 on, unlike {sorted(numbered)}")
+    return _first_that_holds([(branch_index == i, numbered[i]) for i in sorted(numbered)], default)
 
 
 @operation
@@ -61,9 +84,13 @@ def map_fn(
     elems: Any,
     dtype: Any = None,
     parallel_iterations: int | None = None,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
     fn_output_signature: Any = None,
 ) -> Any:
-    """Applies a function to each row. All rows go through each of its operations together."""
+    """Applies a function to each row. All rows go through each of its operations together, so
+    the arguments that tune TensorFlow's loop have nothing to act on."""
     wholes = [operand(leaf) for leaf in _trace.leaves(elems)]
     with _trace.body_scope() as serial:
         rows = [Traced(whole._spec._unbatched()) for whole in wholes]
@@ -88,7 +115,10 @@ def map_fn(
     return _trace.repack(returned, columns)
 
 
-def vectorized_map(fn: Callable[[Any], Any], elems: Any) -> Any:
+def vectorized_map(
+    fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True
+) -> Any:
+    """As map_fn, which never falls back to a loop."""
     return map_fn(fn, elems)
 
 
@@ -104,14 +134,15 @@ def _failure(error: BaseException) -> tuple[int, str]:
     return code, message.encode(errors="backslashreplace").decode()
 
 
-def _result(value: Any, dtype: dtypes.DType) -> _arrays.Array:
-    if isinstance(value, np.ndarray | np.generic) and dtypes.as_dtype(value.dtype) is not dtype:
+def _result(value: Any, dtype: dtypes.DType, typed: Any) -> _arrays.Array:
+    """An instance of `typed` must have the type already, and anything else is converted."""
+    if isinstance(value, typed) and dtypes.as_dtype(value.dtype) is not dtype:
         raise TypeError(f"the function returned {value.dtype} where Tout says {dtype}")
     return _arrays.as_array(value, dtype)
 
 
 def _call_python(
-    func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool, wrap: Callable[[Any], Any]
+    func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool, on_tensors: bool
 ) -> Any:
     Tout = [] if Tout is None else Tout
     several = isinstance(Tout, list | tuple)
@@ -121,13 +152,16 @@ def _call_python(
     ]
     args = [operand(value) for value in inp]
     count = len(args)
+    typed = Tensor if on_tensors else np.ndarray | np.generic
+
+    def argument(value: Any) -> Any:
+        """A copy, since the function may write to it."""
+        value = value.copy() if isinstance(value, np.ndarray) else value
+        return Array._of(value) if on_tensors else value
 
     def run(*values: Any) -> Any:
         try:
-            # Copies, since the function may write to them.
-            returned = func(
-                *(wrap(x.copy() if isinstance(x, np.ndarray) else x) for x in values[:count])
-            )
+            returned = func(*map(argument, values[:count]))
             if not specs:
                 return [_arrays.export(np.array(True))]
             is_list = isinstance(returned, list | tuple) and (len(specs) != 1 or len(returned) == 1)
@@ -137,7 +171,8 @@ def _call_python(
                     f"the function returned {len(parts)} values, and Tout has {len(specs)}"
                 )
             return [
-                _arrays.export(_result(x, spec.dtype)) for x, spec in zip(parts, specs, strict=True)
+                _arrays.export(_result(x, spec.dtype, typed))
+                for x, spec in zip(parts, specs, strict=True)
             ]
         except BaseException as error:
             return _failure(error)
@@ -159,7 +194,7 @@ def _call_python(
     return results if several else results[0]
 
 
-def _way_out(name: str, wrap: Callable[[Any], Any], doc: str) -> Callable[..., Any]:
+def _way_out(name: str, on_tensors: bool, doc: str) -> Callable[..., Any]:
     call = operation(_call_python)
 
     def run(
@@ -171,9 +206,9 @@ def _way_out(name: str, wrap: Callable[[Any], Any], doc: str) -> Callable[..., A
     ) -> Any:
         if func is None:
             return lambda func: functools.wraps(func)(
-                lambda *args: call(func, args, Tout, stateful, wrap)
+                lambda *args: call(func, args, Tout, stateful, on_tensors)
             )
-        return call(func, inp, Tout, stateful, wrap)
+        return call(func, inp, Tout, stateful, on_tensors)
 
     run.__name__, run.__doc__ = name, doc
     return run
@@ -181,12 +216,38 @@ def _way_out(name: str, wrap: Callable[[Any], Any], doc: str) -> Callable[..., A
 
 numpy_function = _way_out(
     "numpy_function",
-    lambda value: value,
+    False,
     "Calls Python for each element, on NumPy values. `Tout` gives the types of the results.",
 )
-py_function = _way_out("py_function", Array._of, "As numpy_function, on tensors.")
+py_function = _way_out("py_function", True, "As numpy_function, on tensors.")
 
 
-def function(func: Any = None) -> Any:
-    """Returns the function as it is: a dataset traces its functions anyway."""
-    return function if func is None else func
+def _fitted(spec: Any, value: Any) -> Any:
+    if isinstance(spec, Mapping):
+        return {key: _fitted(spec[key], item) for key, item in value.items()}
+    if isinstance(spec, list | tuple):
+        return tuple(_fitted(*pair) for pair in zip(spec, value, strict=True))
+    dense = type(spec) is TensorSpec
+    return ensure_shape(operand(value, spec.dtype), spec.shape) if dense else value
+
+
+def function(
+    func: Any = None,
+    input_signature: Sequence[TensorSpec] | None = None,
+    autograph: bool = True,
+    jit_compile: bool | None = None,
+    reduce_retracing: bool = False,
+) -> Any:
+    """A dataset traces and compiles its functions anyway, so only `input_signature` acts: the
+    arguments become tensors that fit it."""
+    if func is None:
+        return functools.partial(function, input_signature=input_signature)
+    if input_signature is None:
+        return func
+
+    @functools.wraps(func)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        first = max(len(args) - len(input_signature), 0)  # 1 for a method
+        return func(*args[:first], *map(_fitted, input_signature, args[first:]), **kwargs)
+
+    return run

@@ -121,11 +121,16 @@ class Bytes(bytes, Tensor):  # type: ignore[misc]
     shape, dtype, ndim = _Shape(), np.dtype(object), 0
 
     def numpy(self) -> bytes:
-        return self[:]
+        return bytes(memoryview(self))
+
+    def __getitem__(self, key: Any) -> Any:
+        """Only a new axis is an index of a scalar tensor, and the rest are those of `bytes`."""
+        is_axis = key is None or key is ... or isinstance(key, tuple)
+        return _strings(self)[key] if is_axis else super().__getitem__(key)
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str | bytes):
-            return _TRUTH[self[:] == _arrays.as_bytes(other)]
+            return _TRUTH[self.numpy() == _arrays.as_bytes(other)]
         return _strings(self) == other if isinstance(other, list | np.ndarray) else NotImplemented
 
     def __ne__(self, other: object) -> Any:
@@ -141,7 +146,7 @@ class Bytes(bytes, Tensor):  # type: ignore[misc]
     __hash__ = bytes.__hash__
 
     def __reduce__(self) -> Any:
-        return bytes, (self[:],)
+        return bytes, (self.numpy(),)
 
 
 def _strings(value: Any) -> Any:
@@ -187,7 +192,7 @@ def _shift(move: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 _OPERATORS: dict[str, tuple[str, Callable[[Any, Any], Any]]] = {
     "add": ("iufcO", np.add),
     "sub": ("iufc", np.subtract),
-    "mul": ("iufc", np.multiply),
+    "mul": ("iufcb", np.multiply),
     "truediv": ("iufc", _divide),
     "floordiv": ("iuf", _floor_divide),
     "mod": ("iuf", lambda x, y: x % _divisor(y)),
@@ -219,6 +224,8 @@ def _binary(name: str, kinds: str, function: Callable[..., Any], reflected: bool
 
     def run(self: Any, other: Any) -> Any:
         x = np.asarray(self)
+        if other is None and name in ("__eq__", "__ne__"):
+            return name == "__ne__"
         if not isinstance(other, _OPERANDS) and type(other) is not np.ndarray:
             return numpys(x, other)
         mixes = self._mixes_types or getattr(other, "_mixes_types", False)

@@ -51,6 +51,21 @@ def compare(direction: str, x: Traced, y: Traced) -> Traced:
     return pointwise("compare", x, y, dtype=dtypes.bool, numbers=[_DIRECTIONS.index(direction)])
 
 
+def _part(name: str, x: Traced) -> Traced:
+    return pointwise(name, x, dtype=x.dtype.real_dtype)
+
+
+def conjugated(x: Traced) -> Traced:
+    if not x.dtype.is_complex:
+        return x
+    return pointwise("complex", _part("real", x), -_part("imag", x), dtype=x.dtype)
+
+
+def squared_magnitude(x: Traced) -> Any:
+    """Of a real type."""
+    return _part("real", x * conjugated(x)) if x.dtype.is_complex else x * x
+
+
 def broadcast_together(*tensors: Traced) -> list[Traced]:
     """For values that the compiler does not take."""
     blanks = [
@@ -125,12 +140,3 @@ def complex(real: Any, imag: Any) -> Any:
     if parts[0].dtype.size < 4:
         raise TypeError(f"complex takes float32 or float64, not {parts[0].dtype}")
     return pointwise("complex", *parts, dtype=f"complex{16 * parts[0].dtype.size}")
-
-
-@operation
-def bitcast(input: Any, type: Any) -> Any:
-    """The same bits as another type of the same size."""
-    (x,), target = typed("bitcast", REALS, input), dtypes.as_dtype(type)
-    if target.size != x.dtype.size or target._kind not in REALS:
-        raise TypeError(f"bitcast needs a number of the size of {x.dtype}, not {target}")
-    return pointwise("bitcast_convert", x, dtype=target)

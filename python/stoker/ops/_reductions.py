@@ -1,7 +1,6 @@
 """Arithmetic along axes."""
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,17 +10,28 @@ from stoker import dtypes
 from stoker.ops import _shapes, _slicing
 from stoker.ops._elementwise import (
     FLOATS,
+    INEXACT,
     NUMBERS,
     REALS,
     broadcast_shape,
     cast,
+    conjugated,
     pointwise,
     select,
+    squared_magnitude,
     typed,
 )
 from stoker.ops._spec import TensorShape
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import operand, operation, required, resolve_axis, term
+from stoker.ops._trace import (
+    checked,
+    distinct_axes,
+    operand,
+    operation,
+    required,
+    resolve_axis,
+    term,
+)
 
 _COMBINERS = ("sum", "prod", "min", "max", "all", "any")  # as in formula.c
 
@@ -34,14 +44,18 @@ def _identity(combiner: str, dtype: dtypes.DType) -> Any:
     return combiner in ("prod", "all")
 
 
+def _is_half(x: Traced) -> bool:
+    return x.dtype.is_floating and x.dtype.size == 2
+
+
 def _reduce(combiner: str, x: Traced, axis: Any, keepdims: bool) -> Traced:
-    if x.dtype is dtypes.float16:
+    if _is_half(x):
         return operand(cast(_reduce(combiner, cast(x, dtypes.float32), axis, keepdims), x.dtype))
     axes = [] if axis is None else _shapes.fixed_integers(axis, "axis")
     shape = TensorShape([] if axis is None and not keepdims else None)
     if x.shape:
         rank = len(x.shape)
-        gone = range(rank) if axis is None else [resolve_axis(a, rank) for a in axes]
+        gone = range(rank) if axis is None else distinct_axes(axes, rank)
         dims = enumerate(x.shape)
         shape = TensorShape(1 if a in gone else n for a, n in dims if keepdims or a not in gone)
     numbers = [_COMBINERS.index(combiner), bool(keepdims), axis is None, *axes]
@@ -80,8 +94,8 @@ def reduce_mean(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> 
 
 @operation
 def reduce_variance(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    (x,) = typed("reduce_variance", FLOATS, input_tensor)
-    return reduce_mean((x - reduce_mean(x, axis, True)) ** 2, axis, keepdims)
+    (x,) = typed("reduce_variance", INEXACT, input_tensor)
+    return reduce_mean(squared_magnitude(x - reduce_mean(x, axis, True)), axis, keepdims)
 
 
 @operation
@@ -100,6 +114,8 @@ def count_nonzero(
 
 def _first_extreme(combiner: str, input: Any, axis: Any, output_type: Any) -> Any:
     (x,) = typed(f"arg{combiner}", REALS + "b", input)
+    if not dtypes.as_dtype(output_type).is_integer:
+        raise TypeError(f"output_type must be an integer type, not {output_type}")
     x = cast(x, dtypes.uint8) if x.dtype.is_bool else x
     (along,) = _shapes.fixed_integers(0 if axis is None else axis, "axis")
     if not x.shape[along]:
@@ -125,6 +141,8 @@ def argmin(input: Any, axis: Any = None, output_type: Any = dtypes.int64) -> Any
 def _scan(combiner: str) -> Callable[..., Any]:
     def run(x: Any, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Any:
         (x,) = typed(run.__name__, NUMBERS, x)
+        if _is_half(x):
+            return cast(run(cast(x, dtypes.float32), axis, exclusive, reverse), x.dtype)
         if reverse:
             return _slicing.reverse(run(_slicing.reverse(x, [axis]), axis, exclusive), [axis])
         identity, shape = _identity(combiner, x.dtype), x.shape
@@ -168,14 +186,15 @@ class TopK(NamedTuple):
 
 
 @operation
-def top_k(input: Any, k: Any = 1, sorted: bool = True) -> TopK:
+def top_k(input: Any, k: Any = 1, sorted: bool = True, index_type: Any = dtypes.int32) -> TopK:
     """The largest values along the last axis, always in descending order."""
     x = operand(input)
     indices = argsort(x, -1, "DESCENDING")
-    indices = required(
-        indices, _shapes.shape(x)[-1] >= cast(k, dtypes.int32), "top_k: k is too large"
-    )[..., :k]
-    return TopK(_slicing.gather(x, indices, batch_dims=len(x.shape) - 1), indices)
+    count = cast(k, dtypes.int32)
+    fits = (count >= 0) & (count <= _shapes.shape(x)[-1])
+    indices = checked(indices, fits, "top_k: k is negative or too large")[..., :k]
+    values = _slicing.gather(x, indices, batch_dims=len(x.shape) - 1)
+    return TopK(values, cast(indices, index_type))
 
 
 @operation
@@ -187,34 +206,81 @@ def softmax(logits: Any, axis: int | None = None) -> Any:
 
 @operation
 def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12) -> Any:
-    (x,) = typed("l2_normalize", FLOATS, x)
-    squares = pointwise("maximum", reduce_sum(x * x, axis, True), operand(epsilon, x.dtype))
-    return x * pointwise("rsqrt", squares)
+    (x,) = typed("l2_normalize", INEXACT, x)
+    total = reduce_sum(squared_magnitude(x), axis, True)
+    return x * cast(
+        pointwise("rsqrt", pointwise("maximum", total, operand(epsilon, total.dtype))), x.dtype
+    )
+
+
+def _matrix_norm(sizes: Traced, ord: Any, axes: list[int]) -> Any:
+    if ord not in (1, np.inf):
+        raise ValueError(f"a matrix has the norms 'fro', 1 and inf here, not {ord!r}")
+    summed, compared = axes if ord == 1 else axes[::-1]
+    return reduce_max(reduce_sum(sizes, summed, True), compared, True)
 
 
 @operation
-def norm(
-    tensor: Any, ord: Any = "euclidean", axis: int | None = None, keepdims: bool = False
+def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: bool = False) -> Any:
+    """Of all values, of the vectors along one axis, or of the matrices along two."""
+    (x,) = typed("norm", INEXACT, tensor)
+    axes = None if axis is None else _shapes.fixed_integers(axis, "axis")
+    matrices = axes is not None and len(axes) == 2
+    if axes is not None and len(axes) not in (1, 2):
+        raise ValueError(f"norm takes one axis or two, not {axis}")
+    if ord == "euclidean" or ord == ("fro" if matrices else 2):
+        result = pointwise("sqrt", reduce_sum(squared_magnitude(x), axes, keepdims))
+    elif isinstance(ord, str) or ord <= 0:
+        raise ValueError(f"ord must be 'euclidean' or a positive number, not {ord!r}")
+    elif axes and matrices:
+        result = reduce_max(_matrix_norm(abs(x), ord, axes), axes, keepdims)
+    elif ord == np.inf:
+        result = reduce_max(abs(x), axes, keepdims)
+    else:
+        result = reduce_sum(abs(x) ** ord, axes, keepdims) ** (1 / ord)
+    return cast(result, x.dtype)
+
+
+@operation
+def bitcast(input: Any, type: Any) -> Any:
+    """The same bits as another type. A narrower one adds a last axis, and a wider one takes it."""
+    (x,), target = typed("bitcast", REALS, input), dtypes.as_dtype(type)
+    if target._kind not in REALS:
+        raise TypeError(f"bitcast gives real numbers, not {target}")
+    if target.size != x.dtype.size:
+        narrow, wide = sorted([x.dtype.size, target.size])
+        shifts = operand(np.arange(0, 8 * wide, 8 * narrow, f"u{wide}"))
+        bits = bitcast(x, f"u{x.dtype.size}")
+        if target.size == narrow:
+            x = cast(_shapes.expand_dims(bits, -1) >> shifts, f"u{narrow}")
+        else:
+            fits = _shapes.shape(x)[-1] == len(shifts)
+            bits = checked(bits, fits, f"bitcast: the last axis must have {len(shifts)} values")
+            x = reduce_sum(cast(bits, shifts.dtype) << shifts, -1)
+    return pointwise("bitcast_convert", x, dtype=target)
+
+
+@operation
+def matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
 ) -> Any:
-    """Of vectors: along one axis, or of all values."""
-    (x,) = typed("norm", FLOATS, tensor)
-    along = None if axis is None else operator.index(axis)
-    if ord in ("euclidean", 2):
-        return pointwise("sqrt", reduce_sum(x * x, along, keepdims))
-    if ord == np.inf:
-        return reduce_max(abs(x), along, keepdims)
-    return reduce_sum(abs(x) ** ord, along, keepdims) ** (1 / ord)
-
-
-@operation
-def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> Any:
-    def turned(x: Traced, turn: bool) -> Any:
+    def turned(x: Traced, turn: bool, adjoint: bool) -> Any:
+        if turn and adjoint:
+            raise ValueError("matmul takes a transpose or an adjoint of an operand, not both")
+        x, turn = conjugated(x) if adjoint else x, turn or adjoint
         rank = len(x.shape)
         if rank < 2:
             raise ValueError(f"matmul takes matrices, not {x}")
         return _shapes.transpose(x, [*range(rank - 2), rank - 1, rank - 2]) if turn else x
 
-    x, y = map(turned, typed("matmul", NUMBERS, a, b), (transpose_a, transpose_b))
+    x, y = map(
+        turned, typed("matmul", NUMBERS, a, b), (transpose_a, transpose_b), (adjoint_a, adjoint_b)
+    )
     if not x.shape[-1:].is_compatible_with(y.shape[-2:-1]):
         raise ValueError(f"matmul cannot multiply {x} by {y}")
     shape = broadcast_shape(x.shape[:-2], y.shape[:-2]) + [x.shape[-2], y.shape[-1]]

@@ -1,6 +1,7 @@
 """Making tensors, and changing their shapes."""
 
 import builtins
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from stoker import _arrays, dtypes
-from stoker.ops._elementwise import REALS, cast, pointwise, select, typed
+from stoker.ops._elementwise import REALS, cast, conjugated, pointwise, select, typed
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Composite, Traced
+from stoker.ops._tensor import Composite, Tensor, Traced
 from stoker.ops._trace import (
     alike,
     apply_one,
+    checked,
     is_traced,
     known_values,
     operand,
@@ -35,7 +37,7 @@ def integers(value: Any, what: str) -> Traced:
             )
         if is_traced(value):
             return stacked([cast(integers(item, what), dtypes.int64) for item in value], 0)
-        value = value if len(value) else np.zeros(0, np.int32)
+        value = _arrays.as_array(value) if len(value) else np.zeros(0, np.int32)
     tensor = operand(value)
     if not tensor.dtype.is_integer:
         raise TypeError(f"{what} must be integers, not {value!r}")
@@ -57,7 +59,7 @@ def described(dims: Traced) -> TensorShape:
 
 @operation
 def constant(value: Any, dtype: Any = None, shape: Any = None) -> Any:
-    """A NumPy array with TensorFlow's choice of type: int32 and float32 for Python's numbers."""
+    """Python's numbers become int32 and float32."""
     array = _arrays.as_array(value, None if dtype is None else dtypes.as_dtype(dtype))
     if shape is None:
         return operand(array)
@@ -65,13 +67,16 @@ def constant(value: Any, dtype: Any = None, shape: Any = None) -> Any:
 
 
 @operation
-def convert_to_tensor(value: Any, dtype: Any = None) -> Any:
+def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None) -> Any:
+    if dtype is None and dtype_hint is not None:
+        with contextlib.suppress(TypeError, ValueError):
+            return operand(value, dtypes.as_dtype(dtype_hint))
     return operand(value, None if dtype is None else dtypes.as_dtype(dtype))
 
 
 def is_tensor(x: Any) -> bool:
     """Whether it is traced, or came from an operation or an iterator."""
-    return isinstance(x, Traced | Composite) or hasattr(x, "numpy")
+    return isinstance(x, Tensor | Composite) or hasattr(x, "numpy")
 
 
 @operation
@@ -97,8 +102,8 @@ def shape(input: Any, out_type: Any = dtypes.int32) -> Any:
 
 @operation
 def size(input: Any, out_type: Any = dtypes.int32) -> Any:
-    dims = shape(input, out_type)
-    return term("reduce", [dims], (), dims.dtype, [1, False, True], 1)
+    dims = shape(input, dtypes.int32 if out_type == dtypes.int32 else dtypes.int64)
+    return cast(term("reduce", [dims], (), dims.dtype, [1, False, True], 1), out_type)
 
 
 @operation
@@ -112,6 +117,14 @@ def checked_shape(x: Traced, shape: Any) -> Traced:
         return x
     dims = np.array([-1 if size is None else size for size in merged], np.int64)
     return apply_one("check_shape", [x], merged, x.dtype, dims=dims)
+
+
+def shaped_like(x: Traced, model: Traced, name: str) -> Traced:
+    """The same tensor, where it has the shape of the model."""
+    x = checked_shape(x, model.shape)
+    if model.shape.is_fully_defined():
+        return x
+    return checked(x, shape(x) == shape(model), f"{name}: the shapes differ")
 
 
 @operation
@@ -137,6 +150,8 @@ def _reshaped(tensor: Traced, target: tuple[int | None, ...]) -> list[int | None
 def reshape(tensor: Any, shape: Any) -> Any:
     """The same values in another shape, without a copy. One dimension may be -1."""
     x, dims = operand(tensor), integers(shape, "a shape")
+    if dims.shape.rank not in (None, 1):
+        raise ValueError(f"reshape: a shape is a vector, not {shape}")
     target = _reshaped(x, known_values(dims)) if dims.shape.is_fully_defined() else None
     result = apply_one("reshape", [x, dims], target, x.dtype)
     result._known = x._known if result.shape.rank in (0, 1) else None
@@ -182,8 +197,8 @@ def squeeze(input: Any, axis: Any = None) -> Any:
 
 
 @operation
-def transpose(a: Any, perm: Any = None) -> Any:
-    x = operand(a)
+def transpose(a: Any, perm: Any = None, conjugate: bool = False) -> Any:
+    x = conjugated(operand(a)) if conjugate else operand(a)
     if perm is None:
         return _rearranged(x, builtins.range(len(x.shape))[::-1])
     order = fixed_integers(perm, "perm")
@@ -238,7 +253,9 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> A
     kind = widest if dtype is None else dtypes.as_dtype(dtype)
     if kind.is_floating:
         first, last, step = (cast(x, kind) for x in bounds)
-        steps = pointwise("ceil", (last - first) / step)
+        steps = (last - first) / step
+        leads = (step != 0) & (steps >= 0)
+        steps = pointwise("ceil", checked(steps, leads, "range: delta does not lead to the limit"))
         return first + cast(range(cast(steps, dtypes.int64)), kind) * step
     wide = dtypes.int32 if kind is dtypes.int32 else dtypes.int64
     triple = stacked([checked_shape(cast(x, wide), ()) for x in bounds], 0)
@@ -248,11 +265,17 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> A
 
 
 @operation
-def linspace(start: Any, stop: Any, num: Any) -> Any:
+def linspace(start: Any, stop: Any, num: Any, axis: int = 0) -> Any:
     first, last = typed("linspace", REALS, start, stop)
     if first.dtype.is_integer:
         first, last = cast(first, dtypes.float64), cast(last, dtypes.float64)
     index, gaps = cast(range(num), first.dtype), cast(num, first.dtype) - 1
+    if inner := (first + last).shape.rank:
+        trailing = inner - resolve_axis(axis, inner + 1)
+        index = reshape(index, [-1] + [1] * trailing)
+        first, last = (
+            expand_dims(broadcast_to(x, shape(first + last)), axis) for x in (first, last)
+        )
     values = select(index == gaps, last, first + index * ((last - first) / gaps))
     return select(index == 0, first, values)
 
@@ -294,7 +317,12 @@ def concat(values: Any, axis: Any) -> Any:
 
 @operation
 def stack(values: Any, axis: int = 0) -> Any:
-    return stacked(alike(list(values)), axis)
+    if isinstance(values, Tensor):
+        if axis:
+            raise TypeError("stack takes a list of tensors; unstack makes one")
+        return operand(values)
+    rows = list(values)
+    return stacked(alike(rows), axis) if rows or axis else operand(np.zeros(0, np.float32))
 
 
 @operation
@@ -314,7 +342,11 @@ def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", constant_values: Any
         raise ValueError(f"mode must be one of {', '.join(modes)}, not {mode!r}")
     x = operand(tensor)
     if isinstance(paddings, list | tuple) and all(isinstance(p, list | tuple) for p in paddings):
+        if any(len(pair) != 2 for pair in paddings):
+            raise ValueError(f"paddings needs two amounts for each axis, unlike {paddings}")
         paddings = [amount for pair in paddings for amount in pair]
+    else:
+        paddings = checked_shape(integers(paddings, "paddings"), [None, 2])
     amounts = reshape(integers(paddings, "paddings"), [-1])
     known = described(amounts).merge_with([None] * 2 * len(x.shape) if x.shape else None)
     triples = [
@@ -338,7 +370,10 @@ def one_hot(
     """An index outside [0, depth) gives only `off_value`."""
     x = integers(indices, "indices")
     given = [value for value in (on_value, off_value) if value is not None]
-    kind = dtypes.as_dtype(dtype) if dtype is not None else alike(given or [1.0])[0].dtype
+    kinds = {operand(value).dtype for value in given or [1.0]}
+    if dtype is None and len(kinds) > 1:
+        raise TypeError(f"on_value and off_value differ in type: {on_value!r} and {off_value!r}")
+    kind = kinds.pop() if dtype is None else dtypes.as_dtype(dtype)
     at = -1 if axis is None else axis
     trailing = 0 if at == -1 else len(x.shape) - resolve_axis(at, len(x.shape) + 1)
     classes = reshape(range(cast(depth, x.dtype)), [-1] + [1] * trailing)
@@ -360,8 +395,14 @@ def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool) ->
 
 
 @operation
-def eye(num_rows: Any, num_columns: Any = None, dtype: Any = dtypes.float32) -> Any:
-    return one_hot(range(num_rows), num_rows if num_columns is None else num_columns, dtype=dtype)
+def eye(
+    num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = dtypes.float32
+) -> Any:
+    one = one_hot(range(num_rows), num_rows if num_columns is None else num_columns, dtype=dtype)
+    if batch_shape is None:
+        return one
+    batch = cast(integers(batch_shape, "batch_shape"), dtypes.int32)
+    return broadcast_to(one, concat([batch, shape(one)], 0))
 
 
 @operation
@@ -373,7 +414,7 @@ def meshgrid(*args: Any, indexing: str = "xy") -> list[Any]:
         axes[:2] = axes[1::-1]
     lines = [
         reshape(x, [-1 if a == axis else 1 for a in sorted(axes)])
-        for x, axis in zip(args, axes, strict=True)
+        for x, axis in zip(alike(args) if args else (), axes, strict=True)
     ]
     dims = [shape(lines[axis])[a] for a, axis in enumerate(axes)]
     return [broadcast_to(line, dims) for line in lines]

@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 
 from stoker import dtypes
-from stoker.ops import _shapes
+from stoker.ops import _control, _shapes
 from stoker.ops._elementwise import cast, select
 from stoker.ops._shapes import fixed_integers, integers
 from stoker.ops._spec import TensorShape
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, known_values, operand, operation, required, resolve_axis
+from stoker.ops._trace import (
+    apply_one,
+    distinct_axes,
+    known_values,
+    operand,
+    operation,
+    required,
+    resolve_axis,
+)
 
 _RANGE, _INDEX, _WINDOW, _NEW_AXIS, _ELLIPSIS = range(5)  # as in movement.c
 _FAR = 2**62
@@ -96,7 +104,26 @@ def index(tensor: Any, key: Any) -> Any:
     x = operand(tensor)
     if isinstance(key, Traced | np.ndarray | list) and operand(key).dtype is dtypes.bool:
         return boolean_mask(x, key)
-    return _sliced(x, [_entry(part) for part in (key if isinstance(key, tuple) else (key,))])
+    parts = key if isinstance(key, tuple) else (key,)
+    for at, part in enumerate(parts):
+        if isinstance(step := getattr(part, "step", None), Traced) and None in known_values(step):
+            return _with_traced_step(x, parts, at)
+    return _sliced(x, [_entry(part) for part in parts])
+
+
+def _with_traced_step(x: Traced, parts: tuple[Any, ...], at: int) -> Any:
+    """Takes every value in the step's direction, and then picks among them."""
+    before, part, after = parts[:at], parts[at], parts[at + 1 :]
+
+    def every(direction: int) -> Any:
+        return x[(*before, builtins.slice(part.start, part.stop, direction), *after)]
+
+    def axes(keys: tuple[Any, ...]) -> int:
+        return sum(key is None or isinstance(key, builtins.slice) for key in keys)
+
+    axis = -1 - axes(after) if any(key is ... for key in before) else axes(before)
+    whole = _control.cond(part.step > 0, lambda: every(1), lambda: every(-1))
+    return gather(whole, _shapes.range(0, _shapes.shape(whole)[axis], abs(part.step)), axis=axis)
 
 
 @operation
@@ -122,7 +149,7 @@ def window(x: Traced, axis: int, start: Any, size: Any) -> Traced:
 @operation
 def reverse(tensor: Any, axis: Any) -> Any:
     x = operand(tensor)
-    for at in fixed_integers(axis, "axis"):
+    for at in distinct_axes(fixed_integers(axis, "axis"), x.shape.rank):
         x = along(x, at, _entry(builtins.slice(None, None, -1)))
     return x
 
@@ -140,18 +167,27 @@ def unstack(value: Any, num: int | None = None, axis: int = 0) -> list[Any]:
     return [along(x, axis, _entry(i)) for i in range(count)]
 
 
+def _or_rest(size: Traced, rest: Traced) -> Traced:
+    (known,) = known_values(size)
+    if known is None:
+        return select(size == -1, rest, size)
+    return rest if known == -1 else size
+
+
 @operation
-def split(value: Any, num_or_size_splits: Any, axis: int = 0) -> list[Any]:
+def split(value: Any, num_or_size_splits: Any, axis: int = 0, num: int | None = None) -> list[Any]:
     """Into a number of equal parts, or parts of given sizes, of which one may be -1."""
     x, parts = operand(value), integers(num_or_size_splits, "num_or_size_splits")
     total = _shapes.shape(x, dtypes.int64)[axis]
     if parts.shape.rank == 0:
         (count,) = fixed_integers(parts, "the number of parts")
+        if count < 1:
+            raise ValueError(f"cannot split into {count} parts")
         sizes = [total // count] * count
     else:
-        given = [cast(size, dtypes.int64) for size in parts]
+        given = [cast(size, dtypes.int64) for size in unstack(parts, num)]
         rest = total - sum(given) - 1
-        sizes = [rest if known_values(size) == (-1,) else size for size in given]
+        sizes = [_or_rest(size, rest) for size in given]
     adds_up = sum(sizes) == total
     if not adds_up._output.node.closed:
         x = required(x, adds_up, "split: the parts do not add up to the axis")
@@ -198,6 +234,8 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if x is not None:
         return select(condition, x, y)
     flags = cast(condition, dtypes.bool)
+    if flags.shape.rank == 0:
+        raise ValueError("where cannot give the indices of a scalar")
     return apply_one("nonzero", [flags], [None, flags.shape.rank], dtypes.int64)
 
 
@@ -205,8 +243,8 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
 def boolean_mask(tensor: Any, mask: Any, axis: int | None = None) -> Any:
     x, flags, at = operand(tensor), operand(mask, dtypes.bool), operator.index(axis or 0)
     end = at + len(flags.shape)
-    if end == at:
-        raise ValueError("a mask cannot be a scalar")
+    if end == at or at < 0:
+        raise ValueError("a mask cannot be a scalar, nor its axis negative")
     fits = _shapes.shape(x)[at:end] == _shapes.shape(flags)
     picks = where(required(flags, fits, "boolean_mask: the mask's shape differs from the tensor's"))
     dims = x.shape[:at] + [None] + x.shape[end:]
@@ -215,7 +253,8 @@ def boolean_mask(tensor: Any, mask: Any, axis: int | None = None) -> Any:
 
 @operation
 def repeat(input: Any, repeats: Any, axis: int | None = None) -> Any:
-    x = _shapes.reshape(input, [-1]) if axis is None else operand(input)
+    x = operand(input)
+    x = _shapes.reshape(x, [-1]) if axis is None or x.shape.rank == 0 else x
     length, times = _shapes.shape(x)[axis or 0], cast(integers(repeats, "repeats"), dtypes.int32)
     if times.shape.rank == 0:
         return gather(

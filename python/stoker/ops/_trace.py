@@ -155,11 +155,27 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, Traced)
 
 
-def operand(value: Any, dtype: dtypes.DType | None = None) -> Traced:
-    """A traced tensor as it is, a list with some in it stacked, and anything else as a constant."""
-    if dtype and isinstance(value, Tensor) and dtype != value.dtype:
+def _first_tensor(value: Any) -> Tensor | None:
+    if isinstance(value, list | tuple):
+        return next((found for found in map(_first_tensor, value) if found is not None), None)
+    return value if isinstance(value, Tensor) else None
+
+
+def _expect(value: Any, dtype: dtypes.DType) -> None:
+    """Other values are converted, but a tensor never changes its type unasked."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            _expect(item, dtype)
+    elif isinstance(value, Tensor) and dtype != value.dtype:
         found = value if isinstance(value, Traced) else f"one of {dtypes.as_dtype(value.dtype)}"
         raise TypeError(f"expected a tensor of {dtype}, found {found}; convert it with cast")
+
+
+def operand(value: Any, dtype: dtypes.DType | None = None) -> Traced:
+    """A traced tensor as it is, a list with some in it stacked, and anything else as a constant."""
+    if (first := _first_tensor(value)) is not None:
+        dtype = dtype or dtypes.as_dtype(first.dtype)
+        _expect(value, dtype)
     if isinstance(value, Traced):
         return value
     if isinstance(value, Composite):
@@ -177,12 +193,14 @@ def alike(values: Sequence[Any], dtype: dtypes.DType | None = None) -> list[Trac
     """Tensors of one type: that of the first tensor, or failing that, of the first array."""
     typed = itertools.chain(
         filter(is_traced, values),
-        (value for value in values if isinstance(value, Tensor)),
+        (value for value in values if _first_tensor(value) is not None),
         (value for value in values if isinstance(value, np.ndarray)),
         (value for value in values if hasattr(value, "dtype")),
         (value for value in values if isinstance(value, float)),
         values,
     )
+    if not len(values):
+        raise ValueError("expected at least one tensor")
     dtype = dtype or operand(next(typed)).dtype
     return [operand(value, dtype) for value in values]
 
@@ -232,6 +250,21 @@ def fixed_value(tensor: Traced) -> Any:
     if not node.closed or any(x.op in _IMPURE or x.attachments for x in _nodes([tensor])):
         return None
     return evaluate([tensor])[0]
+
+
+def checked(tensor: Traced, condition: Traced, message: str) -> Traced:
+    """As `required`, but what is settled now costs nothing later, or fails now."""
+    holds = fixed_value(condition)
+    if holds is not None and not np.all(holds):
+        raise ValueError(message)
+    return required(tensor, condition, message) if holds is None else tensor
+
+
+def distinct_axes(axes: Sequence[int], rank: int | None) -> list[int]:
+    resolved = [axis if rank is None else resolve_axis(axis, rank) for axis in axes]
+    if len(set(resolved)) != len(resolved):
+        raise ValueError(f"an axis is named twice in {list(axes)}")
+    return resolved
 
 
 def known_values(tensor: Traced) -> tuple[int | None, ...]:

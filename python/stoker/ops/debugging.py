@@ -20,25 +20,33 @@ __all__ = [
 
 
 @operation
-def Assert(condition: Any, data: Any = ()) -> None:
-    """The strings among `data` make the message."""
+def Assert(condition: Any, data: Any = (), summarize: int | None = None) -> None:
+    """The strings among `data` make the message. It shows no values, whatever `summarize` is."""
     words = " ".join(item for item in data if isinstance(item, str))
     add_check(operand(condition, dtypes.bool), f"assertion failed: {words}")
 
 
 def _assertion(sign: str, holds: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    def check(x: Any, y: Any, message: str | None = None) -> None:
+    def check(x: Any, y: Any, message: str | None = None, summarize: int | None = None) -> None:
         add_check(holds(x, y), f"{message or 'assertion failed'}: x {sign} y does not hold")
 
     return operation(check)
 
 
 assert_equal = _assertion("==", math.equal)
-assert_none_equal = _assertion("!=", math.not_equal)
+_assert_none_equal = _assertion("!=", math.not_equal)
 assert_less = _assertion("<", math.less)
 assert_less_equal = _assertion("<=", math.less_equal)
 assert_greater = _assertion(">", math.greater)
 assert_greater_equal = _assertion(">=", math.greater_equal)
+
+
+@operation
+def assert_none_equal(
+    x: Any, y: Any, summarize: int | None = None, message: str | None = None
+) -> None:
+    """TensorFlow orders the arguments of this one differently."""
+    _assert_none_equal(x, y, message)
 
 
 @operation

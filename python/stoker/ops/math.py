@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker import dtypes
+from stoker.ops import _shapes
 from stoker.ops._elementwise import (
     FLOATS,
     INEXACT,
@@ -15,6 +16,7 @@ from stoker.ops._elementwise import (
     REALS,
     cast,
     compare,
+    conjugated,
     pointwise,
     select,
     strings_equal,
@@ -163,7 +165,6 @@ sigmoid = _unary("sigmoid", "logistic", INEXACT)
 erf = _unary("erf", "erf", FLOATS)
 logical_not = _unary("logical_not", "not", "b")
 subtract = _binary("subtract", "subtract", NUMBERS)
-multiply = _binary("multiply", "multiply", NUMBERS)
 maximum = _binary("maximum", "maximum", REALS)
 minimum = _binary("minimum", "minimum", REALS)
 logical_and = _binary("logical_and", "and", "b")
@@ -184,7 +185,14 @@ def add(x: Any, y: Any) -> Any:
 
 @operation
 def add_n(inputs: Sequence[Any]) -> Any:
-    return functools.reduce(add, alike(inputs))
+    first, *rest = alike(inputs)
+    return functools.reduce(add, (_shapes.shaped_like(x, first, "add_n") for x in rest), first)
+
+
+@operation
+def multiply(x: Any, y: Any) -> Any:
+    x, y = typed("multiply", NUMBERS + "b", x, y)
+    return pointwise("and" if x.dtype.is_bool else "multiply", x, y)
 
 
 @operation
@@ -201,18 +209,19 @@ def not_equal(x: Any, y: Any) -> Any:
 @operation
 def abs(x: Any) -> Any:
     (x,) = typed("abs", NUMBERS, x)
-    return x if x.dtype.is_unsigned else pointwise("abs", x, dtype=np.zeros(0, x.dtype).real.dtype)
+    return x if x.dtype.is_unsigned else pointwise("abs", x, dtype=x.dtype.real_dtype)
 
 
 @operation
 def square(x: Any) -> Any:
-    x = operand(x)
+    (x,) = typed("square", NUMBERS, x)
     return x * x
 
 
 @operation
 def squared_difference(x: Any, y: Any) -> Any:
-    return square(subtract(x, y))
+    difference = subtract(x, y)
+    return difference * conjugated(difference)
 
 
 @operation
@@ -225,7 +234,7 @@ def pow(x: Any, y: Any) -> Any:
     x, y = typed("pow", NUMBERS, x, y)
     if y.shape.rank == 0 and fixed_value(y) == 2:
         return x * x
-    if x.dtype.dtype.kind == "i":
+    if x.dtype._kind == "i":
         y = _checked(y, y >= 0, "integers to negative powers are not allowed")
     return pointwise("power", x, y)
 
@@ -286,7 +295,7 @@ def floormod(x: Any, y: Any) -> Any:
     """The remainder that has the sign of `y`."""
     x, y = typed("floormod", REALS, x, y)
     bits = _power_of_two(y)
-    if bits is not None and x.dtype is not dtypes.float16:
+    if bits is not None and (x.dtype.is_integer or x.dtype.size > 2):
         return x & (2**bits - 1) if x.dtype.is_integer else x - floor(x * 0.5**bits) * y
     rest, wrong = _truncated_remainder(x, y)
     return select(wrong, rest + y, rest)
@@ -302,18 +311,33 @@ def atan2(y: Any, x: Any) -> Any:
 
 @operation
 def atan(x: Any) -> Any:
-    return atan2(operand(x), 1)
+    x = operand(x)
+    if x.dtype.is_complex:
+        turned = cast(x, dtypes.complex128) * 1j
+        return cast((log1p(-turned) - log1p(turned)) * 0.5j, x.dtype)
+    return atan2(x, 1)
+
+
+def _complex_asin(x: Traced) -> Any:
+    z = cast(x, dtypes.complex128)
+    # The function is odd, and on one side of the real axis its two terms do not cancel.
+    side = cast(select(pointwise("imag", z, dtype=dtypes.float64) > 0, -1.0, 1.0), z.dtype)
+    return log(z * side * 1j + sqrt(1 - z * z)) * side * -1j
 
 
 @operation
 def asin(x: Any) -> Any:
     x = operand(x)
+    if x.dtype.is_complex:
+        return cast(_complex_asin(x), x.dtype)
     return atan2(x, sqrt((1 - x) * (1 + x)))
 
 
 @operation
 def acos(x: Any) -> Any:
     x = operand(x)
+    if x.dtype.is_complex:
+        return cast(np.pi / 2 - _complex_asin(x), x.dtype)
     return atan2(sqrt((1 - x) * (1 + x)), x)
 
 
@@ -346,4 +370,8 @@ def is_inf(x: Any) -> Any:
 
 @operation
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
-    return maximum(minimum(operand(t), clip_value_max), clip_value_min)
+    x = operand(t)
+    low, high = (operand(limit, x.dtype) for limit in (clip_value_min, clip_value_max))
+    clipped = maximum(minimum(x, high), low)
+    scalars = low.shape.rank == high.shape.rank == 0
+    return clipped if scalars else _shapes.shaped_like(clipped, x, "clip_by_value")

@@ -1,10 +1,13 @@
 """Operations on the bytes of strings, with the names of tf.strings."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from stoker import dtypes
-from stoker.ops import _shapes
+from stoker.ops import _control, _shapes
 from stoker.ops._boxes import RaggedTensorSpec, ragged
 from stoker.ops._elementwise import broadcast_together
 from stoker.ops._tensor import Traced
@@ -18,9 +21,30 @@ def _each(op: str, value: Any, result: dtypes.DType, *more: Traced, **settings: 
     return apply_one(op, [x, *more], x.shape, result, **settings)
 
 
+def _is_utf8(choice: str, plain: str, utf8: str) -> bool:
+    if choice not in (plain, utf8):
+        raise ValueError(f"expected {plain!r} or {utf8!r}, not {choice!r}")
+    return choice == utf8
+
+
+def _characters(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
+
+
+def _on_characters(function: Callable[..., Any], result: dtypes.DType, *values: Traced) -> Any:
+    """Unicode is left to Python."""
+    each = np.vectorize(function, [result.dtype])
+    call = functools.wraps(function)(lambda *arrays: each(*(np.array(x, object) for x in arrays)))
+    returned = _control.numpy_function(call, values, result, stateful=False)
+    return _shapes.checked_shape(returned, values[0].shape)
+
+
 @operation
-def length(input: Any) -> Any:
-    return _each("string_length", input, dtypes.int32)
+def length(input: Any, unit: str = "BYTE") -> Any:
+    x = operand(input, dtypes.string)
+    if _is_utf8(unit, "BYTE", "UTF8_CHAR"):
+        return _on_characters(lambda text: len(_characters(text)), dtypes.int32, x)
+    return _each("string_length", x, dtypes.int32)
 
 
 @operation
@@ -29,19 +53,43 @@ def strip(input: Any) -> Any:
 
 
 @operation
-def lower(input: Any) -> Any:
-    """Of ASCII letters."""
-    return _each("edit_strings", input, dtypes.string, kind=1)
+def lower(input: Any, encoding: str = "") -> Any:
+    """Of ASCII letters, unless `encoding` is "utf-8"."""
+    x = operand(input, dtypes.string)
+    if _is_utf8(encoding, "", "utf-8"):
+        return _on_characters(lambda text: _characters(text).lower(), dtypes.string, x)
+    return _each("edit_strings", x, dtypes.string, kind=1)
 
 
 @operation
-def upper(input: Any) -> Any:
-    return _each("edit_strings", input, dtypes.string, kind=2)
+def upper(input: Any, encoding: str = "") -> Any:
+    x = operand(input, dtypes.string)
+    if _is_utf8(encoding, "", "utf-8"):
+        return _on_characters(lambda text: _characters(text).upper(), dtypes.string, x)
+    return _each("edit_strings", x, dtypes.string, kind=2)
+
+
+def _part_of_text(text: bytes, pos: int, count: int) -> str:
+    characters = _characters(text)
+    if abs(pos) > len(characters):
+        raise ValueError(f"position {pos} is outside the string")
+    return characters[pos:][: None if count < 0 else count]
 
 
 @operation
-def substr(input: Any, pos: Any, len: Any) -> Any:
-    return _each("substring", input, dtypes.string, _shapes.integers([pos, len], "pos and len"))
+def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE") -> Any:
+    x = operand(input, dtypes.string)
+    bounds = [_shapes.integers(value, "pos and len") for value in (pos, len)]
+    utf8 = _is_utf8(unit, "BYTE", "UTF8_CHAR")
+    if not utf8 and not any(bound.shape.rank for bound in bounds):
+        return _each("substring", x, dtypes.string, _shapes.integers([pos, len], "pos and len"))
+    whole = broadcast_together(x, *bounds)
+    if utf8:
+        return _on_characters(_part_of_text, dtypes.string, *whole)
+    parts = _control.map_fn(
+        lambda row: substr(*row), tuple(_shapes.reshape(z, [-1]) for z in whole)
+    )
+    return _shapes.reshape(parts, _shapes.shape(whole[0]))
 
 
 @operation
@@ -52,7 +100,7 @@ def to_number(input: Any, out_type: Any = dtypes.float32) -> Any:
 
 @operation
 def join(inputs: Sequence[Any], separator: str = "") -> Any:
-    parts = [operand(part, dtypes.string) for part in inputs]
+    parts = [operand(part, dtypes.string) for part in inputs] or [operand("")]
     if any(part.shape.rank != 0 for part in parts):
         parts = broadcast_together(*parts)
     rest = [x for part in parts[1:] for x in (operand(separator), part)]

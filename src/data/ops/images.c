@@ -40,8 +40,14 @@ static stk_status encode(stk_map_run run, stk_image_file *file) {
   bool png = stk_run_int(run, "png", 0);
   if (level.count != 1 || level.items[0] < -png || level.items[0] > (png ? 9 : 100))
     return STK_INVALID("%s", png ? "compression runs from -1 to 9" : "quality runs from 0 to 100");
-  stk_jpeg_options options = {(int)level.items[0], stk_run_int(run, "progressive", 0),
-                              stk_run_int(run, "optimize", 0), stk_run_int(run, "full_colour", 0)};
+  stk_jpeg_options options = {.quality = (int)level.items[0],
+                              .progressive = stk_run_int(run, "progressive", 0),
+                              .optimize = stk_run_int(run, "optimize", 0),
+                              .full_colour = stk_run_int(run, "full_colour", 0),
+                              .density_unit = (int)stk_run_int(run, "density_unit", 0),
+                              .x_density = (int)stk_run_int(run, "x_density", 1),
+                              .y_density = (int)stk_run_int(run, "y_density", 1),
+                              .xmp = stk_text_setting(run.call->node->settings, "xmp")};
   stk_shape shape = stk_run_shape(run, 0);
   const void *pixels = stk_run_at(run, 0, 0);
   STK_TRY(png ? stk_png_encode(shape, pixels, options.quality, file)

@@ -255,7 +255,7 @@ def test_more_shapes_than_the_cache_holds():
         (lambda n: tf.range(n % 3 + 1)[:2] + tf.range(n % 3 + 1), "do not fit together"),
         (lambda n: tf.ensure_shape(tf.range(1 + n % 3 // 2), [1]), r"expected int64\[1\], found"),
         (lambda n: tf.constant([4, 5])[n % 3], "index 2 is outside"),
-        (lambda n: (tf.debugging.assert_none_equal(n, 2, "two"), n), "two: x != y"),
+        (lambda n: (tf.debugging.assert_none_equal(n, 2, message="two"), n), "two: x != y"),
         (lambda n: tf.cond(n > 1, lambda: 1 // (n - 2), lambda: n), "division by zero"),
         (
             lambda n: tf.numpy_function(lambda k: np.int64("x" if k == 2 else k), [n], tf.int64),

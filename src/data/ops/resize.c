@@ -52,6 +52,7 @@ typedef struct {
   int64_t *row_numbers;
   int64_t row_step;
   char *result;
+  double *totals; /* of one row, where many go into it */
 } resizer;
 
 static void weigh(const resizer *self, int64_t at, float scale, int64_t size, taps *out) {
@@ -67,7 +68,7 @@ static void weigh(const resizer *self, int64_t at, float scale, int64_t size, ta
   float left = self->kind == AREA ? floorf((float)at * scale)
                                   : ceilf(centre - radius_of(self->kind) * stretch);
   out->starts[at] = stk_clamp((int64_t)left, 0, size - out->width);
-  float total = 0;
+  double total = 0;
   for (int64_t i = 0; i < out->width; i++) {
     float x = (float)(out->starts[at] + i);
     weights[i] = self->kind == AREA
@@ -75,7 +76,7 @@ static void weigh(const resizer *self, int64_t at, float scale, int64_t size, ta
                      : kernel(self->kind, fabsf(x - centre) / stretch);
     total += weights[i];
   }
-  for (int64_t i = 0; total != 0 && i < out->width; i++) weights[i] /= total;
+  for (int64_t i = 0; total != 0 && i < out->width; i++) weights[i] = (float)(weights[i] / total);
 }
 
 static taps make_taps(resizer *self, int axis) {
@@ -112,6 +113,15 @@ static void pick_nearest(const resizer *self, const char *image, char *to) {
 /* Channels go four at a time. Rows have room for what that reads and writes beyond their ends. */
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 
+/* A sum of more taps than this drifts in float, and is kept in double. */
+enum { MOST_FLOAT_TAPS = 64 };
+
+static float long_sum(const float *from, int64_t step, const float *weights, int64_t width) {
+  double total = 0;
+  for (int64_t i = 0; i < width; i++) total += (double)from[i * step] * weights[i];
+  return (float)total;
+}
+
 static void resample_across(const resizer *self, float *to) {
   int64_t channels = self->channels, width = self->across.width, count = self->to[1];
   const int64_t *starts = self->across.starts;
@@ -124,7 +134,9 @@ static void resample_across(const resizer *self, float *to) {
     }
   }
   for (int64_t x = 0; x < count && !self->blends; x++, to += channels, weights += width) {
-    for (int64_t c = 0; c < channels; c += 4) {
+    for (int64_t c = 0; c < channels && width > MOST_FLOAT_TAPS; c++)
+      to[c] = long_sum(source + starts[x] * channels + c, channels, weights, width);
+    for (int64_t c = 0; c < channels && width <= MOST_FLOAT_TAPS; c += 4) {
       const float *from = source + starts[x] * channels + c;
       quad total = {0};
       for (int64_t i = 0; i < width; i++, from += channels)
@@ -162,6 +174,18 @@ static void add_scaled(const float *row, float weight, int64_t count, float *to)
   for (; i < count; i++) to[i] += row[i] * weight;
 }
 
+static void add_many_rows(const resizer *self, const char *image, int64_t y, float *to) {
+  int64_t values = self->to[1] * self->channels, width = self->down.width;
+  memset(self->totals, 0, (size_t)values * sizeof *self->totals);
+  for (int64_t i = 0; i < width; i++) {
+    double weight = self->down.weights[y * width + i];
+    if (weight == 0) continue;
+    const float *row = resampled_row(self, image, self->down.starts[y] + i);
+    for (int64_t j = 0; j < values; j++) self->totals[j] += row[j] * weight;
+  }
+  for (int64_t j = 0; j < values; j++) to[j] = (float)self->totals[j];
+}
+
 static void resample(const resizer *self, const char *image, float *to) {
   int64_t values = self->to[1] * self->channels, width = self->down.width;
   for (int64_t i = 0; i < width; i++) self->row_numbers[i] = -1;
@@ -171,6 +195,10 @@ static void resample(const resizer *self, const char *image, float *to) {
     if (self->blends) {
       const float *top = resampled_row(self, image, start);
       blend(top, resampled_row(self, image, start + (weights[1] != 0)), weights[1], values, to);
+      continue;
+    }
+    if (width > MOST_FLOAT_TAPS) {
+      add_many_rows(self, image, y, to);
       continue;
     }
     memset(to, 0, (size_t)values * sizeof *to);
@@ -187,6 +215,8 @@ static stk_status resize_all(void *context) {
   self->row_step = self->to[1] * self->channels + 4;
   self->source = STK_NEW(&self->arena, float, (self->from[1] + 1) * self->channels + 4);
   self->rows = STK_NEW(&self->arena, float, self->down.width * self->row_step);
+  if (self->down.width > MOST_FLOAT_TAPS)
+    self->totals = STK_NEW(&self->arena, double, self->row_step);
   self->row_numbers = STK_NEW(&self->arena, int64_t, self->down.width);
   int64_t size = (int64_t)stk_dtype_size(self->dtype),
           values = self->to[0] * self->to[1] * self->channels;

@@ -254,7 +254,8 @@ ROWS = {
     "RGB, progressive=True, optimize_size=True; "
     "RGB, density_unit='cm', x_density=7, xmp_metadata='<x/>'",
     "image.encode_png": "RGB; GREY, 9; REAL; RGB, 10; X; MANY",
-    "image.adjust_jpeg_quality": "RGB, 50; REAL, 90; GREY, N; RGB, 101; RGB, 50, 'INTEGER_ACCURATE'",
+    "image.adjust_jpeg_quality": "RGB, 50; REAL, 90; GREY, N; RGB, 101; "
+    "RGB, 50, 'INTEGER_ACCURATE'",
     "image.convert_image_dtype": "RGB, tf.float32; REAL, tf.uint8; RGB, tf.uint16; RGB, tf.int8; "
     "REAL * 2, tf.uint8, True; RGB, tf.half; I, tf.uint8, True; RGB, tf.bfloat16; B, tf.uint8; "
     "REAL, tf.string; REAL / 2, tf.int32",
@@ -273,7 +274,8 @@ ROWS = {
     "image.crop_to_bounding_box image.pad_to_bounding_box": "RGB, 1, N, 5, 6; MANY, 1, N, 20, 30; "
     "RGB, 0, 0, 18, 26; RGB, 0, 0, 0, 4; RGB, 0, 0, -1, 4; RGB, 0, 0, 4, MINUS; "
     "RGB, 0, 0, ZERO, 4; RGB, MINUS, 0, 18, 26; X, 0, 0, 1, 1",
-    "image.central_crop": "RGB, 0.5; MANY, 0.33; RGB, 1.0; RGB, 0.0; RGB, F; RGB, F / 2; RGB, F * 0",
+    "image.central_crop": "RGB, 0.5; MANY, 0.33; RGB, 1.0; RGB, 0.0; RGB, F; RGB, F / 2; "
+    "RGB, F * 0",
 }
 
 # Python's operators, on the same arguments as the functions.

@@ -27,7 +27,7 @@ DIFFERENCES = {
     "`case(exclusive=True)`": r"exclusive=True",
     "`strings.split` at white space": r"strings.split\(\w+, None, \d",
     "`==` and `!=` of shapes": r"^\(X\) .= \(X\[:, :3\]\)",
-    "The block in which a recovered JPEG ends": r"\(CUT, try_recover",
+    "The part that a recovered JPEG lacks": r"\(CUT, try_recover",
 }
 # These need a size when they are traced, in TensorFlow too.
 NEED_SIZES = r"unstack\(X(, axis=1)?\)|join\(WORDS"

@@ -161,3 +161,16 @@ def test_one_seed_flips_an_image_and_its_mask_together():
     (a, b, c, d), *_ = tf.data.Dataset.from_tensors(batch).map(flip)
     assert_same(plain([a, c]), plain([b, d]))
     assert 15 < sum(np.array_equal(x, y) for x, y in zip(a, batch, strict=True)) < 45
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_cut_jpeg_is_recovered_on_request(progressive):
+    image = np.random.default_rng(0).integers(150, 250, (96, 96, 3), np.uint8)
+    whole = tf.io.encode_jpeg(image, progressive=progressive).numpy()
+    cut = whole[: len(whole) * 2 // 3]
+    found, expected = tf.io.decode_jpeg(cut, try_recover_truncated=True), tf.io.decode_jpeg(whole)
+    if progressive:
+        assert found.mean() == pytest.approx(expected.mean(), abs=1)
+    else:
+        np.testing.assert_array_equal(found[:32], expected[:32])
+        assert (found[-1] == 128).all()

@@ -175,7 +175,9 @@ def _sparse(records: Traced, feature: SparseFeature) -> Any:
 def _in_order(features: Features) -> list[str]:
     """As TensorFlow gives them, which decides the order of `values()`: what it reads as sparse, as
     dense and as ragged, and then what it puts together under other names."""
-    sparse, dense, ragged = [], [], []
+    sparse: list[str] = []
+    dense: list[str] = []
+    ragged: list[str] = []
     for name, feature in sorted(features.items()):
         if isinstance(feature, SparseFeature):
             keys = [feature.index_key] if isinstance(feature.index_key, str) else feature.index_key

@@ -38,7 +38,7 @@ def _plain(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, Array) else value
 
 
-class Array(np.ndarray[Any, np.dtype[Any]], Tensor):  # type: ignore[misc]
+class Array(np.ndarray[Any, np.dtype[Any]], Tensor):
     """What an operation gives at once."""
 
     __slots__ = ()
@@ -81,7 +81,7 @@ class Array(np.ndarray[Any, np.dtype[Any]], Tensor):  # type: ignore[misc]
         self, array: Any, context: Any = None, return_scalar: bool = False, /
     ) -> Any:
         """A NumPy scalar on the left of an operator does not ask the tensor, so it arrives here."""
-        ufunc, args = context[:2] if context else (None, ())
+        ufunc, args = context[:2] if context else (None, [])
         if ufunc in _REFLECTED and len(args) == 2 and isinstance(args[0], np.generic):
             return getattr(self, _REFLECTED[ufunc])(args[0])
         return np.asarray(array)[()]
@@ -114,7 +114,7 @@ class Element(Array):
         return AS_ELEMENT.get(type(value), AS_ELEMENT[None])(value)
 
 
-class Bytes(bytes, Tensor):  # type: ignore[misc]
+class Bytes(bytes, Tensor):
     """A string, which also equals the `str` of the same text."""
 
     __slots__ = ()

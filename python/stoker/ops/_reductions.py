@@ -249,7 +249,7 @@ def bitcast(input: Any, type: Any) -> Any:
         raise TypeError(f"bitcast gives real numbers, not {target}")
     if target.size != x.dtype.size:
         narrow, wide = sorted([x.dtype.size, target.size])
-        shifts = operand(np.arange(0, 8 * wide, 8 * narrow, f"u{wide}"))
+        shifts = operand(np.arange(0, 8 * wide, 8 * narrow, dtype=f"u{wide}"))
         bits = bitcast(x, f"u{x.dtype.size}")
         if target.size == narrow:
             x = cast(_shapes.expand_dims(bits, -1) >> shifts, f"u{narrow}")

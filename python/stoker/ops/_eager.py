@@ -114,8 +114,9 @@ class Element(Array):
         return AS_ELEMENT.get(type(value), AS_ELEMENT[None])(value)
 
 
-class Bytes(bytes, Tensor):
-    """A string, which also equals the `str` of the same text."""
+class Bytes(np.bytes_, Tensor):
+    """A string, which also equals the `str` of the same text. NumPy would read any other subclass
+    of `bytes` as a number."""
 
     __slots__ = ()
     shape, dtype, ndim = _Shape(), np.dtype(object), 0
@@ -126,7 +127,7 @@ class Bytes(bytes, Tensor):
     def __getitem__(self, key: Any) -> Any:
         """Only a new axis is an index of a scalar tensor, and the rest are those of `bytes`."""
         is_axis = key is None or key is ... or isinstance(key, tuple)
-        return _strings(self)[key] if is_axis else super().__getitem__(key)
+        return _strings(self)[key] if is_axis else bytes.__getitem__(self, key)
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str | bytes):
@@ -143,7 +144,14 @@ class Bytes(bytes, Tensor):
     def __radd__(self, other: Any) -> Any:
         return _strings(self).__radd__(other) if isinstance(other, _TEXT) else NotImplemented
 
-    __hash__ = bytes.__hash__
+    # NumPy's own would drop trailing NULs.
+    __hash__, __repr__, __str__ = bytes.__hash__, bytes.__repr__, bytes.__repr__
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self
 
     def __reduce__(self) -> Any:
         return bytes, (self.numpy(),)
@@ -220,11 +228,11 @@ _REFLECTED = {
 
 
 def _binary(name: str, kinds: str, function: Callable[..., Any], reflected: bool = False) -> Any:
-    numpys = getattr(np.ndarray, name)
+    numpys, is_equality = getattr(np.ndarray, name), name in ("__eq__", "__ne__")
 
     def run(self: Any, other: Any) -> Any:
         x = np.asarray(self)
-        if other is None and name in ("__eq__", "__ne__"):
+        if other is None and is_equality:
             return name == "__ne__"
         if not isinstance(other, _OPERANDS) and type(other) is not np.ndarray:
             return numpys(x, other)
@@ -234,7 +242,7 @@ def _binary(name: str, kinds: str, function: Callable[..., Any], reflected: bool
         if y is not None:
             with np.errstate(all="ignore"):
                 result = function(y, x) if reflected else function(x, y)
-        elif mixes or (isinstance(other, np.ndarray) and not isinstance(other, Tensor)):
+        elif mixes or is_equality or type(other) is np.ndarray:  # np.testing needs these
             result = numpys(x, np.asarray(other) if isinstance(other, Tensor) else other)
         else:
             raise TypeError(

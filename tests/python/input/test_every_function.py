@@ -21,6 +21,7 @@ DIFFERENCES = {
         r"^tf\.(abs|negative|sign|pow|math.squared_difference)\(U\b|^-U$|^\(U\) \*\*"
         r"|rint\((H|BF|I|U)\)|(bitwise\.(invert|bitwise_\w+)|multiply)\(B\b|(add|truediv)\(2, X\)"
         r"|decode_csv\(NUMBERS, \[tf|read_file\(\[|adjust_hue\(REAL, -?F\)"
+        r"|^(\(X\) [=!]= \([ID]\)|\(I\) [=!]= \(0.5\))$"
     ),
     "An integer that does not fit": r"constant\(300",
     "A size that no value settles": r"reshape\(EMPTY, \[0, -1|map_fn\(tf.abs, EMPTY",

@@ -1,6 +1,7 @@
 """Tensors outside a map, and what tracing must neither freeze nor drop."""
 
 import collections
+import copy
 import itertools
 import operator
 import pickle
@@ -65,6 +66,14 @@ def test_operators_keep_tensorflows_types(make):
         pixels % 0
 
 
+@SOURCES
+def test_a_string_keeps_its_bytes(make):
+    text = make(b"12\0")
+    assert np.array([text, make(b"7")]).tolist() == [b"12", b"7"]
+    for same in (text, text.numpy(), copy.copy(text), tf.identity(text), tf.stack([text])[0]):
+        assert (bytes(same), len(same), f"{same}") == (b"12\0", 3, repr(b"12\0"))
+
+
 def test_only_an_element_mixes_types():
     assert (element([1, 2]) * 0.5).tolist() == [0.5, 1]
     assert sum(x == 1 for x in Dataset.range(3)) == 1
@@ -79,8 +88,7 @@ def test_numpy_sees_a_plain_array(make):
     for use in (np.std, np.median, np.cov, np.sqrt, lambda x: np.isclose(x, 3.0), np.ndarray.std):
         assert type(use(tensor)) is type(use(values))
         np.testing.assert_array_equal(use(tensor), use(values))
-    masked, copy = np.ma.array(tensor, copy=True), tensor.copy()
-    for array in (masked, copy):
+    for array in (np.ma.array(tensor, copy=True), tensor.copy()):
         operator.iadd(array, np.uint8(1))
         assert array.tolist() == (values + 1).tolist()
     assert {make("a"): 1}[b"a"] == {element(4): 1}[4] == 1

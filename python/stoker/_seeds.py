@@ -1,12 +1,19 @@
-"""The global seed, and how it combines with an operation's own, by TensorFlow's rules."""
+"""Seeds, and how an operation's own combines with the global one. See docs/randomness.md.
 
+The settings that this module makes are described in src/data/orders.h.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import contextvars
 import hashlib
 import itertools
 import operator
 import os
-
-_global_seed: int | None = None
-_unseeded = itertools.count()
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
 
 
 def _hash(*parts: object) -> int:
@@ -14,30 +21,122 @@ def _hash(*parts: object) -> int:
     return int.from_bytes(digest[:8]) >> 1
 
 
+@dataclass
+class _Seeding:
+    """The global seed, and all that starts again when it is set."""
+
+    seed: int | None = None
+    reader: Hashable = None  # sets apart what has no seed of its own
+    first_turn: int | None = None
+    unseeded: Iterator[int] = field(default_factory=itertools.count)
+    calls: collections.defaultdict[Hashable, Iterator[int]] = field(
+        default_factory=lambda: collections.defaultdict(itertools.count)
+    )
+
+
+@dataclass
+class Function:
+    """A dataset's function, while it is traced."""
+
+    number: int = field(default_factory=itertools.count(1).__next__)
+    ranks: dict[Hashable, int] = field(default_factory=dict)
+
+    def rank(self, operation: Hashable) -> int:
+        """Counts its unseeded operations. One that is traced again keeps its rank."""
+        return self.ranks.setdefault(operation, len(self.ranks))
+
+
+_of_process = _Seeding()
+_of_reader: contextvars.ContextVar[_Seeding | None] = contextvars.ContextVar("of", default=None)
+function: contextvars.ContextVar[Function | None] = contextvars.ContextVar("fn", default=None)
+
+
+def _current() -> _Seeding:
+    return _of_reader.get() or _of_process
+
+
 def set_seed(seed: int | None) -> None:
-    """Makes the random order of datasets that are built from now on repeatable. None undoes it."""
-    global _global_seed, _unseeded
-    _global_seed = None if seed is None else operator.index(seed)
-    _unseeded = itertools.count()
+    """Makes random calls, and datasets that are built from now on, repeatable. None undoes it."""
+    global _of_process
+    _of_process = _Seeding(None if seed is None else operator.index(seed))
+    if reader := _of_reader.get():
+        _of_reader.set(_Seeding(_of_process.seed, reader.reader, reader.first_turn))
+
+
+def global_seed() -> int | None:
+    return _current().seed
 
 
 def is_set() -> bool:
-    return _global_seed is not None
+    return global_seed() is not None
+
+
+@contextlib.contextmanager
+def reading(seed: int | None, reader: Hashable, first_turn: int) -> Iterator[None]:
+    """For one of several readers that build the same pipeline anew for each epoch."""
+    token = _of_reader.set(_Seeding(seed, reader, first_turn))
+    try:
+        yield
+    finally:
+        _of_reader.reset(token)
+
+
+@contextlib.contextmanager
+def in_function() -> Iterator[Function]:
+    token = function.set(traced := Function())
+    try:
+        yield traced
+    finally:
+        function.reset(token)
 
 
 def mixed(seed: int) -> int:
     """For an operation that has a seed. The global one alters it."""
     seed = operator.index(seed)
-    return seed % 2**63 if _global_seed is None else _hash(_global_seed, seed)
+    return seed % 2**63 if global_seed() is None else _hash(global_seed(), seed)
 
 
 def entropy() -> int:
-    """For one that has none: the next of the global seed's sequence, or else anything."""
-    if _global_seed is None:
-        return int.from_bytes(os.urandom(8)) >> 1
-    return _hash(_global_seed, "unseeded", next(_unseeded))
+    """Another number in every call, process and run."""
+    return int.from_bytes(os.urandom(8)) >> 1
 
 
-def settings(seed: int | None) -> dict[str, int]:
-    """For a stage."""
-    return {"_entropy": entropy()} if seed is None else {"seed": mixed(seed)}
+def _derived(*parts: object) -> int:
+    seeding = _current()
+    reader = () if seeding.reader is None else (seeding.reader,)
+    return entropy() if seeding.seed is None else _hash(seeding.seed, *reader, *parts)
+
+
+def next_entropy() -> int:
+    """For an operation that has no seed: the next of the global seed's sequence, if that is set."""
+    traced = function.get()
+    if traced:
+        return _derived("in a function", traced.rank(object()))
+    return _derived("unseeded", next(_current().unseeded))
+
+
+def next_call(seed: int | None, kind: Hashable) -> dict[str, int]:
+    """For an op outside a dataset. Calls of one kind and seed go through one sequence."""
+    if seed is None:
+        return {"key": next_entropy()}
+    return {"key": mixed(seed), "number": next(_current().calls[kind, operator.index(seed)])}
+
+
+def _unseeded(value: int) -> dict[str, int | None]:
+    return {"_entropy": value, "_global": _derived("global") if is_set() else None}
+
+
+def of_stage(seed: int | None, *, is_traced: bool = False) -> dict[str, int | None]:
+    """For a shuffle or the like. One whose seed `is_traced` has that setting already."""
+    traced = function.get()
+    settings = {"_made_in": traced.number if traced else None, "_first_turn": _current().first_turn}
+    if is_traced:
+        return settings
+    return settings | (_unseeded(next_entropy()) if seed is None else {"seed": mixed(seed)})
+
+
+def of_map(traced: Function) -> dict[str, int | None]:
+    """For a map that may draw. Under a global seed, all maps of the same age draw alike."""
+    if not traced.ranks:
+        return {"_entropy": 0}
+    return _unseeded(_derived("map")) | {"_first_turn": _current().first_turn}

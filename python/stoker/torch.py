@@ -11,13 +11,14 @@ from typing import Any, Literal
 
 import torch
 
-from stoker import _nest
+from stoker import _nest, _seeds
 from stoker.data import Dataset, TFRecordDataset
 from stoker.data._devices import to_torch
 
 __all__ = ["IterableDataset"]
 
 _ENOUGH_FILES = 8  # for each reader, so that one file more or less matters little
+_MOST_WORKERS = 1024
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,16 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._parallel_reads, self._max_record_bytes = num_parallel_reads, max_record_bytes
         # Shared, so that persistent workers see a change.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()
+        # Each worker's passes since set_epoch, so that epochs differ also without it.
+        self._passes = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()
+        self._global_seed = _seeds.global_seed()  # spawned workers do not inherit it
+        self._number = _seeds.next_entropy() if _seeds.is_set() else 0
 
     def set_epoch(self, epoch: int) -> None:
-        """With `shuffle_files`, picks another order of files. Call it alike on all ranks."""
+        """Picks the pipeline's random numbers and, with `shuffle_files`, the order of the files.
+        Call it alike on all ranks."""
         self._epoch.fill_(epoch)
+        self._passes.zero_()
 
     def _share(self) -> _Share:
         files = list(self._files)
@@ -91,6 +98,16 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         share = _Share(files).split(self.world_size, self.rank, self._split == "auto")
         worker = torch.utils.data.get_worker_info()
         return share.split(worker.num_workers, worker.id, True) if worker else share
+
+    def _apply_pipeline(self, pipeline: Callable[[Dataset], Dataset], records: Dataset) -> Dataset:
+        info = torch.utils.data.get_worker_info()
+        worker = info.id if info else 0
+        turn = int(self._epoch) + (int(self._passes[worker % _MOST_WORKERS]) << 16)
+        self._passes[worker % _MOST_WORKERS] += 1
+        seed = _seeds.global_seed() if _seeds.is_set() else self._global_seed
+        # Far apart, since a pass with a `repeat` takes several turns.
+        with _seeds.reading(seed, (self._number, self.rank, worker), (turn << 24) % 2**63):
+            return pipeline(records)
 
     def __iter__(self) -> Iterator[Any]:
         share = self._share()
@@ -102,5 +119,5 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if share.step > 1:
             dataset = dataset.shard(share.step, share.first)
         if self._pipeline:
-            dataset = self._pipeline(dataset)
+            dataset = self._apply_pipeline(self._pipeline, dataset)
         return (_nest.map_leaves(to_torch, element) for element in dataset.as_numpy_iterator())

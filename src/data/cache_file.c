@@ -1,23 +1,31 @@
 #include "data/cache_file.h"
 
 #include "base/util.h"
+#include "io/files.h"
+#include "io/wire.h"
 
 static const char magic[8] = {'S', 'T', 'K', 'C', 'A', 'C', 'H', 'E'};
-enum { VERSION = 1, HEAD_WORDS = 5, LONGEST_RUN = 1024 };
+enum { HEAD_WORDS = 6, LONGEST_RUN = 1024, FRAME_BYTES = 16 };
 
 stk_status stk_cache_write_head(stk_record_writer *writer, stk_cache_identity identity) {
-  uint64_t words[HEAD_WORDS] = {0, VERSION, identity.fingerprint, identity.entropy,
-                                identity.writing};
+  uint64_t words[HEAD_WORDS] = {0,
+                                STK_CACHE_VERSION,
+                                identity.fingerprint,
+                                identity.entropy,
+                                identity.writing,
+                                identity.live};
   memcpy(words, magic, sizeof magic);
   return stk_record_writer_add(writer, (stk_bytes){(const unsigned char *)words, sizeof words});
 }
 
-bool stk_cache_read_head(stk_bytes record, stk_cache_identity *out) {
-  uint64_t words[HEAD_WORDS];
-  if (record.size != sizeof words || memcmp(record.data, magic, sizeof magic) != 0) return false;
-  memcpy(words, record.data, sizeof words);
-  *out = (stk_cache_identity){words[2], words[3], words[4]};
-  return words[1] == VERSION;
+int stk_cache_read_head(stk_bytes record, stk_cache_identity *out) {
+  uint64_t words[HEAD_WORDS] = {0};
+  if (record.size < sizeof magic || record.size > sizeof words) return 0;
+  memcpy(words, record.data, record.size);
+  *out = (stk_cache_identity){words[2], words[3], words[4], words[5]};
+  bool fits = words[1] == 1 ? record.size == sizeof words - sizeof *words
+                            : words[1] == STK_CACHE_VERSION && record.size == sizeof words;
+  return fits && memcmp(words, magic, sizeof magic) == 0 ? (int)words[1] : 0;
 }
 
 /* Only counts while `data` is NULL. */
@@ -74,13 +82,52 @@ stk_status stk_cache_write_block(stk_record_writer *writer, const stk_block *blo
   return STK_OK;
 }
 
-stk_status stk_cache_write_end(stk_record_writer *writer) {
+static stk_status write_sources(stk_record_writer *writer, uint64_t writing, stk_sources *sources) {
+  stk_chunk *list = NULL;
+  int64_t size = 0;
+  STK_TRY(stk_sources_encode(sources, &list, &size));
+  stk_status status =
+      stk_record_writer_add(writer, (stk_bytes){(const unsigned char *)list->data, (size_t)size});
+  stk_release(list);
+  STK_TRY(status);
+  const uint64_t last[] = {(uint64_t)size, writing};
+  return stk_record_writer_add(writer, (stk_bytes){(const unsigned char *)last, sizeof last});
+}
+
+stk_status stk_cache_write_end(stk_record_writer *writer, uint64_t writing, stk_sources *sources) {
   const int64_t none = 0;
   STK_TRY(stk_record_writer_add(writer, (stk_bytes){(const unsigned char *)&none, sizeof none}));
+  if (sources) STK_TRY(write_sources(writer, writing, sources));
   return stk_record_writer_publish(writer, true);
 }
 
 static stk_status malformed(void) { return stk_fail(STK_DATA_LOSS, "a cached block is malformed"); }
+
+/* The record of this size that ends at *end, which moves to its start. */
+static stk_status read_backwards(const char *path, int64_t *end, uint64_t size,
+                                 stk_record_reader **reader, stk_bytes *out) {
+  if (*end <= FRAME_BYTES || size >= (uint64_t)(*end - FRAME_BYTES)) return malformed();
+  *end -= FRAME_BYTES + (int64_t)size;
+  stk_record_options options = {.max_record_bytes = INT64_MAX, .start = {1, *end}};
+  stk_record_run run = {0};
+  stk_record_reader_destroy(*reader);
+  *reader = NULL;
+  STK_TRY(stk_record_reader_create(path, &options, reader));
+  STK_TRY(stk_record_reader_next(*reader, &run));
+  if (!run.count || run.records[0].size != size) return malformed();
+  *out = run.records[0];
+  return STK_OK;
+}
+
+stk_status stk_cache_read_sources(const char *path, uint64_t writing, stk_record_reader **reader,
+                                  stk_bytes *list) {
+  stk_file_identity file;
+  stk_bytes last = {0};
+  STK_TRY(stk_file_identify(path, &file));
+  STK_TRY(read_backwards(path, &file.size, 2 * sizeof writing, reader, &last));
+  if (stk_load_u64(last.data + sizeof writing) != writing) return malformed();
+  return read_backwards(path, &file.size, stk_load_u64(last.data), reader, list);
+}
 
 static const unsigned char *get(stk_bytes *from, int64_t size) {
   const unsigned char *data = from->data;

@@ -1,7 +1,8 @@
 #include "data/dataset.h"
 
 #include "base/util.h"
-#include "data/stage.h"
+#include "data/orders.h"
+#include "data/random.h"
 
 #define AS_ADDRESS(name) &stk_##name##_stage,
 static const stk_stage_kind *const kinds[] = {STK_STAGES(AS_ADDRESS)};
@@ -18,6 +19,7 @@ static void destroy_dataset(stk_ref *ref) {
   stk_release(dataset->settings);
   stk_release(dataset->function);
   stk_release(dataset->attachment);
+  stk_free(dataset->turns.frozen);
   stk_free(dataset);
 }
 
@@ -45,7 +47,45 @@ static stk_status check(stk_dataset *dataset) {
   if (dataset->depth > STK_DEEPEST_PLAN)
     return stk_fail(STK_INVALID_ARGUMENT, "a pipeline has at most %d stages in a row",
                     STK_DEEPEST_PLAN);
+  if (dataset->size > STK_LARGEST_PLAN)
+    return stk_fail(STK_INVALID_ARGUMENT, "a pipeline has at most %d stages", STK_LARGEST_PLAN);
+  if (kind->freezes && dataset->order_count) {
+    dataset->turns.frozen = stk_calloc((size_t)dataset->order_count, sizeof(stk_order));
+    if (!dataset->turns.frozen) return stk_out_of_memory();
+  }
   return kind->plan ? kind->plan(dataset) : STK_OK;
+}
+
+static void describe_own(stk_dataset *dataset) {
+  const stk_settings *settings = dataset->settings;
+  unsigned traits = dataset->function ? dataset->function->traits : 0;
+  dataset->draws = dataset->kind->reshuffles || traits & STK_MAP_RANDOM ||
+                   stk_settings_find(settings, "_entropy");
+  if (dataset->draws) stk_orders_prepare(dataset);
+  dataset->size = 1;
+  dataset->order_count = dataset->draws;
+  dataset->seeding = (uint64_t)stk_settings_int(settings, "_global", 0) +
+                     (stk_settings_find(settings, "_agreement") != NULL);
+  dataset->unrepeatable = dataset->kind == &stk_generator_stage;
+  dataset->calls_host = dataset->unrepeatable || traits & STK_MAP_CALLS_HOST;
+  dataset->reads_files = dataset->kind == &stk_records_stage || traits & STK_MAP_READS_FILES;
+  dataset->reads_argument = names_argument(settings);
+}
+
+static void inherit(stk_dataset *dataset, const stk_dataset *input) {
+  dataset->depth = (int)stk_max(dataset->depth, input->depth + 1);
+  dataset->size += input->size;
+  dataset->order_count += input->order_count;
+  /* Stages that have no seeding of their own pass it on as it is. */
+  if (input->seeding)
+    dataset->seeding =
+        dataset->seeding ? stk_random_bits(dataset->seeding, input->seeding) : input->seeding;
+  dataset->unrepeatable |= input->unrepeatable;
+  dataset->calls_host |= input->calls_host;
+  dataset->reads_files |= input->reads_files;
+  dataset->reads_argument |= input->reads_argument;
+  if (input->thread_budget) dataset->thread_budget = input->thread_budget;
+  if (input->memory_budget) dataset->memory_budget = input->memory_budget;
 }
 
 stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int input_count,
@@ -60,16 +100,11 @@ stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int 
   dataset->settings = stk_retain(settings);
   dataset->function = stk_retain(function);
   dataset->cardinality = STK_UNKNOWN_CARDINALITY;
-  dataset->entropy = (uint64_t)stk_settings_int(settings, "_entropy", 0);
-  dataset->reads_argument = names_argument(settings);
   dataset->input_count = input_count;
+  describe_own(dataset);
   for (int i = 0; i < input_count; i++) {
     dataset->inputs[i] = stk_retain(inputs[i]);
-    dataset->depth = (int)stk_max(dataset->depth, inputs[i]->depth + 1);
-    dataset->unrepeatable |= inputs[i]->unrepeatable;
-    dataset->reads_argument |= inputs[i]->reads_argument;
-    if (inputs[i]->thread_budget) dataset->thread_budget = inputs[i]->thread_budget;
-    if (inputs[i]->memory_budget) dataset->memory_budget = inputs[i]->memory_budget;
+    inherit(dataset, inputs[i]);
   }
   stk_status status = check(dataset);
   if (status)
@@ -77,26 +112,4 @@ stk_status stk_dataset_create(const char *kind, stk_dataset *const *inputs, int 
   else
     *out = dataset;
   return stk_annotate(status, "%s", kind);
-}
-
-static uint64_t latest_epoch(const stk_dataset *dataset) {
-  uint64_t latest = atomic_load(&dataset->next_epoch);
-  for (int i = 0; i < dataset->input_count; i++) {
-    uint64_t epoch = latest_epoch(dataset->inputs[i]);
-    if (epoch > latest) latest = epoch;
-  }
-  return latest;
-}
-
-void stk_dataset_use_up_epoch(stk_dataset *dataset, uint64_t epoch) {
-  bool draws = dataset->function && dataset->function->traits & STK_MAP_RANDOM;
-  if (dataset->kind->reshuffles || draws) atomic_store(&dataset->next_epoch, epoch + 1);
-  for (int i = 0; i < dataset->input_count; i++)
-    stk_dataset_use_up_epoch(dataset->inputs[i], epoch);
-}
-
-uint64_t stk_dataset_draw_epoch(stk_dataset *dataset) {
-  uint64_t epoch = latest_epoch(dataset);
-  stk_dataset_use_up_epoch(dataset, epoch);
-  return epoch;
 }

@@ -49,7 +49,7 @@ stk_status stk_feed_iterator_create(const stk_feed_request *request, stk_iterato
   STK_TRY(stage(config, request, &staged));
   stk_status status = request->state.data
                           ? stk_iterator_restore(staged, request->state, pool, out)
-                          : stk_iterator_create(staged, stk_dataset_draw_epoch(staged), pool, out);
+                          : stk_iterator_create(staged, STK_NEXT_ITERATION, pool, out);
   stk_release(staged);
   if (!status && on_io_tiles) stk_iterator_spare_consumer(*out);
   return status;

@@ -9,10 +9,19 @@
  * holds this value, so it must never change. */
 uint64_t stk_dataset_outline(stk_dataset *dataset);
 
-/* Covers the outline, and the functions as they were traced. A release may trace the same code into
- * other ops, and constants that tracing computes may round differently on another CPU. So unequal
- * fingerprints prove that two plans differ only if they have the same origin. */
-uint64_t stk_dataset_fingerprint(stk_dataset *dataset);
+/* The setting `function` stands for a function of the host's. It is a text with a part for each of
+ * these, and a NUL between two. */
+typedef enum {
+  STK_HOST_SOURCE, /* all that the fingerprints of 0.1.0 cover */
+  STK_HOST_VALUES, /* that it reads: arguments, closures and globals */
+  STK_HOST_LIVE,   /* values that may well differ in the next run, as a random generator's do */
+} stk_host_part;
+
+/* Covers the outline, the functions as they were traced, and the host's up to this part; beyond the
+ * source, also the global seeds. A release may trace the same code into other ops, and constants
+ * that tracing computes may round differently on another CPU. So unequal fingerprints prove that
+ * two plans differ only if they have the same origin. */
+uint64_t stk_dataset_fingerprint(stk_dataset *dataset, stk_host_part part);
 
 /* Stands for this release, on this instruction set. */
 uint64_t stk_fingerprint_origin(void);

@@ -6,13 +6,14 @@
 
 /* With the plan, these two decide the stream. */
 typedef struct {
-  uint64_t entropy;  /* of all the datasets below */
+  uint64_t entropy;  /* stands for all the draws below */
   uint64_t argument; /* 0 unless the stream depends on an interleave's argument */
 } stk_frozen_key;
 
 stk_frozen_key stk_frozen_key_of(const stk_stage *stage);
 
-/* Opens `input`, cut off from the epoch and from any ignore_errors above. */
-stk_status stk_frozen_open(stk_stage *stage, stk_frozen_key key, stk_position position);
+/* Opens `input`, cut off from any ignore_errors above. */
+stk_status stk_frozen_open(stk_stage *stage, stk_frozen_key key, stk_sources *sources,
+                           stk_position position);
 
 #endif

@@ -179,8 +179,7 @@ static void replace_iterator(stk_input *input, stk_iterator *iterator) {
 static stk_status ensure_epoch(stk_input *input) {
   if (input->iterator && !input->at_end) return STK_OK;
   stk_iterator *iterator = NULL;
-  STK_TRY(stk_iterator_create(input->plan, stk_dataset_draw_epoch(input->plan), stk_shared_pool(),
-                              &iterator));
+  STK_TRY(stk_iterator_create(input->plan, STK_NEXT_ITERATION, stk_shared_pool(), &iterator));
   replace_iterator(input, iterator);
   return STK_OK;
 }

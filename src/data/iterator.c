@@ -2,8 +2,11 @@
 
 #include <pthread.h>
 
+#include "base/memory_limit.h"
 #include "base/util.h"
 #include "data/fingerprint.h"
+#include "data/orders.h"
+#include "data/release_0_1.h"
 #include "data/state.h"
 #include "data/tracing.h"
 #include "runtime/profile/profile.h"
@@ -13,6 +16,7 @@ enum {
   QUEUE_BYTES = 4 << 20, /* beyond two items */
   DRIVE_NS = 500000,
   MEMORY_BUDGET = 256 << 20,
+  MEMORY_SHARE = 16, /* the default budget is at most this part of the process's memory */
 };
 
 /* Elements, a failure, or with neither the end. */
@@ -39,6 +43,7 @@ struct stk_iterator {
   bool ended;
   int64_t waited_ns;
   stk_state state; /* but for what identifies the plan */
+  bool knows_files;
 };
 
 static atomic_uint forks;
@@ -82,48 +87,12 @@ static bool drive(void *context) {
   return iterator->pipeline.overran;
 }
 
-/* Calls `visit` for the datasets that have entropy, numbered as saved state has them. */
-typedef stk_status (*entropy_visitor)(stk_iterator *iterator, stk_dataset *dataset, int64_t number);
-
-static stk_status visit_entropy(stk_iterator *iterator, stk_dataset *dataset, entropy_visitor visit,
-                                int64_t *count) {
-  if (stk_settings_find(dataset->settings, "_entropy")) {
-    if (visit) STK_TRY(visit(iterator, dataset, *count));
-    ++*count;
-  }
-  for (int i = 0; i < dataset->input_count; i++)
-    STK_TRY(visit_entropy(iterator, dataset->inputs[i], visit, count));
-  return STK_OK;
-}
-
-static stk_status note_entropy(stk_iterator *iterator, stk_dataset *dataset, int64_t number) {
-  const stk_stage_counters *counters = stk_pipeline_counters(&iterator->pipeline, dataset);
-  if (!counters) return stk_out_of_memory();
-  iterator->state.entropies[number] = counters->entropy;
-  return STK_OK;
-}
-
-static stk_status adopt_entropy(stk_iterator *iterator, stk_dataset *dataset, int64_t number) {
-  dataset->entropy = iterator->state.entropies[number];
-  return note_entropy(iterator, dataset, number);
-}
-
-static stk_status settle_entropy(stk_iterator *iterator) {
-  stk_state *state = &iterator->state;
-  int64_t count = 0;
-  STK_TRY(visit_entropy(iterator, iterator->dataset, NULL, &count));
-  if (state->entropies && count != state->entropy_count) return stk_bad_mark();
-  entropy_visitor visit = state->entropies ? adopt_entropy : note_entropy;
-  if (!state->entropies) state->entropies = stk_calloc((size_t)count, sizeof *state->entropies);
-  if (!state->entropies) return stk_out_of_memory();
-  state->entropy_count = count;
-  return visit_entropy(iterator, iterator->dataset, visit, &(int64_t){0});
-}
-
 static void set_budgets(stk_iterator *iterator, stk_pool *pool) {
   const stk_dataset *dataset = iterator->dataset;
   int tiles = stk_pool_tiles(pool);
-  int64_t bytes = dataset->memory_budget ? dataset->memory_budget : MEMORY_BUDGET;
+  int64_t bytes = dataset->memory_budget
+                      ? dataset->memory_budget
+                      : stk_min(MEMORY_BUDGET, stk_memory_limit() / MEMORY_SHARE);
   iterator->pipeline.tiles =
       dataset->thread_budget ? (int)stk_min(dataset->thread_budget, tiles) : tiles;
   iterator->queue_bytes = stk_min(QUEUE_BYTES, bytes / 4);
@@ -143,15 +112,16 @@ static stk_status start(stk_dataset *dataset, stk_state state, stk_pool *pool, s
   iterator->dataset = stk_retain(dataset);
   iterator->forks = forks;
   iterator->state = state;
+  iterator->knows_files = state.version != 0;
   set_budgets(iterator, pool);
   stk_pipeline *pipeline = &iterator->pipeline;
-  stk_status status = settle_entropy(iterator);
-  if (!status)
-    status = stk_scheduler_create(pool, pipeline->tiles, drive, iterator, &pipeline->scheduler);
+  pipeline->orders = state.orders;
+  pipeline->began_in_0_1 = state.began_in_0_1;
+  stk_status status =
+      stk_scheduler_create(pool, pipeline->tiles, drive, iterator, &pipeline->scheduler);
   if (!status) {
     stk_scheduler_pause(pipeline->scheduler);
-    stk_scope scope = {.pipeline = pipeline, .epoch = state.epoch};
-    status = stk_stage_open(NULL, dataset, scope, state.position, &iterator->root);
+    status = stk_stage_open_root(pipeline, dataset, state.position, &iterator->root);
   }
   if (status) {
     stk_iterator_destroy(iterator);
@@ -163,16 +133,37 @@ static stk_status start(stk_dataset *dataset, stk_state state, stk_pool *pool, s
   return STK_OK;
 }
 
-stk_status stk_iterator_create(stk_dataset *dataset, uint64_t epoch, stk_pool *pool,
+stk_status stk_iterator_create(stk_dataset *dataset, stk_iteration iteration, stk_pool *pool,
                                stk_iterator **out) {
   *out = NULL;
-  return start(dataset, (stk_state){.epoch = epoch}, pool, out);
+  stk_state state = {.order_count = dataset->order_count};
+  state.orders = stk_calloc((size_t)state.order_count, sizeof *state.orders);
+  if (!state.orders) return stk_out_of_memory();
+  stk_orders_reserve(dataset, iteration != STK_TRIAL, state.orders);
+  return start(dataset, state, pool, out);
+}
+
+/* What of a plan is the same in every release and on every CPU. */
+static uint64_t seeded_outline(stk_dataset *dataset) {
+  return stk_dataset_outline(dataset) + dataset->seeding;
 }
 
 static bool is_state_of(const stk_state *state, stk_dataset *dataset) {
-  if (state->origin != stk_fingerprint_origin())
-    return state->outline == stk_dataset_outline(dataset);
-  return state->fingerprint == stk_dataset_fingerprint(dataset);
+  if (state->version == 1) return state->outline == stk_dataset_outline(dataset);
+  if (state->order_count != dataset->order_count) return false;
+  if (state->origin != stk_fingerprint_origin()) return state->outline == seeded_outline(dataset);
+  return state->fingerprint == stk_dataset_fingerprint(dataset, STK_HOST_VALUES);
+}
+
+static stk_status fit_state(stk_state *state, stk_dataset *dataset) {
+  if (!is_state_of(state, dataset))
+    return stk_fail(STK_FAILED_PRECONDITION,
+                    "the state is from a different pipeline: its stages, functions, seeds, "
+                    "constants and file names must all be the same, and so must the values that "
+                    "its Python functions read");
+  if (state->version == 1) STK_TRY(stk_0_1_upgrade_state(state, dataset));
+  stk_files_digest saved = state->files;
+  return stk_check_files(dataset, &saved, &state->files);
 }
 
 stk_status stk_iterator_restore(stk_dataset *dataset, stk_bytes state, stk_pool *pool,
@@ -180,21 +171,21 @@ stk_status stk_iterator_restore(stk_dataset *dataset, stk_bytes state, stk_pool 
   *out = NULL;
   stk_state saved;
   stk_status status = stk_state_decode(state, &saved);
-  if (!status && !is_state_of(&saved, dataset))
-    status = stk_fail(STK_FAILED_PRECONDITION,
-                      "the state is from a different pipeline: its stages, functions, seeds, "
-                      "constants and file names must all be the same");
+  if (!status) status = fit_state(&saved, dataset);
   if (status) {
     stk_state_free(&saved);
     return status;
   }
-  stk_dataset_use_up_epoch(dataset, saved.epoch);
+  stk_orders_adopt(dataset, saved.orders);
   return start(dataset, saved, pool, out);
 }
 
 stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *size) {
-  iterator->state.outline = stk_dataset_outline(iterator->dataset);
-  iterator->state.fingerprint = stk_dataset_fingerprint(iterator->dataset);
+  *out = NULL;
+  if (!iterator->knows_files) STK_TRY(stk_digest_files(iterator->dataset, &iterator->state.files));
+  iterator->knows_files = true;
+  iterator->state.outline = seeded_outline(iterator->dataset);
+  iterator->state.fingerprint = stk_dataset_fingerprint(iterator->dataset, STK_HOST_VALUES);
   iterator->state.origin = stk_fingerprint_origin();
   return stk_state_encode(&iterator->state, out, size);
 }
@@ -242,9 +233,16 @@ static bool has_element(const stk_iterator *iterator) {
   return iterator->block && iterator->at < iterator->block->count;
 }
 
+static void ask_for_next(stk_iterator *iterator) {
+  int64_t asked = iterator->state.position.item + 1;
+  if (atomic_exchange(&iterator->pipeline.asked, asked) != asked)
+    stk_scheduler_poke(iterator->pipeline.scheduler);
+}
+
 bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns) {
   if (has_element(iterator) || iterator->ended || has_queued(iterator) || is_inherited(iterator))
     return true;
+  if (iterator->dataset->unrepeatable) ask_for_next(iterator);
   if (timeout_ns <= 0) return false;
   int64_t since = stk_now_ns();
   bool ready = stk_scheduler_wait(iterator->pipeline.scheduler, has_queued, timeout_ns);
@@ -267,6 +265,7 @@ static stk_status pop(stk_iterator *iterator) {
   stk_release(iterator->state.position.mark);
   iterator->state.position = next.position;
   iterator->state.position.item += next.failure != STK_OK;
+  iterator->pipeline.asked = next.position.item + 1;
   iterator->ended = !next.block && !next.failure;
   if (!iterator->ended) stk_scheduler_poke(iterator->pipeline.scheduler);
   return next.failure;

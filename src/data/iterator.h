@@ -1,6 +1,7 @@
-/* Runs a dataset. An iterator starts to read ahead as soon as it is made, within fixed bounds. One
- * thread at a time may use it; none of its calls needs Python. It does not survive a fork: the
- * child gets a failure from it, and can make iterators of its own. */
+/* Runs a dataset. An iterator starts to read ahead as soon as it is made, within fixed bounds,
+ * except in a generator (demand.h). One thread at a time may use it; none of its calls needs
+ * Python. It does not survive a fork: the child gets a failure from it, and can make iterators of
+ * its own. */
 #ifndef STK_DATA_ITERATOR_H
 #define STK_DATA_ITERATOR_H
 
@@ -15,12 +16,15 @@ typedef struct {
   int64_t index;
 } stk_element;
 
-/* `epoch` comes from stk_dataset_draw_epoch; the same epoch gives the same stream. */
-stk_status stk_iterator_create(stk_dataset *dataset, uint64_t epoch, stk_pool *pool,
+/* A trial draws the numbers of a first iteration, and does not count as one. */
+typedef enum { STK_TRIAL, STK_NEXT_ITERATION } stk_iteration;
+
+stk_status stk_iterator_create(stk_dataset *dataset, stk_iteration iteration, stk_pool *pool,
                                stk_iterator **out);
 
 /* One that goes on where the iterator that gave `state` was, in any process. The dataset must have
- * been built alike; it takes over that one's unseeded orders, for its later iterations too. */
+ * been built alike; it takes over that one's unseeded orders, for its later iterations too. It
+ * looks at the plan's files, which may block. */
 stk_status stk_iterator_restore(stk_dataset *dataset, stk_bytes state, stk_pool *pool,
                                 stk_iterator **out);
 void stk_iterator_destroy(stk_iterator *iterator);
@@ -36,7 +40,8 @@ bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns);
 stk_status stk_iterator_next(stk_iterator *iterator, stk_element *out);
 
 /* The place after the last item that stk_iterator_next gave: the first *size bytes of *out, which
- * the caller releases. It does not wait. */
+ * the caller releases. The first call looks at the plan's files, which may block; no other waits.
+ */
 stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *size);
 
 /* For a pool of I/O tiles: they do all the work, and a consumer that waits does none. */

@@ -1,6 +1,7 @@
 #include "data/map_fn.h"
 
 #include "base/util.h"
+#include "data/sources.h"
 
 #define AS_ADDRESS(name) &stk_##name##_op,
 static const stk_map_op *const ops[] = {STK_MAP_OPS(AS_ADDRESS)};
@@ -53,6 +54,7 @@ static bool count_fits(int count, int wanted) {
 
 static unsigned traits_of(const stk_map_node *node) {
   unsigned traits = node->op->traits & ~(unsigned)STK_MAP_REPEATS;
+  if (node->op == &stk_read_file_op) traits |= STK_MAP_READS_FILES;
   for (int i = 0; i < 2; i++)
     if (node->attached.bodies[i]) traits |= node->attached.bodies[i]->traits;
   return traits;
@@ -121,6 +123,7 @@ static stk_status run_node(stk_map_call call, frame at) {
     at.operands[i] = &at.copies[i];
   }
   for (int i = 0; i < node->result_count; i++) call.results[i].expected = call.count;
+  if (node->op == &stk_read_file_op) stk_sources_note(stk_sources_current(), at.operands[0]);
   STK_TRY(node->op->run(&call));
   for (int i = 0; once && i < node->result_count; i++) stk_column_repeat(&call.results[i], count);
   return STK_OK;

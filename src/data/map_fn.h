@@ -57,9 +57,9 @@ typedef struct {
 
 /* Where an element stands in its stream, which is all that random numbers depend on. */
 typedef struct {
-  uint64_t epoch;
+  uint64_t epoch; /* differs between the passes of one iterator */
   int64_t number;
-  uint64_t entropy; /* for ops that have no seed of their own */
+  uint64_t entropy; /* for ops that have no seed of their own; it differs between iterators */
 } stk_map_place;
 
 typedef struct stk_map_node stk_map_node;
@@ -90,10 +90,11 @@ typedef struct {
 
 /* A function has the traits of all its ops. */
 enum {
-  STK_MAP_RANDOM = 1,     /* results depend on the place */
-  STK_MAP_BLOCKS = 2,     /* may wait for the network or a lock */
-  STK_MAP_CALLS_HOST = 4, /* may have state, so elements go in order unless the user says so */
-  STK_MAP_REPEATS = 8,    /* of an op alone: its operands may be repeated columns */
+  STK_MAP_RANDOM = 1,       /* results depend on the place */
+  STK_MAP_BLOCKS = 2,       /* may wait for the network or a lock */
+  STK_MAP_CALLS_HOST = 4,   /* may have state, so elements go in order unless the user says so */
+  STK_MAP_REPEATS = 8,      /* of an op alone: its operands may be repeated columns */
+  STK_MAP_READS_FILES = 16, /* of a function alone: it has a read_file */
 };
 
 enum { STK_ANY_COUNT = -1 };

@@ -10,6 +10,8 @@ typedef struct {
   stk_arena arena; /* what is needed only while decoding */
   const char *const *files;
   int file_count, lists_replaced;
+  int version;
+  stk_pins complete; /* the datasets so far */
 } reader;
 
 static stk_status malformed(void) { return stk_fail(STK_DATA_LOSS, "the dataset is malformed"); }
@@ -161,6 +163,15 @@ static stk_status get_function(reader *from, int depth, stk_map_fn **out) {
   return stk_map_fn_finish(*out, results, result_count);
 }
 
+static stk_status get_earlier_dataset(reader *from, stk_dataset **out) {
+  int64_t number = 0;
+  if (!from->complete.count) return malformed();
+  STK_TRY(get_up_to(from, from->complete.count - 1, &number));
+  *out = stk_retain(from->complete.items[number]);
+  return STK_OK;
+}
+
+/* The caller releases *out, also after a failure. */
 static stk_status get_dataset(reader *from, int depth, stk_dataset **out) {
   const char *kind = NULL;
   stk_settings *settings = NULL;
@@ -169,11 +180,14 @@ static stk_status get_dataset(reader *from, int depth, stk_dataset **out) {
   int count = 0;
   if (depth > STK_DEEPEST_PLAN) return malformed();
   STK_TRY(get_text(from, &kind));
+  if (!*kind) return get_earlier_dataset(from, out);
   STK_TRY(get_settings(from, strcmp(kind, "slices") == 0, &settings));
   stk_status status = get_function(from, 0, &function);
   if (!status) status = get_list(from, sizeof(stk_dataset *), &count, (void **)&inputs);
   for (int i = 0; !status && i < count; i++) status = get_dataset(from, depth + 1, &inputs[i]);
   if (!status) status = stk_dataset_create(kind, inputs, count, settings, function, out);
+  if (!status) (*out)->is_of_0_1 = from->version == 1;
+  if (!status) status = stk_pins_add(&from->complete, *out);
   for (int i = 0; inputs && inputs[i]; i++) stk_release(inputs[i]);
   stk_release(function);
   stk_release(settings);
@@ -181,11 +195,11 @@ static stk_status get_dataset(reader *from, int depth, stk_dataset **out) {
 }
 
 static stk_status get_plan(reader *from, stk_dataset **out) {
-  int version = 0;
-  STK_TRY(get_int(from, INT32_MAX, &version));
-  if (version != STK_PLAN_VERSION)
-    return stk_fail(STK_UNIMPLEMENTED, "the dataset has version %d, and this release reads %d",
-                    version, STK_PLAN_VERSION);
+  STK_TRY(get_int(from, INT32_MAX, &from->version));
+  if (!from->version || from->version > STK_PLAN_VERSION)
+    return stk_fail(STK_UNIMPLEMENTED,
+                    "the dataset has version %d, and this release reads up to %d", from->version,
+                    STK_PLAN_VERSION);
   STK_TRY(get_dataset(from, 0, out));
   if (bytes_left(from)) return malformed();
   if (from->files && from->lists_replaced != 1)
@@ -201,6 +215,7 @@ stk_status stk_plan_decode(stk_bytes bytes, const char *const *files, int file_c
   reader from = {.wire = stk_wire_of(bytes), .files = files, .file_count = file_count};
   stk_status status = get_plan(&from, out);
   stk_arena_free(&from.arena);
+  stk_pins_free(&from.complete);
   if (status) {
     stk_release(*out);
     *out = NULL;

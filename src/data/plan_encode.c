@@ -6,7 +6,8 @@
 typedef struct {
   unsigned char *data;
   int64_t size;
-  bool calls_host;
+  const stk_dataset **complete;
+  int64_t complete_count;
 } writer;
 
 static void put(writer *to, int64_t number) {
@@ -57,7 +58,6 @@ static void put_function(writer *to, const stk_map_fn *function) {
   put(to, function->node_count);
   for (int i = 0; i < function->node_count; i++) {
     const stk_map_node *node = &function->nodes[i];
-    to->calls_host |= node->attached.callback != NULL;
     put_text(to, node->op->name);
     put_settings(to, node->settings);
     put_function(to, node->attached.bodies[0]);
@@ -69,12 +69,19 @@ static void put_function(writer *to, const stk_map_fn *function) {
 }
 
 static void put_dataset(writer *to, const stk_dataset *dataset) {
-  to->calls_host |= strcmp(dataset->kind->name, "generator") == 0;
+  /* Two uses of one dataset take turns, so they must come back as one. */
+  for (int64_t i = 0; dataset->order_count && i < to->complete_count; i++) {
+    if (to->complete[i] != dataset) continue;
+    put_text(to, "");
+    put(to, i);
+    return;
+  }
   put_text(to, dataset->kind->name);
   put_settings(to, dataset->settings);
   put_function(to, dataset->function);
   put(to, dataset->input_count);
   for (int i = 0; i < dataset->input_count; i++) put_dataset(to, dataset->inputs[i]);
+  to->complete[to->complete_count++] = dataset;
 }
 
 static writer put_plan(writer to, const stk_dataset *dataset) {
@@ -85,13 +92,16 @@ static writer put_plan(writer to, const stk_dataset *dataset) {
 
 stk_status stk_plan_encode(const stk_dataset *dataset, stk_chunk **out, int64_t *size) {
   *out = NULL;
-  writer counted = put_plan((writer){0}, dataset);
-  if (counted.calls_host)
+  if (dataset->calls_host)
     return stk_fail(STK_INVALID_ARGUMENT,
                     "a dataset that calls Python, in a generator or a function, cannot be saved");
-  *size = counted.size;
+  writer to = {.complete =
+                   (const stk_dataset **)stk_calloc((size_t)dataset->size, sizeof(stk_dataset *))};
+  if (!to.complete) return stk_out_of_memory();
+  *size = put_plan(to, dataset).size;
   *out = stk_chunk_new(*size);
-  if (!*out) return stk_out_of_memory();
-  put_plan((writer){.data = (unsigned char *)(*out)->data}, dataset);
-  return STK_OK;
+  to.data = *out ? (unsigned char *)(*out)->data : NULL;
+  if (*out) put_plan(to, dataset);
+  stk_free((void *)to.complete);
+  return *out ? STK_OK : stk_out_of_memory();
 }

@@ -2,7 +2,8 @@
  * varints, and a text is its size and its bytes.
  *
  *   plan:     the format's version, dataset
- *   dataset:  kind, settings, function, a count of datasets
+ *   dataset:  kind, settings, function, a count of datasets; or since version 2, for one that
+ *             has come before, an empty kind and how many were complete before it
  *   settings: a count of (name, dtype, a count of dimensions, a text of values or for each string)
  *   function: 0; or 1, how many parameters, a count of nodes, a count of results
  *   node:     op, settings, two functions, a count of operands, how many results
@@ -13,7 +14,7 @@
 
 #include "data/dataset.h"
 
-enum { STK_PLAN_VERSION = 1 };
+enum { STK_PLAN_VERSION = 2 };
 
 /* The first *size bytes of *out, which the caller releases. Fails if the plan calls the host. */
 stk_status stk_plan_encode(const stk_dataset *dataset, stk_chunk **out, int64_t *size);

@@ -5,7 +5,6 @@
 
 #include "base/log.h"
 #include "base/util.h"
-#include "data/random.h"
 #include "data/tracing.h"
 
 stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_dataset *dataset) {
@@ -13,12 +12,12 @@ stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_data
   while (*link && (*link)->dataset != dataset) link = &(*link)->next;
   if (*link) return *link;
   *link = stk_malloc(sizeof **link);
-  if (*link) **link = (stk_stage_counters){.dataset = dataset, .entropy = dataset->entropy};
+  if (*link) **link = (stk_stage_counters){.dataset = dataset};
   return *link;
 }
 
-stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
-                          stk_position position, stk_stage **out) {
+static stk_status open_stage(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
+                             stk_position position, stk_stage **out) {
   const stk_stage_kind *kind = dataset->kind;
   stk_stage_counters *counters = stk_pipeline_counters(scope.pipeline, dataset);
   stk_stage *stage = *out = counters ? stk_calloc(1, kind->size) : NULL;
@@ -38,6 +37,23 @@ stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope sco
   if (!status && kind->open) status = kind->open(stage);
   if (status) stk_stage_close(out);
   return status;
+}
+
+stk_status stk_stage_open_root(stk_pipeline *pipeline, stk_dataset *dataset, stk_position position,
+                               stk_stage **out) {
+  return open_stage(NULL, dataset, (stk_scope){.pipeline = pipeline}, position, out);
+}
+
+stk_status stk_stage_open(stk_stage *stage, int branch, uint64_t round, stk_scope scope,
+                          stk_position position, stk_stage **out) {
+  stk_dataset *input = stage->dataset->inputs[branch];
+  if (scope.shard && scope.shard->inputs[0] == input) {
+    input = scope.shard;
+    scope.shard = NULL;
+  }
+  scope.branch = branch;
+  scope.round = round;
+  return open_stage(stage, input, scope, position, out);
 }
 
 static void destroy_stage(stk_stage *stage) {
@@ -171,6 +187,11 @@ static void make_mark(stk_stage *stage) {
     stage->next_mark_due = stk_max(stage->next_mark->item, stk_stage_produced(stage));
 }
 
+static void note_file_names(const stk_stage *stage) {
+  if (stage->block && stage->block->width && stage->parent->dataset->kind == &stk_records_stage)
+    stk_sources_note(stage->scope.sources, &stage->block->columns[0]);
+}
+
 void stk_stage_refill(stk_stage *stage) {
   stk_pipeline *pipeline = stage->scope.pipeline;
   for (bool again = true; again && stk_stage_state_of(stage) == STK_WAITING;) {
@@ -187,6 +208,7 @@ void stk_stage_refill(stk_stage *stage) {
       stage->discard = 0;
       stage->failure = stk_bad_mark();
     }
+    if (stage->scope.sources) note_file_names(stage);
     make_mark(stage);
     stop_watch(stage, watch);
     count_outcome(stage, now);
@@ -228,12 +250,6 @@ int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback
       return *(const int64_t *)stk_column_at(column, 0);
   }
   return stk_settings_int(stage->dataset->settings, name, fallback);
-}
-
-uint64_t stk_stage_random_key(const stk_stage *stage) {
-  uint64_t seed = (uint64_t)stk_stage_int(stage, "seed", (int64_t)stk_stage_entropy(stage));
-  return stk_random_bits(stk_random_bits(seed, 0),
-                         stk_stage_int(stage, "reshuffle", 1) ? stage->scope.epoch : 0);
 }
 
 stk_status stk_stage_argument(const stk_stage *stage, stk_block **out) {
@@ -280,8 +296,7 @@ stk_mark *stk_stage_mark_one_to_one(stk_stage *stage) {
 }
 
 stk_status stk_stage_open_input(stk_stage *stage, int index, stk_scope scope, stk_stage **out) {
-  return stk_stage_open(stage, stage->dataset->inputs[index], scope,
-                        stk_mark_input(stage->mark, index), out);
+  return stk_stage_open(stage, index, 0, scope, stk_mark_input(stage->mark, index), out);
 }
 
 stk_status stk_stage_open_inputs(stk_stage *stage, stk_scope scope, stk_stage ***out) {

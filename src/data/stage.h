@@ -11,6 +11,7 @@
 #include "data/gather.h"
 #include "data/position.h"
 #include "data/scheduler.h"
+#include "data/sources.h"
 
 typedef struct stk_stage stk_stage;
 
@@ -21,7 +22,8 @@ typedef struct stk_stage_kind {
   size_t size; /* of the stage's state, which starts with a stk_stage and is zeroed */
   int inputs;
   bool has_function;
-  bool reshuffles; /* its order depends on `epoch` */
+  bool reshuffles; /* it draws with stk_stage_random_key */
+  bool freezes;    /* it gives the same stream each time, whatever its input draws */
 
   /* Checks the settings of a new dataset, and sets its cardinality if that is known. Optional. */
   stk_status (*plan)(stk_dataset *dataset);
@@ -42,6 +44,10 @@ typedef struct stk_stage_kind {
    * Optional: a stage without marks resumes by running from its start. */
   stk_mark *(*mark)(stk_stage *stage);
 
+  /* How many more items it must take from an input to produce `wanted` more: at least one, if it
+   * wants any and is waiting for that input. Optional; see demand.c. */
+  int64_t (*needs)(const stk_stage *stage, const stk_stage *input, int64_t wanted);
+
   /* Also after `open` has failed. The stages below are closed afterwards. Optional. */
   void (*close)(stk_stage *stage);
 } stk_stage_kind;
@@ -55,9 +61,9 @@ typedef struct stk_stage_counters {
   int64_t elements, bytes, failures; /* produced */
   int64_t drive_ns;                  /* in `produce` and `work_ahead`, less the inputs' share */
   int64_t job_ns;
-  int64_t waiting_ns; /* from having nothing to give to having something */
-  int64_t ignored;    /* failures that it skipped */
-  uint64_t entropy;   /* the dataset's, as this iterator uses it */
+  int64_t waiting_ns;       /* from having nothing to give to having something */
+  int64_t ignored;          /* failures that it skipped */
+  uint64_t checked_writing; /* of the cache file that was last found fresh */
   struct stk_stage_counters *next;
 } stk_stage_counters;
 
@@ -65,6 +71,9 @@ typedef struct stk_stage_counters {
 typedef struct {
   stk_scheduler *scheduler;
   int tiles;
+  const stk_order *orders; /* of the plan's datasets that draw, parents first */
+  bool began_in_0_1;       /* it goes on from a state of that release */
+  _Atomic int64_t asked;   /* the items that the consumer has had or is waiting for */
   stk_file_names files;
   stk_stage_counters *counters;
   int64_t deadline_ns; /* of this drive: after it every stage seems to be waiting */
@@ -80,8 +89,12 @@ stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_data
 /* What a stage inherits from the one above, unless that changes it. */
 typedef struct {
   stk_pipeline *pipeline;
-  uint64_t epoch;      /* differs between iterations, repetitions and an interleave's datasets */
-  stk_block *argument; /* the element for which the nearest interleave opened this, or NULL */
+  /* These two are not inherited. */
+  int branch;           /* which input of the dataset above this is */
+  uint64_t round;       /* how often that has opened it before; below a cache, its key's argument */
+  stk_sources *sources; /* of the file cache above that is being written, or NULL */
+  stk_dataset *shard;   /* to be opened in the place of its own input, further down; or NULL */
+  stk_block *argument;  /* the element for which the nearest interleave opened this, or NULL */
   /* Those of an ignore_errors above, or NULL. A stage that would lose good elements along with a
    * bad one skips the bad one itself, with stk_stage_ignore. */
   stk_stage_counters *ignorer;
@@ -109,9 +122,13 @@ struct stk_stage {
 
 typedef enum { STK_READY, STK_WAITING, STK_FAILED, STK_ENDED } stk_stage_state;
 
-/* `parent` is NULL for the root, and otherwise closes the new stage with itself. The position
- * is zero, or one that a stage of this dataset and scope once had. */
-stk_status stk_stage_open(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
+/* The position is zero, or one that the root of an iterator with these orders once had. */
+stk_status stk_stage_open_root(stk_pipeline *pipeline, stk_dataset *dataset, stk_position position,
+                               stk_stage **out);
+
+/* Opens the dataset's input number `branch`, which the stage closes with itself. The position is
+ * zero, or one that this input once had in this round. */
+stk_status stk_stage_open(stk_stage *stage, int branch, uint64_t round, stk_scope scope,
                           stk_position position, stk_stage **out);
 
 /* Opens one of the dataset's inputs, at the position that the stage's mark has for it. */
@@ -175,7 +192,8 @@ static inline stk_status stk_stage_pick(stk_stage *stage, stk_gather *gather, ui
 /* When FAILED: consumes the failure. */
 stk_status stk_stage_take_failure(stk_stage *stage);
 
-/* For `produce`: passes on whatever `input` has next, be it elements, a failure or the end. */
+/* For `produce`: passes on whatever `input` has next, be it elements, a failure or the end. It
+ * polls, so an input that was waiting a moment ago may turn out to have any of these. */
 stk_status stk_stage_forward(stk_stage *stage, stk_stage *input, stk_block **out);
 
 /* For `plan`: fails unless the setting, or `fallback` in its absence, is at least `least`. */
@@ -188,14 +206,6 @@ stk_status stk_dataset_plan_like_input(stk_dataset *dataset);
 /* An integer setting. If there is a setting NAME.argument instead, the int64 that the interleave's
  * argument has in that column. */
 int64_t stk_stage_int(const stk_stage *stage, const char *name, int64_t fallback);
-
-/* What stands in for the seed of a dataset that was given none. */
-static inline uint64_t stk_stage_entropy(const stk_stage *stage) {
-  return stage->counters->entropy;
-}
-
-/* From the settings seed, or else the entropy, and reshuffle, which brings in the epoch. */
-uint64_t stk_stage_random_key(const stk_stage *stage);
 
 /* The components of the interleave's argument that the setting `columns` lists, or all. */
 stk_status stk_stage_argument(const stk_stage *stage, stk_block **out);

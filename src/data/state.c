@@ -7,7 +7,7 @@
 #include "io/wire.h"
 
 static const unsigned char magic[4] = {'S', 'T', 'K', 'I'};
-enum { VERSION = 1, HEAD = sizeof magic + 1, CHECKSUM = 4 };
+enum { VERSION = 2, HEAD = sizeof magic + 1, CHECKSUM = 4 };
 
 /* Only counts while `data` is NULL. */
 typedef struct {
@@ -38,9 +38,16 @@ static void put_state(writer *to, const stk_state *state) {
   put(to, state->outline);
   put(to, state->fingerprint);
   put(to, state->origin);
-  put(to, state->epoch);
-  put(to, (uint64_t)state->entropy_count);
-  for (int64_t i = 0; i < state->entropy_count; i++) put(to, state->entropies[i]);
+  put(to, state->began_in_0_1);
+  put(to, (uint64_t)state->files.count);
+  for (int i = 0; i < state->files.count; i++) put(to, state->files.groups[i]);
+  put(to, (uint64_t)state->order_count);
+  for (int64_t i = 0; i < state->order_count; i++) {
+    put(to, state->orders[i].entropy);
+    put(to, state->orders[i].turn);
+    put(to, state->orders[i].next);
+    put(to, state->orders[i].is_of_0_1);
+  }
   put_position(to, state->position);
 }
 
@@ -95,10 +102,24 @@ static stk_status check_frame(stk_bytes bytes) {
   if (stk_crc32c(bytes.data, bytes.size - CHECKSUM) !=
       stk_load_u32(bytes.data + bytes.size - CHECKSUM))
     return stk_fail(STK_DATA_LOSS, "the iterator's state fails its checksum: it is cut or damaged");
-  if (bytes.data[sizeof magic] != VERSION)
+  if (!bytes.data[sizeof magic] || bytes.data[sizeof magic] > VERSION)
     return stk_fail(STK_UNIMPLEMENTED,
-                    "the iterator's state has version %d, and this release reads version %d",
+                    "the iterator's state has version %d, and this release reads up to %d",
                     bytes.data[sizeof magic], VERSION);
+  return STK_OK;
+}
+
+static stk_status get_orders(reader *from, stk_state *out) {
+  out->order_count = get_count(from);
+  out->orders = stk_calloc((size_t)out->order_count, sizeof *out->orders);
+  if (!out->orders) return stk_out_of_memory();
+  for (int64_t i = 0; i < out->order_count; i++) {
+    out->orders[i].entropy = get(from);
+    if (out->version == 1) continue;
+    out->orders[i].turn = get(from);
+    out->orders[i].next = get(from);
+    out->orders[i].is_of_0_1 = get_up_to(from, 1);
+  }
   return STK_OK;
 }
 
@@ -106,21 +127,25 @@ stk_status stk_state_decode(stk_bytes bytes, stk_state *out) {
   *out = (stk_state){0};
   STK_TRY(check_frame(bytes));
   reader from = {{bytes.data + HEAD, bytes.data + bytes.size - CHECKSUM}, false};
+  out->version = bytes.data[sizeof magic];
   out->outline = get(&from);
   out->fingerprint = get(&from);
   out->origin = get(&from);
-  out->epoch = get(&from);
-  out->entropy_count = get_count(&from);
-  out->entropies = stk_calloc((size_t)out->entropy_count, sizeof *out->entropies);
-  if (!out->entropies) return stk_out_of_memory();
-  for (int64_t i = 0; i < out->entropy_count; i++) out->entropies[i] = get(&from);
+  if (out->version == 1) {
+    out->epoch_of_0_1 = get(&from);
+  } else {
+    out->began_in_0_1 = get_up_to(&from, 1);
+    out->files.count = (int)get_up_to(&from, STK_FILE_GROUPS);
+    for (int i = 0; i < out->files.count; i++) out->files.groups[i] = get(&from);
+  }
+  STK_TRY(get_orders(&from, out));
   STK_TRY(get_position(&from, 0, &out->position));
   if (!from.malformed && from.wire.at == from.wire.end) return STK_OK;
   return stk_fail(STK_DATA_LOSS, "the iterator's state is malformed");
 }
 
 void stk_state_free(stk_state *state) {
-  stk_free(state->entropies);
+  stk_free(state->orders);
   stk_release(state->position.mark);
   *state = (stk_state){0};
 }

@@ -1,21 +1,28 @@
-/* An iterator's saved state, and its bytes. Version 1 is:
+/* An iterator's saved state, and its bytes:
  *
  *   "STKI", the version (one byte), the numbers below as varints, CRC-32C of all that (four bytes)
- *   state:    outline, fingerprint, its origin, epoch, count, that many entropies, position
- *   position: item, then 0, or 1 and a mark
- *   mark:     item, count of values, count of inputs, the values, a position for each input */
+ *   version 2: outline, fingerprint, its origin, began_in_0_1, a count of groups of files, a count
+ *              of orders, position
+ *   version 1: outline, fingerprint, its origin, epoch, a count of entropies, position
+ *   order:     entropy, turn, next, is_of_0_1
+ *   position:  item, then 0, or 1 and a mark
+ *   mark:      item, count of values, count of inputs, the values, a position for each input */
 #ifndef STK_DATA_STATE_H
 #define STK_DATA_STATE_H
 
 #include "data/position.h"
+#include "data/stamps.h"
 #include "io/chunk.h"
 #include "stoker/dtype.h"
 
 typedef struct {
+  int version;                           /* that it was decoded from */
   uint64_t outline, fingerprint, origin; /* see data/fingerprint.h */
-  uint64_t epoch;
-  int64_t entropy_count;
-  uint64_t *entropies; /* of the plan's datasets that have one, parents first */
+  uint64_t epoch_of_0_1;
+  bool began_in_0_1;
+  stk_files_digest files;
+  int64_t order_count;
+  stk_order *orders; /* of the plan's datasets that draw, parents first */
   stk_position position;
 } stk_state;
 

@@ -1,9 +1,13 @@
 /* _core.Iterator(dataset, dress=None, state=None, trial=False): yields each element as a flat tuple
  * of NumPy values. `dress` maps the type of a value to a function that is applied to it. A trial
- * does not use up an epoch. */
+ * does not count as an iteration. */
 #include "python/core.h"
 
 #include "data/iterator.h"
+#include "data/random.h"
+#include "io/crc32c.h"
+#include "python/queues.h"
+#include "runtime/queues/infeed.h"
 
 enum { SIGNAL_CHECK_US = 20000 };
 
@@ -11,18 +15,19 @@ typedef struct {
   PyObject head;
   stk_iterator *iterator;
   PyThread_type_lock lock; /* Python threads may share an iterator */
-  /* For the current block, an array of each column that is uniform: a row of one is several times
-   * cheaper to make than an array. */
-  PyObject *columns;
-  PyObject *dress;      /* or NULL */
-  stk_dataset *dataset; /* the iterator keeps it alive */
+  PyObject *columns;       /* stk_py_element's, for the current block */
+  PyObject *dress;         /* or NULL */
+  stk_dataset *dataset;    /* the iterator keeps it alive */
 } iterator_object;
 
 static stk_status start(stk_dataset *dataset, stk_bytes state, bool trial, stk_iterator **out) {
-  if (trial) return stk_iterator_create(dataset, 0, stk_shared_pool(), out);
-  if (!state.data)
-    return stk_iterator_create(dataset, stk_dataset_draw_epoch(dataset), stk_shared_pool(), out);
-  return stk_iterator_restore(dataset, state, stk_shared_pool(), out);
+  PyThreadState *thread = PyEval_SaveThread();
+  stk_status status = state.data
+                          ? stk_iterator_restore(dataset, state, stk_shared_pool(), out)
+                          : stk_iterator_create(dataset, trial ? STK_TRIAL : STK_NEXT_ITERATION,
+                                                stk_shared_pool(), out);
+  PyEval_RestoreThread(thread);
+  return status;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
@@ -86,27 +91,6 @@ static bool lock(iterator_object *self) {
   return !status && await(self, try_lock);
 }
 
-/* Takes over the value, which may be NULL. */
-static PyObject *dressed(const iterator_object *self, PyObject *value) {
-  PyObject *function =
-      value && self->dress ? PyDict_GetItem(self->dress, (PyObject *)Py_TYPE(value)) : NULL;
-  if (!function) return value;
-  PyObject *result = PyObject_CallFunctionObjArgs(function, value, NULL);
-  Py_DECREF(value);
-  return result;
-}
-
-static PyObject *whole_columns(const iterator_object *self, const stk_block *block) {
-  PyObject *tuple = PyTuple_New(block->width);
-  for (int i = 0; tuple && i < block->width; i++) {
-    const stk_column *column = &block->columns[i];
-    bool worthwhile = block->count > 1 && !column->extents && column->dtype != STK_STRING;
-    PyObject *array = worthwhile ? dressed(self, stk_py_array(column, -1)) : Py_NewRef(Py_None);
-    if (!array || PyTuple_SetItem(tuple, i, array) < 0) Py_CLEAR(tuple);
-  }
-  return tuple;
-}
-
 static PyObject *next_locked(iterator_object *self) {
   if (!await(self, try_element)) return NULL;
   stk_element element;
@@ -114,16 +98,7 @@ static PyObject *next_locked(iterator_object *self) {
   if (!element.index) Py_CLEAR(self->columns);
   if (status) return stk_py_raise(status);
   if (!element.block) return NULL;
-  if (!self->columns) self->columns = whole_columns(self, element.block);
-  PyObject *tuple = self->columns ? PyTuple_New(element.block->width) : NULL;
-  for (int i = 0; tuple && i < element.block->width; i++) {
-    PyObject *whole = PyTuple_GetItem(self->columns, i);
-    PyObject *value = whole == Py_None ? stk_py_array(&element.block->columns[i], element.index)
-                                       : PySequence_GetItem(whole, element.index);
-    value = dressed(self, value);
-    if (!value || PyTuple_SetItem(tuple, i, value) < 0) Py_CLEAR(tuple);
-  }
-  return tuple;
+  return stk_py_element(element.block, element.index, self->dress, &self->columns);
 }
 
 static PyObject *next(PyObject *object) {
@@ -139,7 +114,9 @@ static PyObject *get_state(PyObject *object, PyObject *Py_UNUSED(args)) {
   if (!lock(self)) return NULL;
   stk_chunk *state = NULL;
   int64_t size = 0;
+  PyThreadState *thread = PyEval_SaveThread();
   stk_status status = stk_iterator_save(self->iterator, &state, &size);
+  PyEval_RestoreThread(thread);
   PyThread_release_lock(self->lock);
   PyObject *bytes = status ? stk_py_raise(status) : PyBytes_FromStringAndSize(state->data, size);
   stk_release(state);
@@ -190,7 +167,37 @@ static PyObject *report(PyObject *object, PyObject *Py_UNUSED(args)) {
               : NULL;
 }
 
+static stk_status digest_next(stk_infeed *infeed, stk_host *host, uint64_t *digest) {
+  stk_feed_tensor *tensors = stk_calloc((size_t)stk_infeed_width(infeed), sizeof *tensors);
+  stk_ref *owner = NULL;
+  stk_status status =
+      tensors ? stk_infeed_peek(infeed, host, tensors, &owner) : stk_out_of_memory();
+  for (int i = 0; owner && i < stk_infeed_width(infeed); i++)
+    *digest = stk_random_bits(
+        *digest, stk_crc32c(tensors[i].data, (size_t)stk_shape_bytes(tensors[i].shape)));
+  stk_release(owner);
+  stk_free(tensors);
+  return status;
+}
+
+/* Stands for the next element of the infeed with this number, which keeps it. */
+static PyObject *infeed_digest(PyObject *Py_UNUSED(module), PyObject *args) {
+  int number = 0;
+  if (!PyArg_ParseTuple(args, "i", &number)) return NULL;
+  stk_host host = stk_interruptible_host();
+  stk_queue *queue = NULL;
+  uint64_t digest = 0;
+  PyThreadState *thread = PyEval_SaveThread();
+  stk_status status = stk_queue_find(STK_INFEED, number, &queue);
+  if (!status) status = digest_next((stk_infeed *)queue, &host, &digest);
+  stk_release(queue);
+  PyEval_RestoreThread(thread);
+  return status ? stk_py_raise_from_host(status, &host) : PyLong_FromUnsignedLongLong(digest);
+}
+
 int stk_py_add_iterator(PyObject *module) {
+  static PyMethodDef functions[] = {{"infeed_digest", infeed_digest, METH_VARARGS, NULL}, {0}};
+  if (PyModule_AddFunctions(module, functions) < 0) return -1;
   static PyMethodDef methods[] = {
       {"get_state", get_state, METH_NOARGS, NULL}, {"report", report, METH_NOARGS, NULL}, {0}};
   PyType_Slot slots[] = {

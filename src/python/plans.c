@@ -1,7 +1,8 @@
 /* Settings, traced functions and datasets. Stages and ops go by name, so none needs code here. */
 #include "python/core.h"
 
-#include "data/dataset.h"
+#include "data/fingerprint.h"
+#include "data/orders.h"
 
 static bool borrow_settings(PyObject *pairs, stk_setting *items, stk_py_tensor *tensors) {
   for (Py_ssize_t i = 0; i < PyTuple_Size(pairs); i++) {
@@ -122,11 +123,24 @@ static PyObject *cardinality(PyObject *Py_UNUSED(module), PyObject *capsule) {
   return dataset ? PyLong_FromLongLong(dataset->cardinality) : NULL;
 }
 
+static PyObject *fingerprint(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  stk_dataset *dataset = PyCapsule_GetPointer(capsule, STK_PY_DATASET);
+  return dataset ? PyLong_FromUnsignedLongLong(stk_dataset_fingerprint(dataset, STK_HOST_VALUES))
+                 : NULL;
+}
+
+static PyObject *agreed_orders(PyObject *Py_UNUSED(module), PyObject *capsule) {
+  const stk_dataset *dataset = PyCapsule_GetPointer(capsule, STK_PY_DATASET);
+  return dataset ? PyLong_FromUnsignedLongLong(stk_orders_agreed_digest(dataset)) : NULL;
+}
+
 int stk_py_add_plans(PyObject *module) {
   static PyMethodDef functions[] = {{"settings", make_settings, METH_VARARGS, NULL},
                                     {"map_fn", make_map_fn, METH_VARARGS, NULL},
                                     {"dataset", make_dataset, METH_VARARGS, NULL},
                                     {"cardinality", cardinality, METH_O, NULL},
+                                    {"fingerprint", fingerprint, METH_O, NULL},
+                                    {"agreed_orders", agreed_orders, METH_O, NULL},
                                     {0}};
   return PyModule_AddFunctions(module, functions);
 }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -12,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from stoker import _jax_updates, _replication, _running, config, replicas
+from stoker import _core, _jax_updates, _replication, _running, _synthetic, config, replicas
+from stoker._keras.infeed import Batches
 from stoker.replicas._processes import reduce_over_processes
 from stoker.replicas._training import NORM_GROUP_OPTION, AveragingApply
 
@@ -143,6 +146,48 @@ def all_processes(condition: bool) -> bool:
     return bool(reduce_over_processes(np.bool_(condition), "and"))
 
 
+def _is_same_everywhere(digest: int) -> bool:
+    parts = np.array([digest & 0x3FFFFFFF, digest >> 30 & 0x3FFFFFFF], np.int32)
+    least, negated_most = reduce_over_processes(np.stack([parts, -parts]), "minimum")
+    return bool((least == -negated_most).all())
+
+
+def may_share_batches(adapter: Any) -> bool:
+    """Whether there are several processes, and nothing is known to give each its own batches."""
+    shares = getattr(getattr(adapter, "dataset", None), "_shares", None)
+    is_apart = _synthetic.replaces("infeed") or (shares is not None and shares.is_sharded)
+    return _replication.current().processes > 1 and not all_processes(is_apart)
+
+
+def check_own_batches(batches: Any) -> Any:
+    """Refuses processes whose first batches are all the same. Returns what to use for `batches`."""
+    if isinstance(batches, Batches):
+        digest = _core.infeed_digest(batches.feed.number)
+    else:
+        first = list(itertools.islice(batches, 1))
+        batches, digest = itertools.chain(first, batches), 0
+        for leaf in jax.tree.leaves([list(x) if isinstance(x, list) else x for x in first]):
+            digest = zlib.crc32(np.asarray(leaf).tobytes(), digest)
+    if _is_same_everywhere(digest) and digest:
+        raise ValueError(
+            "all processes start with the same batch, so more of them would learn nothing more: "
+            "give each its share, with stoker.replicas.shard or a slice of the arrays"
+        )
+    return batches
+
+
+def _check_shared_orders(adapter: Any) -> None:
+    dataset = getattr(adapter, "dataset", None)
+    if not _is_same_everywhere(
+        _core.agreed_orders(dataset._plan) if hasattr(dataset, "_plan") else 0
+    ):
+        raise ValueError(
+            "the processes shuffle in different orders before replicas.shard, so their shares "
+            "would overlap: give those shuffles one seed or none, and let no process iterate over "
+            "the dataset more often than the others"
+        )
+
+
 def prepare_fit(model: Any, epochs: Any, is_fed: bool) -> None:
     """Called with the model built, before Keras counts the steps of an epoch."""
     replication = _replication.current()
@@ -150,6 +195,7 @@ def prepare_fit(model: Any, epochs: Any, is_fed: bool) -> None:
         epochs.steps_per_execution = model.steps_per_execution * replication.local
     if replication.processes == 1:
         return
+    _check_shared_orders(epochs.data_adapter)
     count = -1 if epochs._num_batches is None else epochs._num_batches
     least, negated_most = map(int, reduce_over_processes(np.array([count, -count]), "minimum"))
     if not is_fed and least != -negated_most:

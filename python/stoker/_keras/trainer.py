@@ -72,10 +72,22 @@ class _StepFunction:
         if call is None or call.model is not self._model:
             return self._plain(state, batches)
         call.keep(self._names, state)
-        if isinstance(batches, Batches):
-            results = self._run_fed(call, state, batches)
-        else:
-            results = call.step(self._names, None, lambda: self._plain(state, batches))
+        trains = self._kind == "train"
+        if trains and call.checks_batches:
+            call.checks_batches = False
+            batches = replicated.check_own_batches(batches)
+        try:
+            if isinstance(batches, Batches):
+                results = self._run_fed(call, state, batches)
+            else:
+                results = call.step(self._names, None, lambda: self._plain(state, batches))
+        except StopIteration:
+            # Keras has reset the metrics for an epoch that has no step, and would log zeroes.
+            if trains and call.last_metrics is not None:
+                call.keep(self._names, (*state[:-1], call.last_metrics))
+            raise
+        if trains:
+            call.last_metrics = results[1][-1]
         _running.after_run()
         return results
 
@@ -158,6 +170,7 @@ def _preparing(reset: Callable[[Any], None]) -> Callable[[Any], None]:
             call.awaits_fit = False
             is_fed = _can_feed(call.model, epochs.data_adapter)
             replicated.prepare_fit(call.model, epochs, is_fed)
+            call.checks_batches = replicated.may_share_batches(epochs.data_adapter)
 
     return reset_and_prepare
 

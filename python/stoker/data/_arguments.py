@@ -9,15 +9,16 @@ import contextlib
 import contextvars
 from collections.abc import Iterator, Sequence
 
-from stoker.ops import Tensor, _trace
+from stoker.ops import _trace
+from stoker.ops._tensor import Traced
 
-_used: contextvars.ContextVar[list[Tensor] | None] = contextvars.ContextVar("used", default=None)
+_used: contextvars.ContextVar[list[Traced] | None] = contextvars.ContextVar("used", default=None)
 
 
 @contextlib.contextmanager
-def collected() -> Iterator[list[Tensor]]:
+def collected() -> Iterator[list[Traced]]:
     """Around the tracing of an interleave function: the components of its datasets' argument."""
-    used: list[Tensor] = []
+    used: list[Traced] = []
     outer = _used.set(used)
     try:
         yield used
@@ -25,7 +26,7 @@ def collected() -> Iterator[list[Tensor]]:
         _used.reset(outer)
 
 
-def column(tensor: Tensor) -> int:
+def column(tensor: Traced) -> int:
     """Where the argument has this value."""
     used = _used.get()
     if used is None:
@@ -40,7 +41,7 @@ def column(tensor: Tensor) -> int:
     return len(used) - 1
 
 
-def captured(params: Sequence[Tensor], results: Sequence[Tensor]) -> list[Tensor]:
+def captured(params: Sequence[Traced], results: Sequence[Traced]) -> list[Traced]:
     """The parameters of enclosing functions on which `results` depend."""
     own = set(map(id, params))
     return [x for x in _trace.parameters(results) if id(x) not in own]

@@ -13,12 +13,21 @@ import numpy as np
 
 from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
 from stoker._identity import identity
-from stoker.data import _arguments, _explain, _generator, _options, _padding, _stages, _values
+from stoker.data import (
+    _arguments,
+    _explain,
+    _generator,
+    _options,
+    _padding,
+    _sharing,
+    _stages,
+    _values,
+)
 from stoker.data._devices import OnDevice
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options
 from stoker.data._stages import integers, label, stage
-from stoker.ops import _trace
+from stoker.ops import _boxes, _trace
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Composite
 
@@ -60,8 +69,15 @@ def _batched(source: Dataset, row: Any, size: Any, drop: bool, **settings: Any) 
 
 
 def _draws(inputs: Sequence[Dataset], seed: int | None, anew: bool | None, **more: Any) -> Dataset:
-    reshuffle = bool(anew) or (seed is None and not _seeds.is_set())
-    return stage("draws", inputs, _INT64, **_seeds.settings(seed), reshuffle=reshuffle, **more)
+    per_pipeline = not anew and seed is None and not _seeds.is_set()
+    more |= {"reshuffle": bool(anew) or per_pipeline, "_per_pipeline": per_pipeline or None}
+    return stage("draws", inputs, _INT64, **_seeds.of_stage(seed), **more)
+
+
+def _matches(pattern: bytes) -> list[tuple[bytes, bytes]]:
+    """Each path, after its plain form. Saved states hold places in the order of those."""
+    added = b"file://" if pattern.startswith(b"file://") else b"" if pattern[:2] == b"./" else b"./"
+    return [(path.removeprefix(added), path) for path in _core.glob(pattern)]
 
 
 class Dataset:
@@ -74,6 +90,7 @@ class Dataset:
     _plan: _core.Plan
     _spec: Any
     _options: Options | None
+    _shares: _sharing.Sharing
 
     def __init__(self) -> None:
         raise TypeError("start a dataset with TFRecordDataset, list_files or from_tensor_slices")
@@ -106,7 +123,8 @@ class Dataset:
         output_signature: Any = None,
         name: str | None = None,
     ) -> Dataset:
-        """What `generator(*args)` yields. It is called for each pass, and runs on other threads."""
+        """What `generator(*args)` yields. It is called for each pass, and runs on other threads,
+        no further ahead than a `prefetch` or `num_parallel_calls` asks for."""
         if not callable(generator):
             raise TypeError(
                 f"generator must be a function that returns an iterable, not {generator!r}"
@@ -122,7 +140,9 @@ class Dataset:
 
         def arguments(argument: Sequence[Any]) -> list[Any]:
             return [
-                settings[str(i)][()] if str(i) in settings else argument[settings[f"{i}.argument"]]
+                settings[str(i)].copy()[()]
+                if str(i) in settings
+                else argument[settings[f"{i}.argument"]]
                 for i in builtins.range(len(given))
             ]
 
@@ -169,11 +189,17 @@ class Dataset:
     ) -> Dataset:
         """The names that match one or more patterns: shuffled, or sorted if `shuffle` is False."""
         patterns = _arrays.as_array(file_pattern).ravel().tolist()
-        paths = sorted(path for pattern in patterns for path in _core.glob(pattern))
-        if not paths:
+        found = sorted(match for pattern in patterns for match in _matches(pattern))
+        if not found:
             shown = ", ".join(map(_core.show_path, patterns))
             raise errors.InvalidArgumentError(f"no files match {shown}")
-        names = _slices(_arrays.as_array(paths), **label("list_files", name))
+        paths = [path for _, path in found]
+        prefixes = np.array([len(path) - len(plain) for plain, path in found], np.int64)
+        names = _slices(
+            _arrays.as_array(paths),
+            _prefixes=prefixes if prefixes.any() else None,
+            **label("list_files", name),
+        )
         return (
             names.shuffle(len(paths), seed, name="of list_files")
             if shuffle is None or shuffle
@@ -299,12 +325,13 @@ class Dataset:
         if use_unbounded_threadpool:
             warnings.warn("use_unbounded_threadpool has no effect on Stoker", stacklevel=2)
         calls = 1 if synchronous else _stages.parallelism(num_parallel_calls)
-        params, returned = _stages.trace(self, map_func)
-        if isinstance(returned, list):
-            returned = tuple(returned)
-        return _stages.mapped(
-            self, params, returned, parallelism=calls, **label("map", name, map_func)
-        )
+        traced = _stages.trace(self, map_func)
+        returned = tuple(traced.returned) if isinstance(traced.returned, list) else traced.returned
+        settings = {
+            "parallelism": calls,
+            "_ahead": None if synchronous else _stages.integer(num_parallel_calls),
+        }
+        return _stages.mapped(self, traced, returned, **settings, **label("map", name, map_func))
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """Keeps the elements for which the traced function is true."""
@@ -332,6 +359,7 @@ class Dataset:
                 f"num_parallel_calls ({calls}) must not exceed cycle_length ({cycle})"
             )
         settings = {"cycle_length": cycle, "block_length": _stages.integer(block_length)}
+        settings["_is_parallel"] = num_parallel_calls is not None or None
         return _stages.interleaved(
             self, map_func, **settings, open_ahead=calls, **label("interleave", name)
         )
@@ -348,7 +376,9 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """Draws each element at random from a buffer of the next `buffer_size`."""
-        seeded = integers(seed=seed) if _trace.is_traced(seed) else _seeds.settings(seed)
+        is_traced = _trace.is_traced(seed)
+        seeded = _seeds.of_stage(seed, is_traced=is_traced)
+        seeded |= integers(seed=seed) if is_traced else {}
         return stage(
             "shuffle",
             [self],
@@ -396,6 +426,7 @@ class Dataset:
         if len(rows) > 1 or any(shape.rank == 0 for shape in shapes):
             raise ValueError(f"the tensors need a first axis, of one length: {self._spec}")
         spec = _nest.map_leaves(lambda leaf: leaf._unbatched(), self._spec)
+        settings |= _boxes.unbatch_settings(self._spec)
         return stage("unbatch", [self], spec, _rows=min(rows, default=None), **settings)
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
@@ -415,12 +446,22 @@ class Dataset:
         return stage("select", [self], self._spec, **bounds, **label("skip", name, count))
 
     def shard(self, num_shards: int, index: Any, name: str | None = None) -> Dataset:
-        """Elements index, index + num_shards, and so on."""
+        """Elements index, index + num_shards, and so on. Where there are several processes, an
+        order without a seed is refused: they would each have another."""
+        if operator.index(num_shards) > 1:
+            _sharing.check_shard(self._shares)
+        return self._shard(num_shards, index, name)
+
+    def _shard_together(self, count: int, index: int) -> Dataset:
+        """The share of one of `count` processes that all make this call, whatever their orders."""
+        return self._shard(count, index, None, _agreement=_sharing.next_agreement())
+
+    def _shard(self, num_shards: int, index: Any, name: str | None, **more: int) -> Dataset:
         step, bounds = operator.index(num_shards), integers(first=_required(index, "index"))
         if not 0 <= (bounds.get("first") or 0) < step:
             raise errors.InvalidArgumentError(f"shard: index {index} is not one of {step} shards")
         return stage(
-            "select", [self], self._spec, **bounds, step=step, **label("shard", name, step)
+            "select", [self], self._spec, **bounds, step=step, **more, **label("shard", name, step)
         )
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:

@@ -24,6 +24,8 @@ def to_torch(value: Any) -> Any:
     if not _is_numeric(value):
         return value
     array = np.asarray(value)
+    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
+        return to_torch(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array if array.flags.writeable else array.copy())
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from stoker import _core, errors
 from stoker.data import _explain, _values
-from stoker.ops import _spec
+from stoker.ops import _live, _spec, _trace
 
 
 class Iterator:
@@ -24,6 +24,8 @@ class Iterator:
         return self
 
     def __next__(self) -> Any:
+        if _trace.tracing():
+            _live.refuse("an iterator")
         return self._pack(next(self._flat))
 
     def next(self) -> Any:

@@ -40,19 +40,19 @@ class DatasetAdapter(DataAdapter):  # type: ignore[misc]
             getattr(distribution, n, False) for n in ("_is_multi_process", "auto_shard_dataset")
         ):
             raise ValueError("give each process its own files, and set auto_shard_dataset=False")
-        self._dataset = x
+        self.dataset = x
         self._class_weight = class_weight
 
     @property
     def plain_dataset(self) -> Dataset | None:
         """The dataset, if its elements are the batches just as they are."""
-        return self._dataset if self._class_weight is None else None
+        return self.dataset if self._class_weight is None else None
 
     def get_numpy_iterator(self) -> Iterator[Any]:
         if self._class_weight is None:
-            return self._dataset.as_numpy_iterator()
+            return self.dataset.as_numpy_iterator()
         weigh = data_adapter_utils.class_weight_to_sample_weights
-        return ((x, y, weigh(y, self._class_weight)) for x, y in self._dataset.as_numpy_iterator())
+        return ((x, y, weigh(y, self._class_weight)) for x, y in self.dataset.as_numpy_iterator())
 
     def get_jax_iterator(self, super_batch: int | None = None) -> Any:
         batches = self.get_numpy_iterator()
@@ -65,7 +65,7 @@ class DatasetAdapter(DataAdapter):  # type: ignore[misc]
 
         spec = _nest.map_leaves(
             lambda leaf: tf.TensorSpec(leaf.shape.as_list(), leaf.dtype.name),
-            self._dataset.element_spec,
+            self.dataset.element_spec,
         )
         if self._class_weight is not None:
             spec = (*spec, tf.TensorSpec([None], keras.config.floatx()))
@@ -76,10 +76,10 @@ class DatasetAdapter(DataAdapter):  # type: ignore[misc]
 
     @property
     def num_batches(self) -> int | None:
-        count = self._dataset.cardinality()
+        count = self.dataset.cardinality()
         return count if count >= 0 else None
 
     @property
     def batch_size(self) -> Any:
-        shape = _nest.flatten(self._dataset.element_spec)[0].shape
+        shape = _nest.flatten(self.dataset.element_spec)[0].shape
         return shape[0] if shape.rank else None

@@ -7,7 +7,8 @@ from stoker import _arrays, dtypes
 from stoker.data._dataset import Dataset
 from stoker.data._stages import from_argument, label, parallelism, stage, unless_automatic
 from stoker.io._compression import compression_code
-from stoker.ops import Tensor, TensorSpec
+from stoker.ops import TensorSpec
+from stoker.ops._tensor import Traced
 
 _STRING = TensorSpec((), dtypes.string)
 _TFRECORDS, _LINES, _FIXED_LENGTH = range(3)  # stk_framing
@@ -18,7 +19,7 @@ def _file_names(filenames: Any) -> Dataset:
         return _file_names(filenames[0])
     if isinstance(filenames, Dataset):
         names = filenames
-    elif isinstance(filenames, Tensor):
+    elif isinstance(filenames, Traced):
         names = from_argument(filenames)
     else:
         names = Dataset.from_tensor_slices(_arrays.as_array(filenames, dtypes.string).ravel())

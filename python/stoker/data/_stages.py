@@ -6,12 +6,12 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
-from stoker.data import _arguments
+from stoker.data import _arguments, _sharing
 from stoker.data._options import Options
 from stoker.ops import _trace
 
@@ -40,7 +40,7 @@ def integers(**values: Any) -> dict[str, int | None]:
     """Settings, any of which may be computed from the arguments of an interleave function."""
     settings = {}
     for name, value in values.items():
-        if not isinstance(value, ops.Tensor):
+        if not isinstance(value, _trace.Traced):
             settings[name] = integer(value)
         elif value.dtype.is_integer and not value.shape.rank:
             wide = value if value.dtype is dtypes.int64 else ops.cast(value, dtypes.int64)
@@ -75,12 +75,13 @@ def stage(
     plans = tuple(source._plan for source in inputs)
     dataset._plan = _core.dataset(kind, plans, _arrays.settings(settings), function)
     dataset._spec = spec
+    dataset._shares = _sharing.of_stage(kind, (source._shares for source in inputs), settings)
     chosen = [source._options for source in inputs if source._options]
     dataset._options = functools.reduce(Options.merge, chosen) if chosen else None
     return dataset
 
 
-def _columns(tensors: Sequence[ops.Tensor]) -> _arrays.Array:
+def _columns(tensors: Sequence[_trace.Traced]) -> _arrays.Array:
     return np.array([_arguments.column(tensor) for tensor in tensors], np.int64)
 
 
@@ -88,13 +89,22 @@ def specs_of(tensors: Any) -> Any:
     return _nest.map_leaves(lambda tensor: tensor._spec, tensors)
 
 
-def trace(source: Dataset, function: Callable[..., Any]) -> tuple[list[ops.Tensor], Any]:
-    """The function's parameters, and what it returns."""
-    element = _nest.map_leaves(ops.Tensor, source._spec)
-    return _nest.flatten(element), _trace.call(function, element)
+class Trace(NamedTuple):
+    params: list[_trace.Traced]
+    returned: Any
+    function: _seeds.Function
 
 
-def mapped(source: Dataset, params: list[ops.Tensor], returned: Any, **settings: Any) -> Dataset:
+def trace(source: Dataset, function: Callable[..., Any]) -> Trace:
+    element = _nest.map_leaves(_trace.Traced, source._spec)
+    with _seeds.in_function() as traced:
+        returned = _trace.call(function, element, _arguments.column)
+    return Trace(_nest.flatten(element), returned, traced)
+
+
+def mapped(source: Dataset, traced: Trace, returned: Any, **settings: Any) -> Dataset:
+    """`returned` is computed from the parameters of `traced`."""
+    params = traced.params
     results = _nest.map_leaves(_trace.as_tensor, returned)
     captured = _arguments.captured(params, _nest.flatten(results))
     if all(param.shape.rank and param.shape[0] is None for param in params):
@@ -103,7 +113,7 @@ def mapped(source: Dataset, params: list[ops.Tensor], returned: Any, **settings:
         source = stage("capture", [source], None, columns=_columns(captured))
     function = _trace.build([*params, *captured], _nest.flatten(results))
     if _trace.may_draw(_nest.flatten(results)):
-        settings["_entropy"] = _seeds.entropy()
+        settings |= _seeds.of_map(traced.function)
     return stage("map", [source], specs_of(results), function, **settings)
 
 
@@ -126,20 +136,23 @@ def interleaved(source: Dataset, function: Callable[..., Dataset], **settings: A
         return function(*element)
 
     with _arguments.collected() as used:
-        params, body = trace(source, once)
+        traced = trace(source, once)
+    params, body, _ = traced
     if not isinstance(getattr(body, "_plan", None), type(source._plan)):
         raise TypeError(f"the function must return a Dataset, not {body!r}")
     if list(map(id, used)) != list(map(id, params[: len(used)])):
-        source = mapped(source, params, tuple(used), _label="map(arguments)")
-    return stage("interleave", [source, body], body._spec, **settings)
+        source = mapped(source, traced, tuple(used), _label="map(arguments)")
+    return stage(
+        "interleave", [source, body], body._spec, _function=traced.function.number, **settings
+    )
 
 
 def filtered(source: Dataset, predicate: Callable[..., Any], **settings: Any) -> Dataset:
-    params, returned = trace(source, predicate)
-    verdict = _trace.as_tensor(returned)
+    traced = trace(source, predicate)
+    verdict = _trace.as_tensor(traced.returned)
     if verdict.dtype is not dtypes.bool or verdict.shape.rank:
         raise ValueError(f"the predicate must return one bool, not {verdict}")
-    judged = mapped(source, params, (*params, verdict), **label("map", None, predicate))
+    judged = mapped(source, traced, (*traced.params, verdict), **label("map", None, predicate))
     return stage("filter", [judged], source._spec, **settings)
 
 

@@ -1,10 +1,11 @@
 """Random numbers, with the names of tf.random.
 
-In a dataset's function they follow from the seeds, the iteration and the element's number, so they
-are the same at any thread count. Operations that have the same `seed` draw the same numbers. The
-numbers are not TensorFlow's.
+docs/randomness.md says which draws are equal and which independent. The numbers are not
+TensorFlow's.
 """
 
+import contextvars
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from stoker import _seeds, dtypes
 from stoker._seeds import set_seed
 from stoker.ops import _shapes, _slicing, _trace, math
 from stoker.ops._elementwise import cast, select
-from stoker.ops._tensor import Tensor
+from stoker.ops._tensor import Traced
 from stoker.ops._trace import apply_one, fixed_value, operand, operation, required
 
 __all__ = [
@@ -33,21 +34,47 @@ __all__ = [
 _UNIFORM, _NORMAL, _TRUNCATED_NORMAL, _NATURAL, _PERMUTATION = range(5)  # as in random.c
 
 
-def _draw(distribution: int, shape: Any, dtype: dtypes.DType, seed: Any) -> Tensor:
-    """A seed is None, an integer, or for a stateless draw a tensor of two."""
+_FRACTION_BITS = {"float16": 10, "bfloat16": 7}  # of the types that are drawn as float32
+
+# The trace of the latest cond or map_fn outside a dataset, and the settings of its draws.
+_calls: contextvars.ContextVar[tuple[object, dict[int, dict[str, int]]]]
+_calls = contextvars.ContextVar("calls")
+
+
+def _seeding(seed: Any, kind: Hashable) -> dict[str, int]:
+    """Code with an `if` is traced several times, and must get the same settings each time."""
+    if function := _seeds.function.get():
+        if seed is not None:
+            return {"key": _seeds.mixed(seed), "seeded": True}
+        position = _trace.next_position()
+        return {"key": position, "seeded": False, "_rank": function.rank(position)}
+    trace, calls = _calls.get((None, {}))
+    if trace is None or trace is not _trace.tracing():
+        _calls.set((_trace.tracing(), calls := {}))
+    position = _trace.next_position()
+    if position not in calls:
+        calls[position] = _seeds.next_call(seed, kind) | {"seeded": True}
+    return calls[position]
+
+
+def _draw(
+    distribution: int, shape: Any, dtype: dtypes.DType, seed: Any, of: Hashable = None
+) -> Traced:
+    """A seed is None, an integer, or for a stateless draw a tensor of two. Outside a dataset, each
+    distribution and type has its own sequence, and so has each kind that the draw is `of`."""
     dims = _shapes.integers(shape, "a shape")
     if distribution < _NATURAL and not dtype.is_floating:
         raise TypeError(f"this distribution gives floats, not {dtype}")
-    drawn = dtypes.float32 if dtype is dtypes.float16 else dtype
+    drawn = dtypes.float32 if dtype.name in _FRACTION_BITS else dtype
     result = _shapes.described(dims), drawn
     settings = {"distribution": distribution, "dtype": drawn._code}
-    if isinstance(seed, Tensor):
+    if isinstance(seed, Traced):
         return apply_one("stateless_random", [dims, seed], *result, **settings)
-    key = _trace.next_position() if seed is None else _seeds.mixed(seed)
-    return apply_one("random", [dims], *result, **settings, key=key, seeded=seed is not None)
+    seeding = _seeding(seed, (distribution, dtype.name, of))
+    return apply_one("random", [dims], *result, **settings, **seeding)
 
 
-def _pair(seed: Any) -> Tensor:
+def _pair(seed: Any) -> Traced:
     return _shapes.checked_shape(_shapes.integers(seed, "a seed"), [2])
 
 
@@ -62,14 +89,16 @@ def uniform(
     low, high = operand(minval, kind), operand(1 if maxval is None else maxval, kind)
     if not kind.is_integer:
         unit = _draw(_UNIFORM, shape, kind, seed)
-        if kind is dtypes.float16:  # rounding must not reach 1
-            unit = cast(unit - unit % 2.0**-10, kind)
+        if kind.name in _FRACTION_BITS:  # rounding must not reach 1
+            unit = cast(unit - unit % 2.0 ** -_FRACTION_BITS[kind.name], kind)
         return unit * (high - low) + low
     span = cast(cast(high, dtypes.int64) - cast(low, dtypes.int64), dtypes.uint64)
     fixed = fixed_value(low < high)
     if fixed is None or not fixed.all():
         span = required(span, low < high, "uniform: minval must be below maxval")
-    return low + cast(cast(_draw(_NATURAL, shape, dtypes.int64, seed), dtypes.uint64) % span, kind)
+    return low + cast(
+        cast(_draw(_NATURAL, shape, dtypes.int64, seed, kind.name), dtypes.uint64) % span, kind
+    )
 
 
 def _scaled(distribution: int, shape: Any, mean: Any, stddev: Any, dtype: Any, seed: Any) -> Any:
@@ -110,14 +139,18 @@ def gamma(
         v = root * root * root
         value = select(math.log(next(units)) < x * x / 2 + d * (1 - v + math.log(v)), d * v, value)
     value *= select(a < 1, next(units) ** (1 / a), 1) / b
-    return math.maximum(cast(value, kind), np.finfo(kind.name).tiny)
+    return math.maximum(
+        cast(value, kind), np.finfo("float32" if kind.name == "bfloat16" else kind.name).tiny
+    )
 
 
 @operation
 def shuffle(value: Any, seed: Any = None) -> Any:
     """Along the first axis."""
     x = operand(value)
-    return _slicing.gather(x, _draw(_PERMUTATION, _shapes.shape(x)[:1], dtypes.int64, seed))
+    return _slicing.gather(
+        x, _draw(_PERMUTATION, _shapes.shape(x)[:1], dtypes.int64, seed, x.dtype.name)
+    )
 
 
 @operation

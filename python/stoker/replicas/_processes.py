@@ -26,8 +26,10 @@ def process_index() -> int:
 
 
 def shard(dataset: Dataset) -> Dataset:
-    """This process's share of the elements. Apply it early, best to the list of files."""
-    return dataset.shard(process_count(), process_index()) if process_count() > 1 else dataset
+    """This process's share: each element goes to one process, whatever shuffles came before. Apply
+    it early, best to the list of files."""
+    count = process_count()
+    return dataset._shard_together(count, process_index()) if count > 1 else dataset
 
 
 _all_reduce = jax.jit(all_reduce, static_argnums=1)

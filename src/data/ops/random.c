@@ -1,11 +1,13 @@
 /* Random tensors. Each value follows from a key and its position alone.
  * Operands: the shape, and for stateless_random two integers. Settings: distribution, dtype, and
- * key, which is the user's seed if `seeded`, and else tells the function's ops apart. */
+ * key, which is the user's seed if `seeded`. Otherwise _rank counts the function's unseeded ops,
+ * and the key tells apart those of 0.1.0. A call outside a dataset has its `number`. */
 #include "data/random.h"
 
 #include <math.h>
 
 #include "data/ops/support.h"
+#include "data/release_0_1.h"
 
 /* The first three are float32 or float64, and the others int64. */
 typedef enum { UNIFORM, NORMAL, TRUNCATED_NORMAL, NATURAL, PERMUTATION } distribution;
@@ -71,8 +73,10 @@ static stk_status draw(stk_map_run run, uint64_t key, uint64_t number, uint64_t 
 static stk_status draw_by_place(stk_map_run run) {
   stk_map_place place = run.call->place;
   uint64_t key = (uint64_t)stk_run_int(run, "key", 0);
+  if (place.entropy & STK_AFTER_0_1) key = (uint64_t)stk_run_int(run, "_rank", (int64_t)key);
   if (!stk_run_int(run, "seeded", 0)) key = stk_random_bits(place.entropy, key);
-  return draw(run, stk_random_bits(key, place.epoch), (uint64_t)(place.number + run.first), 1);
+  uint64_t number = (uint64_t)stk_run_int(run, "number", 0) + (uint64_t)(place.number + run.first);
+  return draw(run, stk_random_bits(key, place.epoch), number, 1);
 }
 
 static stk_status run_random(const stk_map_call *call) {

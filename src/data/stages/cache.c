@@ -14,7 +14,8 @@ typedef struct contents {
   stk_pins blocks;
   int64_t count;
   bool whole;
-  stk_position rest; /* the input's, after the blocks */
+  stk_position rest;    /* the input's, after the blocks */
+  stk_sources *sources; /* where the files behind them were noted, or NULL */
   struct contents *next;
 } contents;
 
@@ -40,6 +41,7 @@ static void destroy_contents(stk_ref *ref) {
   contents *kept = (contents *)ref;
   stk_pins_free(&kept->blocks);
   stk_release(kept->rest.mark);
+  stk_release(kept->sources);
   stk_free(kept);
 }
 
@@ -100,11 +102,14 @@ static stk_status open_stage(stk_stage *stage) {
     skip_kept(self);
   }
   unlock();
+  if (self->kept && self->kept->sources != stage->scope.sources && stage->dataset->reads_files)
+    stk_sources_give_up(stage->scope.sources);
   if (self->kept) return STK_OK;
   self->kept = stk_calloc(1, sizeof *self->kept);
   if (!self->kept) return stk_out_of_memory();
   stk_ref_init(&self->kept->ref, destroy_contents);
   self->kept->key = key;
+  self->kept->sources = stk_retain(stage->scope.sources);
   /* The start of one pass of a generator may not fit the rest of another. */
   if (!stage->dataset->unrepeatable) shelve(stage, self->kept);
   return STK_OK;
@@ -160,8 +165,9 @@ static stk_status serve(cache_stage *self, stk_block **out) {
   self->stage.ended = !*out && kept->whole;
   stk_position rest = stk_position_retain(kept->rest);
   unlock();
-  stk_status status =
-      *out || self->stage.ended ? STK_OK : stk_frozen_open(&self->stage, kept->key, rest);
+  stk_status status = *out || self->stage.ended ? STK_OK
+                                                : stk_frozen_open(&self->stage, kept->key,
+                                                                  self->stage.scope.sources, rest);
   if (status) self->stage.ended = true;
   stk_release(rest.mark);
   return status;
@@ -181,6 +187,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
 const stk_stage_kind stk_cache_stage = {.name = "cache",
                                         .size = sizeof(cache_stage),
                                         .inputs = 1,
+                                        .freezes = true,
                                         .opens_inputs = true,
                                         .plan = plan,
                                         .open = open_stage,

@@ -22,7 +22,9 @@ static stk_status join(const stk_stage *input, stk_block *captured, int64_t coun
 
 static stk_status produce(stk_stage *stage, stk_block **out) {
   stk_stage *input = stage->input;
-  if (stk_stage_poll(input) != STK_READY) return stk_stage_forward(stage, input, out);
+  stk_stage_state state = stk_stage_poll(input);
+  if (state == STK_WAITING) return STK_OK;
+  if (state != STK_READY) return stk_stage_forward(stage, input, out);
   stk_block *captured = NULL;
   stk_status status = stk_stage_argument(stage, &captured);
   int64_t count = captured ? stk_min(stk_stage_available(input), stk_block_quota(captured)) : 1;

@@ -2,7 +2,7 @@
  * Settings: stop_on_empty; without it, an index of an input that has ended is passed over. */
 #include <inttypes.h>
 
-#include "data/stage.h"
+#include "data/demand.h"
 
 typedef struct {
   stk_stage stage;
@@ -38,6 +38,14 @@ static stk_stage *chosen(const choose_stage *self) {
   int64_t index = *(const int64_t *)stk_column_at(column, indices->at);
   return index >= 0 && index < self->stage.dataset->input_count - 1 ? self->inputs[1 + index]
                                                                     : NULL;
+}
+
+static int64_t needs(const stk_stage *stage, const stk_stage *input, int64_t wanted) {
+  const choose_stage *self = (const choose_stage *)stage;
+  if (wanted == STK_ANY_DEMAND) return wanted;
+  wanted -= self->gather.count;
+  if (input == self->inputs[0]) return wanted;
+  return wanted > 0 && self->inputs[0]->block && input == chosen(self);
 }
 
 static bool all_have_ended(const choose_stage *self) {
@@ -91,5 +99,6 @@ const stk_stage_kind stk_choose_stage = {.name = "choose",
                                          .open = open_stage,
                                          .produce = produce,
                                          .work_ahead = work_ahead,
+                                         .needs = needs,
                                          .mark = mark,
                                          .close = close_stage};

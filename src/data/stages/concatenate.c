@@ -1,5 +1,4 @@
 /* Reads its inputs one after another. */
-#include "data/random.h"
 #include "data/stage.h"
 
 typedef struct {
@@ -19,13 +18,9 @@ static stk_status plan(stk_dataset *dataset) {
   return STK_OK;
 }
 
-/* A shuffled dataset that follows itself has a new order, as in a repeat. */
 static stk_status open_current(concatenate_stage *self, stk_position position) {
   stk_stage *stage = &self->stage;
-  stk_scope scope = stage->scope;
-  if (self->current) scope.epoch = stk_random_bits(scope.epoch, (uint64_t)self->current);
-  return stk_stage_open(stage, stage->dataset->inputs[self->current], scope, position,
-                        &stage->input);
+  return stk_stage_open(stage, (int)self->current, 0, stage->scope, position, &stage->input);
 }
 
 static stk_status open_stage(stk_stage *stage) {
@@ -41,13 +36,14 @@ static stk_mark *mark(stk_stage *stage) {
 
 static stk_status produce(stk_stage *stage, stk_block **out) {
   concatenate_stage *self = (concatenate_stage *)stage;
-  while (!stage->input || stk_stage_poll(stage->input) == STK_ENDED) {
+  stk_stage_state state = STK_ENDED;
+  while (!stage->input || (state = stk_stage_poll(stage->input)) == STK_ENDED) {
     stk_stage_close(&stage->input);
     stage->ended = ++self->current == stage->dataset->input_count;
     if (stage->ended) return STK_OK;
     STK_TRY(open_current(self, (stk_position){0}));
   }
-  return stk_stage_forward(stage, stage->input, out);
+  return state == STK_WAITING ? STK_OK : stk_stage_forward(stage, stage->input, out);
 }
 
 const stk_stage_kind stk_concatenate_stage = {.name = "concatenate",

@@ -1,10 +1,16 @@
 /* Random int64 values without end: below 2^32, or with weights, an index drawn by those. An input
- * gives new weights for each draw. Settings: seed or _entropy, reshuffle, weights (float64). */
+ * gives new weights for each draw. Settings: weights (float64), and those of orders.h. */
 #include <math.h>
 
 #include "base/util.h"
+#include "data/orders.h"
 #include "data/random.h"
 #include "data/stage.h"
+
+typedef struct {
+  stk_stage stage;
+  uint64_t key;
+} draws_stage;
 
 static stk_status add_weights(const double *weights, int64_t count, double *total) {
   bool sound = true;
@@ -30,6 +36,7 @@ static stk_status plan(stk_dataset *dataset) {
 }
 
 static stk_status open_stage(stk_stage *stage) {
+  ((draws_stage *)stage)->key = stk_random_bits(stk_stage_random_key(stage), 1);
   return stage->input ? STK_OK : stk_stage_open_anywhere(stage);
 }
 
@@ -49,7 +56,7 @@ static stk_status fill(stk_stage *stage, const double *weights, int64_t choices,
   if (weights || stage->input) STK_TRY(add_weights(weights, choices, &total));
   void *values = NULL;
   STK_TRY(stk_column_extend(column, (stk_shape){STK_I64, 0, NULL}, count, &values));
-  uint64_t key = stk_random_bits(stk_stage_random_key(stage), 1);
+  uint64_t key = ((draws_stage *)stage)->key;
   for (int64_t i = 0, first = stk_stage_produced(stage); i < count; i++) {
     uint64_t bits = stk_random_bits(key, (uint64_t)(first + i));
     ((int64_t *)values)[i] =
@@ -60,7 +67,9 @@ static stk_status fill(stk_stage *stage, const double *weights, int64_t choices,
 
 static stk_status produce(stk_stage *stage, stk_block **out) {
   stk_stage *input = stage->input;
-  if (input && stk_stage_poll(input) != STK_READY) return stk_stage_forward(stage, input, out);
+  stk_stage_state state = input ? stk_stage_poll(input) : STK_READY;
+  if (state == STK_WAITING) return STK_OK;
+  if (state != STK_READY) return stk_stage_forward(stage, input, out);
   int64_t choices = 0;
   const double *weights = fixed_weights(stage->dataset, &choices);
   if (input && input->block->width && input->block->columns[0].dtype == STK_F64) {
@@ -76,7 +85,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
 }
 
 const stk_stage_kind stk_draws_stage = {.name = "draws",
-                                        .size = sizeof(stk_stage),
+                                        .size = sizeof(draws_stage),
                                         .inputs = STK_OPTIONAL_INPUT,
                                         .reshuffles = true,
                                         .plan = plan,

@@ -1,10 +1,11 @@
 /* The elements of the dataset's attachment, a stk_generator. A job draws them on a thread of its
- * own, and hands each over at once, since the next may be long in coming. */
+ * own, and hands each over at once, since the next may be long in coming. It draws none for which
+ * there is no demand. */
 #include "data/generator.h"
 
 #include <pthread.h>
 
-#include "data/stage.h"
+#include "data/demand.h"
 
 enum { AHEAD_ELEMENTS = 256 };
 
@@ -13,6 +14,7 @@ typedef struct {
   stk_generator *generator;
   stk_block *argument;
   void *pass;
+  int64_t quota; /* what is left to draw in this run */
   atomic_bool unwanted;
   pthread_mutex_t lock; /* guards the rest */
   stk_block *drawn[AHEAD_ELEMENTS];
@@ -36,7 +38,8 @@ static bool hand_over(void *context, stk_block *element) {
     job->bytes += element->bytes;
   }
   job->ended = !element;
-  bool more = element && job->count < AHEAD_ELEMENTS && job->bytes < STK_BLOCK_BYTES;
+  bool more =
+      element && --job->quota && job->count < AHEAD_ELEMENTS && job->bytes < STK_BLOCK_BYTES;
   pthread_mutex_unlock(&job->lock);
   if (more && was_empty) stk_scheduler_poke(job->job.scheduler);
   return more && !job->unwanted;
@@ -58,11 +61,6 @@ static void destroy_job(stk_job *base) {
   stk_release(job->generator);
   pthread_mutex_destroy(&job->lock);
   stk_free(job);
-}
-
-static stk_status plan(stk_dataset *dataset) {
-  dataset->unrepeatable = true;
-  return STK_OK;
 }
 
 static stk_status open_stage(stk_stage *stage) {
@@ -122,7 +120,10 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     job->job.elapsed_ns = 0;
   }
   if (stage->ended) return stk_status_clone(job->failure);
-  if (restarts && !status) status = stk_job_start(stage->scope.pipeline->scheduler, &job->job);
+  if (restarts && !status) {
+    job->quota = stk_stage_demand(stage) - self->gather.count;
+    if (job->quota > 0) status = stk_job_start(stage->scope.pipeline->scheduler, &job->job);
+  }
   if (!status && self->gather.count == 1) *out = stk_retain(self->gather.sources.items[0]);
   if (!status && !*out) return stk_gather_finish(&self->gather, true, out);
   stk_gather_clear(&self->gather);
@@ -131,7 +132,6 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
 
 const stk_stage_kind stk_generator_stage = {.name = "generator",
                                             .size = sizeof(generator_stage),
-                                            .plan = plan,
                                             .open = open_stage,
                                             .produce = produce,
                                             .close = close_stage};

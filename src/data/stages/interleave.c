@@ -1,9 +1,10 @@
 /* Opens the second input, the body, once for each element of the first, and takes from these
  * datasets in turn. Settings: cycle_length, block_length, and open_ahead: how many datasets start
- * to read before the cycle has a place for them. */
+ * to read before the cycle has a place for them. With _is_parallel the user has asked that all read
+ * ahead, generators too. */
 #include "base/util.h"
+#include "data/demand.h"
 #include "data/gather.h"
-#include "data/random.h"
 #include "data/stage.h"
 
 /* The default is fixed, so that order is the same on every machine. */
@@ -76,11 +77,9 @@ static void close_stage(stk_stage *stage) {
 static stk_status open_body(stk_stage *stage, stk_position position, place *out) {
   stk_scope scope = stage->scope;
   stk_position source = {stage->input->mark, stage->input->consumed};
-  scope.epoch = stk_random_bits(scope.epoch, (uint64_t)source.item);
   STK_TRY(stk_stage_take(stage->input, 1, &scope.argument));
   *out = (place){0};
-  stk_status status =
-      stk_stage_open(stage, stage->dataset->inputs[1], scope, position, &out->stage);
+  stk_status status = stk_stage_open(stage, 1, (uint64_t)source.item, scope, position, &out->stage);
   stk_release(scope.argument);
   if (!status) out->source = stk_position_retain(source);
   return status;
@@ -154,6 +153,18 @@ static void work_ahead(stk_stage *stage) {
   open_upcoming(self);
   for (stk_stage *child = stage->first_child; child; child = child->next_sibling)
     if (child != stage->input) stk_stage_poll(child);
+}
+
+static int64_t needs(const stk_stage *stage, const stk_stage *input, int64_t wanted) {
+  const interleave_stage *self = (const interleave_stage *)stage;
+  const stk_stage *current = self->cycle[self->turn].stage;
+  if (wanted == STK_ANY_DEMAND || stk_stage_int(stage, "_is_parallel", 0)) return STK_ANY_DEMAND;
+  wanted -= self->gather.count;
+  if (input == stage->input)
+    return self->resuming || (wanted > 0 && !current && !self->upcoming_count);
+  if (input != current) return 0;
+  return self->cycle_length == 1 ? wanted
+                                 : stk_min(wanted, self->block_length - self->taken_in_turn);
 }
 
 static void end_turn(interleave_stage *self) {
@@ -256,5 +267,6 @@ const stk_stage_kind stk_interleave_stage = {.name = "interleave",
                                              .open = open_stage,
                                              .produce = produce,
                                              .work_ahead = work_ahead,
+                                             .needs = needs,
                                              .mark = mark,
                                              .close = close_stage};

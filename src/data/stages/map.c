@@ -1,18 +1,34 @@
 /* Applies a function, in jobs that run side by side and are collected in order. A job takes as many
- * elements as make it worth handing over. Settings: parallelism, the most jobs at once; and
- * _loose_rows, if under ignore_errors an element may lose a bad row instead of failing. */
+ * elements as make it worth handing over. Settings: parallelism, the most jobs at once; _ahead,
+ * the elements that the user has asked it to read ahead, or -1 for any; _loose_rows, if under
+ * ignore_errors an element may lose a bad row instead of failing; and those of orders.h. */
 #include "base/util.h"
+#include "data/orders.h"
 #include "data/salvage.h"
-#include "data/stage.h"
+#include "io/allowance.h"
 
 enum { JOB_NS = 250000, JOB_BYTES = 4 << 20 };
+
+/* Jobs are sized by the elements before them, and theirs may be far larger. So a job that takes
+ * more than this starts again with fewer, */
+enum { JOB_ALLOWANCE = 8 * JOB_BYTES, SHRINKING = 8 };
+
+/* and one that finds too many results waiting is put off until its turn. */
+typedef struct {
+  stk_ref ref;
+  _Atomic int64_t bytes;
+} backlog;
 
 typedef struct map_job {
   stk_job job;
   stk_map_fn *function;
   stk_block *input;
   int64_t first, count; /* the elements that are left to do */
+  int64_t most;         /* to try in one run */
   stk_map_place place;
+  stk_sources *sources;
+  backlog *backlog;
+  int64_t most_backlog;
   stk_block *output;  /* its outcome: results for some of them, */
   stk_status failure; /* or a failure for the first */
   stk_culprit culprit;
@@ -23,24 +39,41 @@ typedef struct {
   stk_stage stage;
   map_job *first, *last;
   int64_t jobs, most_jobs;
+  stk_map_place place;
+  backlog *backlog;
   int64_t element_ns, element_bytes, job_bytes; /* recent costs; 0 until known */
 } map_stage;
 
 /* After a failure, tries again with only the elements before the culprit. That is then tried at the
  * head of the rest, since it may only differ in rank from those before it. */
-static void run_job(stk_job *base) {
-  map_job *job = (map_job *)base;
-  for (int64_t count = job->count; count > 0; count = job->culprit.element) {
+static void apply(map_job *job) {
+  for (int64_t count = stk_min(job->count, job->most); count > 0;) {
     stk_culprit culprit;
+    if (count > 1) stk_allowance_begin(JOB_ALLOWANCE);
     stk_status status = stk_map_fn_run(job->function, job->input, job->first, count, job->place,
                                        &job->output, &culprit);
-    if (!status) break;
-    if (culprit.element)
+    bool overdrew = stk_allowance_end();
+    if (!status) {
+      job->most = stk_max(job->most, 2 * count);
+      return;
+    }
+    if (overdrew || culprit.element)
       stk_status_free(status);
     else
       job->failure = status;
+    if (overdrew) job->most = stk_ceil_div(count, SHRINKING);
     job->culprit = culprit;
+    count = overdrew ? job->most : culprit.element;
   }
+}
+
+static void run_job(stk_job *base) {
+  map_job *job = (map_job *)base;
+  if (job->backlog->bytes > job->most_backlog) return;
+  stk_sources_set_current(job->sources);
+  apply(job);
+  stk_sources_set_current(NULL);
+  if (job->output) job->backlog->bytes += job->output->bytes;
   if (job->failure || job->output->count < job->count) return;
   stk_release(job->input); /* here, so that the driver is spared the work */
   job->input = NULL;
@@ -49,6 +82,8 @@ static void run_job(stk_job *base) {
 static void destroy_job(stk_job *base) {
   map_job *job = (map_job *)base;
   stk_release(job->function);
+  stk_release(job->sources);
+  stk_release(job->backlog);
   stk_release(job->input);
   stk_release(job->output);
   stk_status_free(job->failure);
@@ -60,10 +95,17 @@ static stk_status plan(stk_dataset *dataset) {
   return stk_dataset_require(dataset, "parallelism", 1, 1);
 }
 
+static void destroy_backlog(stk_ref *ref) { stk_free(ref); }
+
 static stk_status open_stage(stk_stage *stage) {
+  map_stage *self = (map_stage *)stage;
   bool in_turn = stage->dataset->function->traits & STK_MAP_CALLS_HOST;
-  ((map_stage *)stage)->most_jobs =
+  self->most_jobs =
       stk_stage_int(stage, "parallelism", in_turn ? 1 : 2 * (int64_t)stage->scope.pipeline->tiles);
+  self->place = stk_stage_map_place(stage);
+  self->backlog = stk_calloc(1, sizeof *self->backlog);
+  if (!self->backlog) return stk_out_of_memory();
+  stk_ref_init(&self->backlog->ref, destroy_backlog);
   return STK_OK;
 }
 
@@ -76,6 +118,7 @@ static void drop_first(map_stage *self) {
 
 static void close_stage(stk_stage *stage) {
   while (((map_stage *)stage)->first) drop_first((map_stage *)stage);
+  stk_release(((map_stage *)stage)->backlog);
 }
 
 /* An even share of what is available, so that no job is left with a sliver. */
@@ -94,6 +137,7 @@ static bool has_room(const map_stage *self) {
 /* NULL if memory ran out. */
 static map_job *new_job(const stk_stage *stage, stk_block *input, int64_t first, int64_t count,
                         int64_t number) {
+  const map_stage *self = (const map_stage *)stage;
   stk_map_fn *function = stage->dataset->function;
   map_job *job = stk_malloc(sizeof *job);
   if (!job) return NULL;
@@ -101,10 +145,14 @@ static map_job *new_job(const stk_stage *stage, stk_block *input, int64_t first,
                            .destroy = destroy_job,
                            .may_block = function->traits & STK_MAP_BLOCKS},
                    .function = stk_retain(function),
-                   .place = {stage->scope.epoch, number, stk_stage_entropy(stage)},
+                   .place = {self->place.epoch, number, self->place.entropy},
+                   .sources = stk_retain(stage->scope.sources),
+                   .backlog = stk_retain(self->backlog),
+                   .most_backlog = self->jobs < 2 ? INT64_MAX : stage->scope.pipeline->spare_bytes,
                    .input = stk_retain(input),
                    .first = first,
-                   .count = count};
+                   .count = count,
+                   .most = count};
   return job;
 }
 
@@ -129,6 +177,7 @@ static void work_ahead(stk_stage *stage) { stk_status_free(start_jobs((map_stage
 static stk_block *take_output(map_stage *self, map_job *job) {
   stk_block *output = job->output;
   job->output = NULL;
+  self->backlog->bytes -= output->bytes;
   job->first += output->count;
   job->place.number += output->count;
   job->count -= output->count;
@@ -171,8 +220,10 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     return stage->input->failure ? stk_stage_take_failure(stage->input) : STK_OK;
   }
   if (stk_job_is_busy(&job->job)) return STK_OK;
-  if (!job->output && !job->failure)
+  if (!job->output && !job->failure) {
+    job->most_backlog = INT64_MAX;
     return stk_job_start(stage->scope.pipeline->scheduler, &job->job);
+  }
   stk_status failure = STK_OK;
   map_job *retry = job->output ? NULL : new_retry(stage, job);
   if (job->output)

@@ -1,6 +1,5 @@
 /* Reads its input again and again, until a pass has no elements. Settings: count, endless if
  * negative. */
-#include "data/random.h"
 #include "data/stage.h"
 
 typedef struct {
@@ -24,9 +23,7 @@ static stk_status plan(stk_dataset *dataset) {
 }
 
 static stk_status open_pass(stk_stage *stage, int64_t pass, stk_position position) {
-  stk_scope scope = stage->scope;
-  scope.epoch = stk_random_bits(scope.epoch, (uint64_t)pass);
-  return stk_stage_open(stage, stage->dataset->inputs[0], scope, position, &stage->input);
+  return stk_stage_open(stage, 0, (uint64_t)pass, stage->scope, position, &stage->input);
 }
 
 static stk_mark *mark(stk_stage *stage) {

@@ -1,7 +1,12 @@
 /* Keeps elements by their numbers, for take, skip and shard. Failures pass, and have no number.
- * Settings: first (none if negative), step, and stop (no limit if negative). */
+ * Settings: first (none if negative), step, and stop (no limit if negative).
+ *
+ * _agreement numbers a shard that all the processes of a job take together. It goes beneath the
+ * shuffles that come just before it, whose orders then do not matter; the processes agree on those
+ * that lie deeper. The attachment is the shard in that lower place. */
 #include "base/util.h"
-#include "data/stage.h"
+#include "data/demand.h"
+#include "data/orders.h"
 
 typedef struct {
   stk_stage stage;
@@ -12,9 +17,29 @@ typedef struct {
 
 static int64_t or_endless(int64_t number) { return number < 0 ? INT64_MAX : number; }
 
+/* Whether it treats each element alike, wherever that stands. */
+static bool is_indifferent(const stk_dataset *dataset) {
+  const stk_stage_kind *kind = dataset->kind;
+  return kind == &stk_shuffle_stage || kind == &stk_prefetch_stage || kind == &stk_options_stage ||
+         (kind == &stk_map_stage && !(dataset->function->traits & STK_MAP_RANDOM));
+}
+
+static stk_status plan_agreement(stk_dataset *dataset) {
+  int64_t number = stk_settings_int(dataset->settings, "_agreement", -1);
+  if (number < 0) return STK_OK;
+  stk_dataset *lowest = dataset->inputs[0], *lowered = NULL;
+  for (const stk_dataset *at = lowest; is_indifferent(at); at = at->inputs[0])
+    if (at->kind == &stk_shuffle_stage) lowest = at->inputs[0];
+  if (lowest == dataset->inputs[0]) return stk_orders_agree(lowest, (uint64_t)number);
+  STK_TRY(stk_dataset_create("select", &lowest, 1, dataset->settings, NULL, &lowered));
+  dataset->attachment = &lowered->ref;
+  return STK_OK;
+}
+
 static stk_status plan(stk_dataset *dataset) {
   const stk_settings *settings = dataset->settings;
   STK_TRY(stk_dataset_require(dataset, "step", 1, 1));
+  STK_TRY(plan_agreement(dataset));
   if (stk_settings_find(settings, "first.argument") || stk_settings_find(settings, "stop.argument"))
     return STK_OK;
   int64_t first = or_endless(stk_settings_int(settings, "first", 0));
@@ -34,7 +59,28 @@ static stk_status open_stage(stk_stage *stage) {
   self->step = stk_max(stk_stage_int(stage, "step", 1), 1);
   self->stop = or_endless(stk_stage_int(stage, "stop", -1));
   self->seen = stk_mark_value(stage->mark, 0);
-  return self->seen < 0 ? stk_bad_mark() : STK_OK;
+  if (self->seen < 0) return stk_bad_mark();
+  stk_scope scope = stage->scope;
+  if (stage->dataset->attachment && !scope.pipeline->began_in_0_1) {
+    scope.shard = (stk_dataset *)stage->dataset->attachment;
+    self->first = 0;
+    self->step = 1;
+  }
+  return stk_stage_open_input(stage, 0, scope, &stage->input);
+}
+
+/* Of the elements that come next, how many it passes over. */
+static int64_t count_unwanted(const select_stage *self) {
+  int64_t past = self->seen - self->first;
+  return past < 0 ? -past : (self->step - past % self->step) % self->step;
+}
+
+static int64_t needs(const stk_stage *stage, const stk_stage *input, int64_t wanted) {
+  (void)input;
+  const select_stage *self = (const select_stage *)stage;
+  if (wanted <= 0) return wanted;
+  __int128 count = count_unwanted(self) + (__int128)(wanted - 1) * self->step + 1;
+  return stk_min(count > STK_ANY_DEMAND ? STK_ANY_DEMAND : (int64_t)count, self->stop - self->seen);
 }
 
 static stk_mark *mark(stk_stage *stage) {
@@ -61,8 +107,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     if (state != STK_READY)
       return state == STK_WAITING ? STK_OK : stk_stage_forward(stage, input, out);
     int64_t count = stk_min(stk_stage_available(input), self->stop - self->seen);
-    int64_t past = self->seen - self->first;
-    int64_t unwanted = past < 0 ? -past : (self->step - past % self->step) % self->step;
+    int64_t unwanted = count_unwanted(self);
     if (unwanted || self->step > 1)
       count = stk_min(count, unwanted ? unwanted : STK_BLOCK_ELEMENTS);
     self->seen += count;
@@ -77,7 +122,9 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
 const stk_stage_kind stk_select_stage = {.name = "select",
                                          .size = sizeof(select_stage),
                                          .inputs = 1,
+                                         .opens_inputs = true,
                                          .plan = plan,
                                          .open = open_stage,
                                          .produce = produce,
+                                         .needs = needs,
                                          .mark = mark};

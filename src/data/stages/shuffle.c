@@ -2,8 +2,9 @@
  * places in the input's blocks, not copies. Which slot goes out at each step depends only on the
  * key, the step's number and how full the buffer is.
  *
- * Settings: buffer_size (STK_UNKNOWN_CARDINALITY for everything), seed or _entropy, reshuffle. */
+ * Settings: buffer_size (STK_UNKNOWN_CARDINALITY for everything), and those of orders.h. */
 #include "base/util.h"
+#include "data/orders.h"
 #include "data/random.h"
 #include "data/reservoir.h"
 #include "data/stage.h"

@@ -136,7 +136,7 @@ TEST(every_record_comes_once_in_one_order_at_any_tile_count) {
     stk_pool *pool = NULL;
     stk_iterator *iterator = NULL;
     assert_ok(stk_pool_create(tiles, &pool));
-    assert_ok(stk_iterator_create(dataset, 0, pool, &iterator));
+    assert_ok(stk_iterator_create(dataset, STK_TRIAL, pool, &iterator));
     summary seen = drain(iterator, INT64_MAX);
     assert_int_equal(seen.rows, 2 * total);
     assert_int_equal(seen.sum, total * (total - 1));
@@ -154,7 +154,7 @@ TEST(stops_with_work_in_flight) {
   stk_dataset *dataset = pipeline(FILES);
   for (int batches = 0; batches < 2000; batches += 1 + batches) {
     stk_iterator *iterator = NULL;
-    assert_ok(stk_iterator_create(dataset, 0, stk_shared_pool(), &iterator));
+    assert_ok(stk_iterator_create(dataset, STK_TRIAL, stk_shared_pool(), &iterator));
     assert_int_equal(drain(iterator, batches).rows, batches * BATCH);
     stk_iterator_destroy(iterator);
   }
@@ -170,7 +170,7 @@ TEST(resumes_anywhere_on_a_plan_that_was_built_alike) {
     stk_iterator *resumed = NULL;
     stk_chunk *saved = NULL;
     int64_t size = 0;
-    assert_ok(stk_iterator_create(datasets[0], 7, stk_shared_pool(), &original));
+    assert_ok(stk_iterator_create(datasets[0], STK_NEXT_ITERATION, stk_shared_pool(), &original));
     drain(original, batches);
     assert_ok(stk_iterator_save(original, &saved, &size));
     stk_bytes bytes = {(unsigned char *)saved->data, (size_t)size};
@@ -188,7 +188,7 @@ static void fail_each_allocation(stk_dataset *dataset) {
   for (int64_t count = 0; !untouched; count += 1 + count / 100) {
     stk_iterator *iterator = NULL;
     stk_fail_allocation_after(count);
-    stk_status status = stk_iterator_create(dataset, 0, stk_shared_pool(), &iterator);
+    stk_status status = stk_iterator_create(dataset, STK_TRIAL, stk_shared_pool(), &iterator);
     if (status) {
       assert_fails(status, STK_RESOURCE_EXHAUSTED, "out of memory");
       continue;

@@ -48,7 +48,7 @@ static uint32_t in_a_crowd(stk_status (*work)(void *shared, uint32_t *digest), v
 static stk_status iterate(void *dataset, uint32_t *digest) {
   stk_iterator *iterator = NULL;
   stk_element element;
-  stk_status status = stk_iterator_create(dataset, 0, stk_shared_pool(), &iterator);
+  stk_status status = stk_iterator_create(dataset, STK_TRIAL, stk_shared_pool(), &iterator);
   while (!status && !(status = stk_iterator_next(iterator, &element)) && element.block) {
     const stk_column *column = &element.block->columns[0];
     fold_bytes(digest, stk_column_at(column, element.index),

@@ -58,7 +58,7 @@ static stk_status iterate(void *context, uint32_t *digest) {
   stk_iterator *iterator = NULL;
   STK_TRY(stk_plan_decode(t->plan, NULL, 0, &t->dataset));
   stk_status status = stk_pool_create(TILES, &pool);
-  if (!status) status = stk_iterator_create(t->dataset, 0, pool, &iterator);
+  if (!status) status = stk_iterator_create(t->dataset, STK_TRIAL, pool, &iterator);
   for (int count = 1; !status && count < 4; count += 2) {
     status = take(iterator, count, digest);
     if (!status) status = resume(t->dataset, pool, &iterator);
@@ -75,7 +75,7 @@ static void iterate_again(void *context, uint32_t sound) {
   if (!t->dataset) return;
   stk_iterator *iterator = NULL;
   uint32_t digest = 0;
-  assert_ok(stk_iterator_create(t->dataset, 0, stk_shared_pool(), &iterator));
+  assert_ok(stk_iterator_create(t->dataset, STK_TRIAL, stk_shared_pool(), &iterator));
   assert_ok(take(iterator, MORE_THAN_ANY_HAS, &digest));
   assert_int_equal(digest, sound);
   stk_iterator_destroy(iterator);

@@ -35,7 +35,7 @@ void fuzz_cache(fuzz_input input) {
   stk_dataset *dataset = fuzz_stored_plan("cached");
   stk_iterator *iterator = NULL;
   fuzz_put_file("*.stoker-cache", fuzz_bytes(input));
-  FUZZ_CHECK_OK(stk_iterator_create(dataset, 0, stk_shared_pool(), &iterator));
+  FUZZ_CHECK_OK(stk_iterator_create(dataset, STK_TRIAL, stk_shared_pool(), &iterator));
   fuzz_consume(iterator, ELEMENTS);
   fuzz_was_refused |= fuzz_last_written().size != 0;
   stk_iterator_destroy(iterator);

@@ -20,7 +20,7 @@ static void run_and_resume(stk_dataset *dataset) {
   stk_iterator *first = NULL, *second = NULL;
   stk_chunk *state = NULL;
   int64_t size = 0;
-  if (!fuzz_accepts(stk_iterator_create(dataset, 0, stk_shared_pool(), &first))) return;
+  if (!fuzz_accepts(stk_iterator_create(dataset, STK_TRIAL, stk_shared_pool(), &first))) return;
   fuzz_consume(first, BEFORE);
   bool saved = fuzz_accepts(stk_iterator_save(first, &state, &size));
   stk_iterator_destroy(first);

@@ -52,7 +52,10 @@ def test_an_input_of_the_c_api_resumes(expected):
         assert c_input.next() == expected["c_input"]
 
 
-def test_a_cache_is_served(expected):
+def test_a_cache_is_served_without_its_source(expected, tmp_path, monkeypatch):
+    for path in Path().glob("rows-*"):
+        shutil.copy(path, tmp_path)
+    monkeypatch.chdir(tmp_path)
     before = {path: path.read_bytes() for path in Path().glob("rows-*")}
     assert_same(list(samples.cached().as_numpy_iterator()), expected["cache"])
     assert {path: path.read_bytes() for path in Path().glob("rows-*")} == before

@@ -257,7 +257,8 @@ def test_values_have_a_numpy_method_and_are_otherwise_numpys():
                 assert type(value.numpy()) is type(plain[key])
                 np.testing.assert_array_equal(value.numpy(), plain[key])
     batch = next(iter(dataset.batch(3)))["x"]
-    assert np.shares_memory(batch, batch.numpy())
+    assert np.shares_memory(batch, np.asarray(batch))
+    assert not np.shares_memory(batch, batch.numpy())
     assert (batch * 2).numpy().sum() == batch.sum() * 2 == 18
     assert type(batch.sum()) is np.float32
     assert dataset.cardinality().numpy() == 4

@@ -7,6 +7,7 @@ import contextvars
 import copy
 import functools
 import itertools
+import pickle
 import random
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -399,7 +400,7 @@ def _is_value(leaf: Any) -> bool:
 
 def _global_draws() -> Hashable:
     numpys = sys.modules["numpy.random"].get_state(False) if "numpy.random" in sys.modules else {}
-    return random.getstate(), repr(numpys)
+    return random.getstate(), pickle.dumps(numpys)
 
 
 def _follow(

@@ -98,15 +98,22 @@ LISTS = (
 )
 IMAGES = "RGB; REAL; GREY; MANY; X; V"
 
-ROWS = {
+UNARY = (
     "abs negative sign square sqrt exp sin cos tan tanh sigmoid asin acos atan floor round "
     "math.ceil math.rint math.rsqrt math.expm1 math.log math.log1p math.erf math.reciprocal "
-    "math.softplus math.is_nan math.is_inf math.is_finite nn.relu logical_not bitwise.invert "
-    "identity zeros_like ones_like shape size rank convert_to_tensor": EACH_TYPE,
+    "math.softplus math.is_nan math.is_inf math.is_finite nn.relu logical_not bitwise.invert"
+)
+BINARY = (
     "add subtract multiply divide truediv maximum minimum atan2 pow equal not_equal less "
     "less_equal greater greater_equal logical_and logical_or math.logical_xor math.floordiv "
     "math.floormod math.divide_no_nan math.squared_difference bitwise.bitwise_and "
-    "bitwise.bitwise_or bitwise.bitwise_xor bitwise.left_shift bitwise.right_shift": PAIRS,
+    "bitwise.bitwise_or bitwise.bitwise_xor bitwise.left_shift bitwise.right_shift"
+)
+POINTWISE = f"{UNARY} {BINARY}"
+
+ROWS = {
+    f"{UNARY} identity zeros_like ones_like shape size rank convert_to_tensor": EACH_TYPE,
+    BINARY: PAIRS,
     "math.floordiv math.floormod divide pow": "I, J; I, MINUS; X, 0.0; X, 0.25; ODD, 2; BF, 2",
     "reduce_sum reduce_prod reduce_min reduce_max reduce_mean reduce_all reduce_any "
     "math.reduce_std math.reduce_variance math.count_nonzero": AXES,

@@ -10,7 +10,7 @@ from pathlib import Path
 import every_function
 import numpy as np
 import pytest
-from every_function import INDICES, OPERATORS, PAIRS, ROWS, TENSORS
+from every_function import INDICES, OPERATORS, PAIRS, POINTWISE, ROWS, TENSORS
 from twins import plain
 
 import stoker.tf
@@ -30,8 +30,9 @@ DIFFERENCES = {
     "`==` and `!=` of shapes": r"^\(X\) .= \(X\[:, :3\]\)",
     "The part that a recovered JPEG lacks": r"\(CUT, try_recover",
 }
-# These need a size when they are traced, in TensorFlow too.
-NEED_SIZES = r"unstack\(X(, axis=1)?\)|join\(WORDS"
+# Calls that need a size when they are traced, in TensorFlow too, and calls that only repeat what
+# the operators show of open sizes.
+FIXED_SIZES = rf"unstack\(X(, axis=1)?\)|join\(WORDS|^tf\.({'|'.join(POINTWISE.split())})\("
 
 # These have tests of their own: they draw numbers, make datasets, use files or take no tensors.
 ELSEWHERE = r"(data|random|train|errors|io\.gfile)\.|image\.\w*random_|io\.write_examples$"
@@ -143,7 +144,7 @@ def mismatch(call, found, expected):
 
 
 def differences(call, expected):
-    ways = [at_once, in_a_map] + [of_open_sizes] * (not re.search(NEED_SIZES, call))
+    ways = [at_once, in_a_map] + [of_open_sizes] * (not re.search(FIXED_SIZES, call))
     found = {run.__name__: mismatch(call, outcome(run, stoker.tf, call), expected) for run in ways}
     return {way: text for way, text in found.items() if text}
 

@@ -26,7 +26,6 @@ from stoker.dtypes import (
     uint64,
 )
 from stoker.ops import *  # noqa: F403
-from stoker.ops._tensor import Tensor  # type: ignore[assignment]  # noqa: F401
 
 __all__ = [
     "DType",

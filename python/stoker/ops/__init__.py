@@ -61,7 +61,7 @@ from stoker.ops._slicing import (
     where,
 )
 from stoker.ops._spec import TensorShape, TensorSpec
-from stoker.ops._tensor import Traced as Tensor
+from stoker.ops._tensor import Tensor
 from stoker.ops.debugging import Assert, assert_equal, assert_greater, assert_less
 from stoker.ops.math import (
     abs,

@@ -114,12 +114,13 @@ class Element(Array):
         return AS_ELEMENT.get(type(value), AS_ELEMENT[None])(value)
 
 
-class Bytes(np.bytes_, Tensor):
+class Bytes(np.bytes_, Tensor):  # type: ignore[misc]
     """A string, which also equals the `str` of the same text. NumPy would read any other subclass
     of `bytes` as a number."""
 
     __slots__ = ()
-    shape, dtype, ndim = _Shape(), np.dtype(object), 0
+    shape: Any = _Shape()
+    dtype: Any = np.dtype(object)
 
     def numpy(self) -> bytes:
         return bytes(memoryview(self))

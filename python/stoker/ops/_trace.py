@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from stoker import _arrays, _core, _nest, _seeds, dtypes
+from stoker import _arrays, _core, _nest, dtypes
 from stoker.ops import _graph, _live
 from stoker.ops._eager import Array
 from stoker.ops._graph import Node, Output
@@ -228,7 +228,7 @@ def evaluate(tensors: Sequence[Traced]) -> tuple[Any, ...]:
     outputs = [tensor._output for tensor in tensors]
     if all(output.node.op == "constant" for output in outputs):
         return tuple(output.node.settings["value"].copy()[()] for output in outputs)
-    return _core.evaluate(_graph.build((), outputs), _seeds.entropy() if may_draw(tensors) else 0)
+    return _core.evaluate(_graph.build((), outputs), 0)
 
 
 def _nodes(tensors: Sequence[Traced]) -> list[Node]:
@@ -539,10 +539,9 @@ def build(params: Sequence[Traced], results: Sequence[Traced]) -> _core.MapFn:
     return _graph.build([x._first_output for x in params], [x._output for x in results])
 
 
-def _with_effect(result: Any, effect: Traced, keep: Callable[[Traced], object] | None) -> Any:
+def _with_effect(result: Any, effect: Traced, keep: Callable[[Traced], object]) -> Any:
     if hasattr(result, "element_spec"):
-        if keep:
-            keep(token(effect))
+        keep(token(effect))
         return result
     parts = tuple(result) if isinstance(result, list) else result
     columns = [as_tensor(leaf) for leaf in _nest.flatten(parts) if _is_value(leaf)]
@@ -554,9 +553,7 @@ def _with_effect(result: Any, effect: Traced, keep: Callable[[Traced], object] |
     return _nest.packer(parts)([column._spec._open(column) for column in columns])
 
 
-def call(
-    function: Callable[..., Any], element: Any, keep: Callable[[Traced], object] | None = None
-) -> Any:
+def call(function: Callable[..., Any], element: Any, keep: Callable[[Traced], object]) -> Any:
     """As tf.data calls a function: a plain tuple is spread over its parameters. Its checks and
     calls of Python become part of the result, or if that is a dataset, go to `keep`."""
     params = [(param, param._spec) for param in _nest.flatten(element)]

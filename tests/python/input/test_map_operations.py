@@ -355,7 +355,7 @@ def test_random_numbers_depend_on_seed_epoch_and_element_alone():
     dataset = drawn()
     first, second = next(iter(dataset)), next(iter(dataset))
     assert_same(plain(next(iter(drawn(calls=1)))), plain(first), 0)
-    assert [np.array_equal(a, b) for a, b in zip(first, second, strict=True)].count(True) == 1
+    assert [np.array_equal(a, b) for a, b in zip(first, second, strict=True)].count(True) == 2
 
 
 def test_resuming_continues_unseeded_random_numbers():

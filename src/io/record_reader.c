@@ -235,7 +235,12 @@ static stk_status pass_byte_order_mark(stk_record_reader *reader) {
   if (status) reader->read_failure = status;
   size_t mark = 0;
   STK_TRY(stk_contents_check_text((stk_bytes){unread(reader), (size_t)available(reader)}, &mark));
-  pass(reader, 0, (int64_t)mark);
+  bool is_a_line = reader->options.counts_lines_as_0_1 && mark;
+  if (is_a_line) STK_TRY(buffer(reader, (int64_t)mark + 1));
+  if (is_a_line && available(reader) == (int64_t)mark) /* read as an empty one */
+    memset(reader->chunk->data + reader->at, '\r', mark);
+  else
+    pass(reader, 0, (int64_t)mark);
   return STK_OK;
 }
 
@@ -269,13 +274,14 @@ static stk_status frame_lines(stk_record_reader *reader, int64_t *count) {
 static stk_status next_lines(stk_record_reader *reader, int64_t *count) {
   if (!reader->place.offset) STK_TRY(pass_byte_order_mark(reader));
   STK_TRY(buffer_line(reader));
-  STK_TRY(check_line_ends(reader));
+  bool keeps_rest = reader->options.counts_lines_as_0_1;
+  if (!keeps_rest) STK_TRY(check_line_ends(reader));
   const unsigned char *start = unread(reader);
   STK_TRY(frame_lines(reader, count));
   if (!*count || !memchr(start, '\r', (size_t)(unread(reader) - start))) return STK_OK;
   bool is_unended = unread(reader)[-1] != '\n'; /* the file's last line, which comes alone */
   drop_returns(reader->records, *count);
-  if (is_unended && !reader->records[0].size) reader->place.number -= (*count)--;
+  if (is_unended && !keeps_rest && !reader->records[0].size) reader->place.number -= (*count)--;
   return STK_OK;
 }
 

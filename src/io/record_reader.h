@@ -31,6 +31,8 @@ typedef struct {
   stk_compression compression;
   stk_framing framing;
   int64_t record_bytes, header_bytes, footer_bytes; /* of a file of fixed-length records */
+  /* A state of that release counts whatever follows a file's last LF as a line. */
+  bool counts_lines_as_0_1;
 } stk_record_options;
 
 /* Consecutive records, all verified. Borrowed until the reader's next call; to keep the payloads

@@ -134,3 +134,27 @@ def test_list_files_matches_tensorflow(tensorflow, tmp_path, pattern):
         for module in (tf, tensorflow)
     )
     assert ours == theirs
+
+
+def test_matches_are_spelt_as_in_tensorflow(tensorflow, tmp_path, monkeypatch):
+    (tmp_path / "sub").mkdir()
+    for name in ["a1", "sub/b"]:
+        (tmp_path / name).touch()
+    monkeypatch.chdir(tmp_path)
+    for pattern in ["a*", "./a*", "a1", "*/b", "sub/*", "sub/../a?", f"file://{tmp_path}/a*"]:
+        assert tf.io.gfile.glob(pattern) == tensorflow.io.gfile.glob(pattern)
+        names = tf.data.Dataset.list_files(pattern).as_numpy_iterator()
+        assert list(map(bytes.decode, names)) == tensorflow.io.gfile.glob(pattern)
+
+
+def test_a_file_may_grow_while_it_is_read_but_not_change(tmp_path):
+    path = tmp_path / "file"
+    path.write_bytes(b"a" * (2 << 20))
+    with tf.io.gfile.GFile(path, "rb") as growing, tf.io.gfile.GFile(path, "rb") as changing:
+        assert growing.read(1) == changing.read(1) == b"a"
+        with path.open("ab") as file:
+            file.write(b"more")
+        assert growing.read().endswith(b"amore")
+        path.write_bytes(b"b" * (3 << 20))
+        with pytest.raises(errors.FailedPreconditionError, match="overwritten while it was read"):
+            changing.read()

@@ -2,7 +2,7 @@ import contextlib
 
 import numpy as np
 import pytest
-from faulty_store import FaultyStore
+from faulty_store import SECRET, FaultyStore
 
 import stoker.config
 from stoker.io import TFRecordWriter
@@ -55,3 +55,23 @@ def records():
     """About 6 MB, so several ranges."""
     rng = np.random.default_rng(0)
     return [rng.bytes(size) for size in rng.integers(0, 6000, 2000)]
+
+
+@pytest.fixture
+def issuer(store, monkeypatch, tmp_path):
+    """The server of tokens. Requests to the store now carry credentials."""
+    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    store.objects["bucket/file"] = b"data"
+    with FaultyStore() as server:
+        monkeypatch.setenv("GCE_METADATA_HOST", server.url.removeprefix("http://"))
+        monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", server.url)
+        monkeypatch.setenv("AWS_ENDPOINT_URL_STS", server.url)
+        yield server
+
+
+@pytest.fixture
+def aws_keys(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ID")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "session")

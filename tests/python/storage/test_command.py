@@ -103,6 +103,15 @@ def test_keys_and_names_stay_text(tmp_path):
     assert json.loads(stoker("verify", "--json", path, code=1))["files"][0]["path"] == path
 
 
+def test_no_character_turns_or_hides_what_is_printed(tmp_path):
+    unseen = "\u202e\u202a\u2066\u2069\u200e\u200f\u061c\u200b\ufeff\u0085\x1b"
+    (path,) = tf.io.write_examples(tmp_path / f"a{unseen}", {f"k{unseen}": [f"é{unseen}"]})
+    assert json.loads(stoker("head", path)) == {f"k{unseen}": [f"é{unseen}"]}
+    printed = [stoker("head", path), stoker("inspect", path), stoker("verify", "--json", path)]
+    printed.append(stoker("head", f"{path}-absent", code=1))
+    assert not set(unseen) & set("".join(printed))
+
+
 def test_inspect_sets_aside_what_no_spec_can_parse(tmp_path):
     tf.io.write_examples(tmp_path / "a", {"mixed": [1], "sometimes": [[1.0, 2.0]], "any": [[1]]})
     tf.io.write_examples(tmp_path / "b", {"mixed": [1.5], "any": [[1, 2]]})

@@ -197,3 +197,13 @@ def test_faults_in_lines_and_fixed_lengths(file):
     assert read(lines(file(b"80\n"))) == ([b"80"], None)
     with pytest.raises(errors.InvalidArgumentError, match="record_bytes"):
         fixed("file", 0)
+
+
+def test_fixed_lengths_are_inflated_only_if_they_are_gzip(file):
+    fixed, rng = tf.data.FixedLengthRecordDataset, np.random.default_rng(0)
+    tails = [bytes(29), b"\x03" * 2997, *(rng.bytes(29) for _ in range(20))]
+    for raw in [*(b"\x1f\x8b\x08" + tail for tail in tails), gzip.compress(b"a").ljust(32, b"\0")]:
+        assert read(fixed(file(raw), len(raw))) == ([raw], None)
+    packed = gzip.compress(b"aabb")
+    assert read(fixed(file(packed), 2)) == ([b"aa", b"bb"], None)
+    assert "cut short" in read(fixed(file(packed[:-2], "cut.gz"), 2))[1].message

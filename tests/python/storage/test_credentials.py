@@ -1,46 +1,24 @@
+"""Google's credentials, against google-auth, and what all credentials share."""
+
 import base64
 import datetime
 import ipaddress
 import json
 import os
 import ssl
+import time
 from urllib.parse import parse_qsl
 
+import google.auth
+import google.auth.transport.requests
 import pytest
-from botocore.auth import S3SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
-from faulty_store import FaultyStore
+from faulty_store import SECRET, FaultyStore, as_json, read
 
 from stoker import errors
 from stoker.io import gfile
-
-SECRET = "secret/+Key"
-
-
-def read(path):
-    with gfile.GFile(path, "rb") as file:
-        return file.read()
-
-
-def as_json(**values):
-    return 200, {}, json.dumps(values).encode()
-
-
-@pytest.fixture
-def issuer(store, monkeypatch, tmp_path):
-    """The server of tokens. Requests to the store now carry credentials."""
-    monkeypatch.delenv("STORAGE_EMULATOR_HOST")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    store.objects["bucket/file"] = b"data"
-    with FaultyStore() as server:
-        monkeypatch.setenv("GCE_METADATA_HOST", server.url.removeprefix("http://"))
-        monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", server.url)
-        monkeypatch.setenv("AWS_ENDPOINT_URL_STS", server.url)
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +85,98 @@ def test_the_metadata_server_is_asked_unless_it_is_switched_off(store, issuer, m
     assert bearers(store) == [None, "Bearer Google", None]
 
 
+def test_a_metadata_server_that_is_starting_is_waited_for(store, issuer, monkeypatch):
+    def start_up(request):
+        if len(issuer.requests) < 3:
+            return 503
+        time.sleep(1.2)
+        return as_json(access_token="late", expires_in=3600)
+
+    issuer.fault = start_up
+    monkeypatch.delenv("NO_GCE_CHECK")
+    read("gs://bucket/file")
+    assert bearers(store) == ["Bearer late"]
+
+
+def test_a_metadata_server_that_stays_busy_is_not_taken_for_absent(store, issuer, monkeypatch):
+    issuer.fault = lambda request: 503
+    monkeypatch.delenv("NO_GCE_CHECK")
+    with pytest.raises(errors.UnavailableError, match="metadata server: gave up after 5 attempts"):
+        read("gs://bucket/file")
+    assert not store.requests
+
+
+def asked_of(issuer):
+    """The last request for a token, without what depends on the time."""
+    form = dict(parse_qsl(issuer.requests[-1].body.decode()))
+    for part in form.pop("assertion", "").split(".")[:-1]:
+        form |= json.loads(base64.urlsafe_b64decode(part + "=="))
+    return {key: value for key, value in form.items() if key not in ("iat", "exp", "aud", "scope")}
+
+
+@pytest.mark.filterwarnings("ignore:Your application has authenticated")
+@pytest.mark.parametrize("variable", ["", "from-variable"])
+@pytest.mark.parametrize("kind", ["authorized_user", "service_account"])
+def test_tokens_and_quota_projects_are_google_auths(
+    store, issuer, google_file, key, monkeypatch, kind, variable
+):
+    fields = {"client_id": "i", "client_secret": "s", "refresh_token": SECRET, "project_id": "p"}
+    fields |= {"client_email": "a@b.test", "private_key": pem(key).decode(), "private_key_id": "k"}
+    google_file(type=kind, quota_project_id="from-file", **fields)
+    monkeypatch.setenv("GOOGLE_CLOUD_QUOTA_PROJECT", variable)
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
+    hiccups = [{"error": "internal_failure"}, {"error_description": "temporarily_unavailable"}]
+    issuer.fault = lambda _: (
+        as_json(400, **hiccups.pop()) if hiccups else as_json(access_token="t", expires_in=3600)
+    )
+    read("gs://bucket/file")
+    ours, expected = asked_of(issuer), {}
+    send = google.auth.transport.requests.Request()
+    credentials, _ = google.auth.default(["scope"])
+    credentials.refresh(lambda url, **more: send(f"{issuer.url}/token", **more))
+    credentials.apply(expected)
+    assert ours == asked_of(issuer)
+    for name in ("authorization", "x-goog-user-project"):
+        assert store.requests[0].headers[name] == expected.get(name)
+
+
+def test_a_requester_pays_bucket_is_billed_to_the_named_project(store, flags):
+    refusal = {"message": "Bucket is a requester pays bucket but no user project provided."}
+    store.fault = lambda request: (
+        None if request.query.get("userProject") == "my:project" else as_json(400, error=refusal)
+    )
+    with pytest.raises(errors.InvalidArgumentError, match="gcs_user_project"):
+        read("gs://bucket/file")
+    flags(gcs_user_project="my:project")
+    with gfile.GFile("gs://bucket/file", "wb") as file:
+        file.write(b"paid")
+    assert read(*gfile.glob("gs://bucket/f*")) == b"paid"
+
+
+@pytest.mark.parametrize(
+    ("scheme", "variable"),
+    [("gs", "GOOGLE_APPLICATION_CREDENTIALS"), ("s3", "AWS_WEB_IDENTITY_TOKEN_FILE")],
+)
+def test_a_missing_file_of_credentials_is_no_missing_object(
+    issuer, monkeypatch, tmp_path, scheme, variable
+):
+    monkeypatch.setenv(variable, str(tmp_path / "absent"))
+    monkeypatch.setenv("AWS_ROLE_ARN", "role")
+    with pytest.raises(errors.UnauthenticatedError, match=variable):
+        gfile.exists(f"{scheme}://bucket/file")
+
+
+def test_a_key_file_may_be_saved_on_windows(store, google_file, monkeypatch, tmp_path):
+    google_file(type="authorized_user")
+    text = (tmp_path / "key").read_text().replace(", ", ",\r\n")
+    (tmp_path / "key").write_text(text, "utf-16")
+    with pytest.raises(errors.InvalidArgumentError, match="UTF-16"):
+        read("gs://bucket/file")
+    (tmp_path / "key").write_text(text, "utf-8-sig")
+    read("gs://bucket/file")
+    assert bearers(store) == ["Bearer token1"]
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
@@ -124,101 +194,6 @@ def test_bad_google_credentials_are_named_but_not_quoted(issuer, google_file, fi
     assert SECRET not in str(caught.value)
 
 
-def assert_signed(store, request, key_id, token=None, region="us-east-1"):
-    """As botocore would have signed it."""
-    authorization = request.headers["Authorization"]
-    names = authorization.split("SignedHeaders=")[1].split(",")[0].split(";")
-    assert {"host", "x-amz-date", "x-amz-content-sha256"} <= set(names)
-    assert f"Credential={key_id}/" in authorization
-    assert request.headers["x-amz-security-token"] == token
-    headers = {name: request.headers[name] for name in names}
-    copy = AWSRequest(request.method, store.url + request.target, headers)
-    copy.context["timestamp"] = request.headers["x-amz-date"]
-    signer = S3SigV4Auth(Credentials(key_id, SECRET), "s3", region)
-    text = signer.string_to_sign(copy, signer.canonical_request(copy))
-    assert authorization.endswith(f"Signature={signer.signature(text, copy)}")
-
-
-@pytest.fixture
-def aws_keys(monkeypatch):
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "ID")
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-    monkeypatch.setenv("AWS_SESSION_TOKEN", "session")
-
-
-def test_every_kind_of_s3_request_is_signed_as_botocore_does(store, issuer, aws_keys):
-    data = os.urandom(3 << 20)
-    with gfile.GFile("s3://bucket/a b/../é+~=", "wb") as file:
-        file.write(data)
-    assert read(*gfile.glob("s3://bucket/a b/../é*")) == data
-    assert any("If-Match" in request.headers for request in store.requests)
-    for request in store.requests:
-        assert_signed(store, request, "ID", "session")
-
-
-def test_a_bucket_is_followed_to_its_region(store, issuer, aws_keys):
-    store.objects["elsewhere/file"] = b"data"
-    moved = 301, {"x-amz-bucket-region": "eu-west-3"}, b""
-    store.fault = lambda request: None if "eu-west-3" in request.headers["Authorization"] else moved
-    assert read("s3://elsewhere/file") == read("s3://elsewhere/file") == b"data"
-    assert len(store.requests) == 3
-    assert_signed(store, store.requests[-1], "ID", "session", "eu-west-3")
-
-
-def test_profiles(store, issuer, monkeypatch, tmp_path):
-    (tmp_path / ".aws").mkdir()
-    (tmp_path / ".aws/credentials").write_text(
-        f"\ufeff[default]\r\naws_access_key_id=ONE\r\naws_secret_access_key = {SECRET} \r\n"
-        f"[work]\n#aws_access_key_id=OLD\naws_access_key_id = TWO\naws_secret_access_key={SECRET}"
-    )
-    (tmp_path / ".aws/config").write_text(
-        "[profile work]\nregion=eu-north-1\n[profile s]\nsso_session=x"
-    )
-    read("s3://bucket/file")
-    assert_signed(store, store.requests[-1], "ONE")
-    monkeypatch.setenv("AWS_PROFILE", "work")
-    read("s3://bucket/file")
-    assert_signed(store, store.requests[-1], "TWO", region="eu-north-1")
-    for name, message in (("s", "aws configure export-credentials"), ("typo", 'no profile "typo"')):
-        monkeypatch.setenv("AWS_PROFILE", name)
-        with pytest.raises(errors.OpError, match=message):
-            read("s3://bucket/file")
-
-
-@pytest.mark.parametrize("place", ["web identity", "container", "instance"])
-def test_roles_and_their_renewal(store, issuer, monkeypatch, tmp_path, place):
-    (tmp_path / "proof").write_text("proof\n")
-    variables = {
-        "web identity": {"AWS_WEB_IDENTITY_TOKEN_FILE": tmp_path / "proof", "AWS_ROLE_ARN": "arn"},
-        "container": {
-            "AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{issuer.url}/role",
-            "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": tmp_path / "proof",
-        },
-        "instance": {"AWS_EC2_METADATA_DISABLED": "false"},
-    }
-    for name, value in variables[place].items():
-        monkeypatch.setenv(name, str(value))
-    role = {"AccessKeyId": "OLD", "SecretAccessKey": SECRET, "Expiration": "2999-01-01T00:00:00Z"}
-
-    def issue(request):
-        if request.method == "PUT":
-            return 200, {}, b"proof"
-        if request.body.endswith(b"WebIdentityToken=proof"):
-            fields = role | {"SessionToken": "t"}
-            return 200, {}, "".join(f"<{k}>{v}</{k}>" for k, v in fields.items()).encode()
-        if "proof" not in request.headers.values():
-            return 401
-        return as_json(**role, Token="t") if request.path.endswith("/role") else (200, {}, b"role")
-
-    issuer.fault = issue
-    read("s3://bucket/file")
-    assert_signed(store, store.requests[-1], "OLD", "t")
-    role["AccessKeyId"], expired = "NEW", (400, {}, b"<Code>ExpiredToken</Code>")
-    store.fault = lambda request: expired if "=OLD/" in request.headers["Authorization"] else None
-    assert read("s3://bucket/file") == b"data"
-    assert_signed(store, store.requests[-1], "NEW", "t")
-
-
 @pytest.mark.parametrize("scheme", ["gs", "s3"])
 def test_credentials_follow_no_redirect(store, google_file, aws_keys, scheme):
     google_file(type="authorized_user")
@@ -230,7 +205,7 @@ def test_credentials_follow_no_redirect(store, google_file, aws_keys, scheme):
     assert not other.requests
 
 
-def test_tls_is_verified_and_never_given_up(store, key, monkeypatch, tmp_path):
+def test_tls_is_verified_and_never_given_up(store, key, aws_keys, monkeypatch, tmp_path):
     name = x509.Name.from_rfc4514_string("CN=test")
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
     address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
@@ -244,6 +219,14 @@ def test_tls_is_verified_and_never_given_up(store, key, monkeypatch, tmp_path):
         secure.objects["file"] = data = os.urandom(5 << 20)
         with pytest.raises(errors.FailedPreconditionError, match="certificate"):
             read(f"{secure.url}/file")
+        secure.objects["bucket/file"] = b"secure"
+        monkeypatch.delenv("AWS_ENDPOINT_URL")
+        monkeypatch.setenv("https_proxy", store.url)  # for any other host
+        monkeypatch.setenv("S3_ENDPOINT", secure.url.removeprefix("https://"))
+        with pytest.raises(errors.FailedPreconditionError, match="AWS_CA_BUNDLE"):
+            read("s3://bucket/file")
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(both))
+        assert read("s3://bucket/file") == b"secure"
         monkeypatch.setenv("CURL_CA_BUNDLE", str(both))
         assert read(f"{secure.url}/file") == data
         with pytest.raises(errors.FailedPreconditionError, match="certificate"):

@@ -1,15 +1,18 @@
+import gzip
 import itertools
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 from faulty_store import FaultyStore
 
 import stoker.tf as tf
-from stoker import errors
+from stoker import _core, errors
 from stoker.io import gfile
 
 
@@ -35,7 +38,9 @@ def test_an_epoch_has_every_record_once_when_one_request_in_ten_fails(
 
 
 @pytest.mark.parametrize(
-    "habit", [["whole"], ["unsized"], ["short"], [None, None, "whole"], ["reset", "whole"]], ids=str
+    "habit",
+    [["endless"], ["whole"], ["unsized"], ["short"], [None, None, "whole"], ["reset", "whole"]],
+    ids=str,
 )
 def test_servers_that_do_not_keep_to_the_range(store, framed, records, habit):
     store.objects["file"] = framed(records)
@@ -96,6 +101,9 @@ def test_a_replaced_object_is_never_spliced(store, bucket, framed, records, is_d
         ("silence", errors.DeadlineExceededError, "silent for 200 ms", 2),
         (403, errors.PermissionDeniedError, "403", 1),
         ((206, {"Content-Range": "bytes 5-6/9"}, b"ab"), errors.DataLossError, "another range", 1),
+        ((416, {"Content-Range": "bytes */9"}, b""), errors.DataLossError, "another range", 1),
+        (202, errors.FailedPreconditionError, "202, without the file", 1),
+        ((302, {"Location": "/file"}, b""), errors.FailedPreconditionError, "10 redirects", 11),
     ],
 )
 def test_a_lasting_fault_is_an_error(store, flags, fault, error, message, requests):
@@ -134,6 +142,95 @@ def test_a_redirect_is_followed_without_the_password(store, framed):
         assert read(store.url.replace("//", "//user:hunter2@") + "/file") == [b"here"]
     assert store.requests[0].headers["Authorization"]
     assert "Authorization" not in other.requests[0].headers
+
+
+def test_a_redirect_within_a_server_keeps_the_password(store, framed):
+    store.objects["c d"] = framed([b"here"])
+    hops = {"/a/file": "../b", "/b": f"{store.url}/c%20d"}
+    store.fault = lambda request: (
+        (307, {"Location": hops[request.path]}, b"") if request.path in hops else None
+    )
+    assert read(store.url.replace("//", "//user:hunter2@") + "/a/file") == [b"here"]
+    assert [bool(request.headers["Authorization"]) for request in store.requests] == [True] * 3
+
+
+@pytest.mark.parametrize("path", ["s3://id:hunter2@bucket/x", "s3://id:hun/ter2@bucket/x"])
+def test_keys_in_a_stores_path_are_not_shown(path):
+    with pytest.raises(errors.InvalidArgumentError, match=r"^s3://bucket/x: a bucket's name"):
+        gfile.GFile(path)
+
+
+@pytest.mark.parametrize("size", [0, 5, 2 << 20, (2 << 20) + 1])
+def test_a_server_need_not_tell_the_size(store, size):
+    store.objects["file"] = data = os.urandom(size)
+    store.fault = lambda request: "endless"
+    with gfile.GFile(f"{store.url}/file", "rb") as file:
+        file.seek(5 << 20)
+        assert file.read() == b""
+        file.seek(0)
+        assert file.read() == data
+
+
+def test_an_object_with_a_content_encoding_is_expanded_as_googles_client_does(store, framed):
+    from google.auth.credentials import AnonymousCredentials
+    from google.cloud import storage
+
+    text = b"".join(b"line %d\n" % number for number in range(200_000))
+    store.objects = {"bucket/text": gzip.compress(text, 1), "bucket/set": framed([b"x"], "GZIP")}
+    store.gzipped = set(store.objects)
+    client = storage.Client("p", AnonymousCredentials(), client_options={"api_endpoint": store.url})
+    assert client.bucket("bucket").blob("text").download_as_bytes(checksum=None) == text
+    assert tf.io.read_file("gs://bucket/text") == text
+    with gfile.GFile("gs://bucket/text", "rb") as file:
+        for offset in (len(text) - 9, 3, 1 << 21):
+            file.seek(offset)
+            assert file.read(9) == text[offset : offset + 9]
+    for stated in (None, "GZIP"):
+        assert read("gs://bucket/set", compression_type=stated) == [b"x"]
+        lines = tf.data.TextLineDataset("gs://bucket/text", stated)
+        assert list(lines.skip(199_999).as_numpy_iterator()) == [b"line 199999"]
+    assert tf.io.read_file("s3://bucket/text") == store.objects["bucket/text"]  # as botocore does
+
+
+def test_seeking_never_splices_two_versions(store, bucket):
+    store.objects["bucket/file"] = bytes(5 << 20)
+    with gfile.GFile(f"{bucket}/file", "rb") as file:
+        store.objects["bucket/file"] = b"1" * (5 << 20)
+        file.seek(4 << 20)
+        with pytest.raises(errors.FailedPreconditionError, match="replaced"):
+            file.read(1)
+
+
+def test_an_identity_changes_with_the_content(store, bucket):
+    identities = set()
+    for content in (b"", b"one", b"two"):
+        store.objects["bucket/file"] = content
+        identities.add(identity := _core.identify_file(f"{bucket}/file".encode()))
+        assert identity[0] == len(content)
+    assert len(identities) == 3
+
+
+@pytest.mark.parametrize(
+    ("has_functions", "scheme", "flaw"),
+    [
+        (False, "http", "is too old"),
+        (True, "https", "was built without TLS"),
+        (True, "http", "lacks"),
+    ],
+)
+def test_a_libcurl_that_cannot_serve_is_named(store, tmp_path, has_functions, scheme, flaw):
+    header = (Path(__file__).parents[3] / "src/io/remote/libraries.h").read_text()
+    results = dict.fromkeys(re.findall(r"X\((\w+_\w+)\)", header) * has_functions, 0)
+    results |= {"easy_init": 1, "slist_append": 1, "easy_setopt": 48}  # CURLE_UNKNOWN_OPTION
+    source = "".join(f"long curl_{name}() {{ return {value}; }}" for name, value in results.items())
+    source += 'char *facts[9] = {0, "7.61.1"}; void *curl_version_info() { return facts; }'
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcurl.so.4"]
+    subprocess.run(command, input=source, text=True, check=True)
+    url = store.url.replace("http", scheme)
+    script = f"from stoker import _core; _core.open_source(b'{url}/file', 0)"
+    variables = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=variables, capture_output=True)
+    assert re.search(f"/file: libcurl 7.61.1 {flaw}.* install libcurl4", done.stderr.decode())
 
 
 def test_errors_show_neither_password_nor_signature(store):
@@ -190,7 +287,7 @@ def test_libcurl_loads_at_first_use_and_survives_fork_and_exit(store, framed, re
         import os, stoker.data
         def count(path): return sum(1 for _ in stoker.data.TFRecordDataset(path))
         assert count("{tmp_path}/file") == 2000
-        assert "libcurl" not in open("/proc/self/maps").read()
+        assert "libcurl.so" not in open("/proc/self/maps").read()
         unfinished = iter(stoker.data.TFRecordDataset("{store.url}/file"))
         next(unfinished)
         if not os.fork():

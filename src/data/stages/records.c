@@ -128,6 +128,7 @@ static stk_status make_job(stk_stage *stage, int64_t ahead, stk_record_place sta
   stage->scope.pipeline->reads_remotely |= job->is_remote;
   stk_record_options options = options_of(stage->dataset->settings);
   options.start = start;
+  options.counts_lines_as_0_1 = stage->scope.pipeline->began_in_0_1;
   stk_status status = stk_record_reader_create(path, &options, &job->reader);
   if (status)
     destroy_job(&job->job);

@@ -1,5 +1,6 @@
 """Line ends and byte-order marks, against TensorFlow."""
 
+import base64
 import gzip
 import itertools
 
@@ -62,3 +63,23 @@ def test_only_lines_of_text_lose_their_returns(tmp_path):
     (tmp_path / "file").write_bytes(MARK + b"a\r\n")
     assert gfile.GFile(tmp_path / "file").read() == "a\r\n"
     assert gfile.GFile(tmp_path / "file", "rb").readlines() == [MARK + b"a\r\n"]
+
+
+# What release 0.1.0 saved after this many lines. It also counted an empty one at two files' ends.
+OLD_STATES = {
+    1: ("U1RLSQGEkI3oraSw4pgBz+r257emiMoH88CPwOb/tNMIAAABAOeGk9Q="),
+    3: ("U1RLSQGEkI3oraSw4pgBz+r257emiMoH88CPwOb/tNMIAAADAQECAQEJAAA6IL3M"),
+    4: ("U1RLSQGEkI3oraSw4pgBz+r257emiMoH88CPwOb/tNMIAAAEAQICAQILAABMQJWe"),
+    5: ("U1RLSQGEkI3oraSw4pgBz+r257emiMoH88CPwOb/tNMIAAAFAQMCAQAAAQCM/xJ8"),
+}
+
+
+@pytest.mark.parametrize("stop", OLD_STATES)
+def test_a_state_of_the_first_release_loses_no_line(tmp_path, monkeypatch, stop):
+    monkeypatch.chdir(tmp_path)
+    contents = {"0": b"a\rb\r\r\nc\n\r", "1": b"", "2": b"d\ne\n"}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(MARK + content)
+    iterator = tf.data.TextLineDataset(list(contents)).as_numpy_iterator()
+    iterator.set_state(base64.b64decode(OLD_STATES[stop]))
+    assert list(iterator) == [b"ab", b"c", b"", b"", b"d", b"e"][stop:]

@@ -50,9 +50,13 @@ stk_status stk_record_writer_compress(stk_record_writer *writer,
   return stop_on_failure(writer, stk_compress(options, &writer->sink));
 }
 
+static stk_status finished(void) {
+  return stk_fail(STK_FAILED_PRECONDITION, "the file is finished");
+}
+
 static stk_status drain(stk_record_writer *writer) {
   if (writer->failure) return stk_status_clone(writer->failure);
-  if (!writer->chunk) return stk_fail(STK_FAILED_PRECONDITION, "the file is finished");
+  if (!writer->chunk) return finished();
   int64_t size = writer->filled;
   writer->filled = 0;
   return writer->sink->write(writer->sink, writer->chunk->data, size);
@@ -76,7 +80,9 @@ static void put_checksum(unsigned char *data, size_t size) {
 }
 
 stk_status stk_record_writer_begin(stk_record_writer *writer, size_t size, unsigned char **out) {
-  STK_TRY(stop_on_failure(writer, make_room(writer, (int64_t)size + STK_RECORD_FRAMING)));
+  stk_status status =
+      stop_on_failure(writer, make_room(writer, (int64_t)size + STK_RECORD_FRAMING));
+  if (status || !writer->chunk) return status ? status : finished();
   unsigned char *header = (unsigned char *)writer->chunk->data + writer->filled;
   uint64_t length = size;
   memcpy(header, &length, sizeof length);

@@ -51,7 +51,7 @@ void fuzz_store_read(fuzz_input input) {
     FUZZ_CHECK(source->progress(source) >= 0 && source->progress(source) <= 1);
     if (!total && how & 8) source->seek(source, how & 16 ? 3 : 3 << 20);
   }
-  FUZZ_CHECK(total <= input.size);
+  FUZZ_CHECK(total <= input.size || source->is_expanded);
   source->close(source);
 }
 

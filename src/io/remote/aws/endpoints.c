@@ -15,10 +15,12 @@ static const char *endpoint_variable(const char *of_service) {
 static void add_s3_endpoint(stk_text *url, const stk_aws_profile *profile) {
   if (ignores_endpoints(profile)) return;
   const char *endpoint = endpoint_variable("AWS_ENDPOINT_URL_S3");
-  if (!endpoint && (endpoint = stk_environment("S3_ENDPOINT"))) {
+  const char *tensorflows = endpoint ? NULL : stk_environment("S3_ENDPOINT");
+  if (!endpoint) endpoint = stk_aws_profile_endpoint(profile, "s3");
+  if (tensorflows) {
     bool is_plain = *stk_either(stk_environment("S3_USE_HTTPS"), "1") == '0';
-    stk_url_add_endpoint(url, is_plain ? "http://" : "https://", endpoint);
-  } else if ((endpoint = stk_either(endpoint, stk_aws_profile_endpoint(profile, "s3")))) {
+    stk_url_add_endpoint(url, is_plain ? "http://" : "https://", tensorflows);
+  } else if (endpoint) {
     stk_url_add_private_endpoint(url, endpoint);
   }
 }

@@ -103,8 +103,10 @@ def entropy() -> int:
 
 def _derived(*parts: object) -> int:
     seeding = _current()
-    reader = () if seeding.reader is None else (seeding.reader,)
-    return entropy() if seeding.seed is None else _hash(seeding.seed, *reader, *parts)
+    if seeding.reader is None:
+        return entropy() if seeding.seed is None else _hash(seeding.seed, *parts)
+    # A reader's orders that do not reshuffle must outlast the epoch, also without a seed.
+    return _hash(seeding.seed, seeding.reader, *(parts if is_set() else [next(seeding.unseeded)]))
 
 
 def next_entropy() -> int:
@@ -118,7 +120,7 @@ def next_entropy() -> int:
 def next_call(seed: int | None, kind: Hashable) -> dict[str, int]:
     """For an op outside a dataset. Calls of one kind and seed go through one sequence."""
     if seed is None:
-        return {"key": next_entropy()}
+        return {"key": _hash(next_entropy(), _current().first_turn)}
     return {"key": mixed(seed), "number": next(_current().calls[kind, operator.index(seed)])}
 
 

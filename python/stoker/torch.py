@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import torch
 
-from stoker import _nest, _seeds
+from stoker import _core, _nest, _seeds
 from stoker.data import Dataset, TFRecordDataset
 from stoker.data._devices import to_torch
 
@@ -36,11 +36,20 @@ class _Share:
         return replace(self, step=self.step * count, first=self.first + self.step * index)
 
 
+def _place_in_group() -> tuple[int, int] | None:
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        return torch.distributed.get_rank(), torch.distributed.get_world_size()
+    return None
+
+
 def _rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None and world_size is None:
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            return torch.distributed.get_rank(), torch.distributed.get_world_size()
-        return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        if place := _place_in_group():
+            return place
+        if "WORLD_SIZE" in os.environ or "RANK" in os.environ:
+            return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+        count, index = _core.processes()
+        return index, count
     if rank is None or world_size is None:
         raise ValueError("give both rank and world_size, or neither")
     return operator.index(rank), operator.index(world_size)
@@ -50,7 +59,8 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Gives each record of the files to exactly one worker of one rank in each epoch.
 
     `pipeline` turns a worker's dataset of records into what it yields; numbers arrive as tensors.
-    `rank` and `world_size` default to those of torch.distributed, then to RANK and WORLD_SIZE.
+    `rank` and `world_size` default to those of torch.distributed, then to RANK and WORLD_SIZE,
+    then to the launcher's.
     With `split="auto"` ranks get whole files where those go round evenly. With "records" every
     rank reads all files, and their counts of records differ by one at most. All ranks must be
     given the same files, `seed` and `num_parallel_reads`.
@@ -72,6 +82,7 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if split not in ("auto", "records"):
             raise ValueError(f'split must be "auto" or "records", not {split!r}')
         self.rank, self.world_size = _rank_and_world_size(rank, world_size)
+        self._follows_group = rank is None
         if not 0 <= self.rank < self.world_size:
             raise ValueError(f"rank {self.rank} is not one of {self.world_size}")
         self._files = list(Dataset.list_files(file_pattern, shuffle=False).as_numpy_iterator())
@@ -83,13 +94,22 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         # Each worker's passes since set_epoch, so that epochs differ also without it.
         self._passes = torch.zeros(_MOST_WORKERS, dtype=torch.int64).share_memory_()
         self._global_seed = _seeds.global_seed()  # spawned workers do not inherit it
-        self._number = _seeds.next_entropy() if _seeds.is_set() else 0
+        self._entropy = _seeds.next_entropy()
 
     def set_epoch(self, epoch: int) -> None:
         """Picks the pipeline's random numbers and, with `shuffle_files`, the order of the files.
         Call it alike on all ranks."""
         self._epoch.fill_(epoch)
         self._passes.zero_()
+
+    def _follow_group(self) -> None:
+        """The group may have been made after the dataset."""
+        if self._follows_group and (place := _place_in_group()):
+            self.rank, self.world_size = place
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._follow_group()  # a spawned worker is in no group
+        return vars(self)
 
     def _share(self) -> _Share:
         files = list(self._files)
@@ -105,11 +125,14 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         turn = int(self._epoch) + (int(self._passes[worker % _MOST_WORKERS]) << 16)
         self._passes[worker % _MOST_WORKERS] += 1
         seed = _seeds.global_seed() if _seeds.is_set() else self._global_seed
+        # A global seed that was set after the dataset was made must decide alone.
+        reader = self._entropy if seed == self._global_seed else None, self.rank, worker
         # Far apart, since a pass with a `repeat` takes several turns.
-        with _seeds.reading(seed, (self._number, self.rank, worker), (turn << 24) % 2**63):
+        with _seeds.reading(seed, reader, (turn << 24) % 2**63):
             return pipeline(records)
 
     def __iter__(self) -> Iterator[Any]:
+        self._follow_group()
         share = self._share()
         dataset: Dataset = TFRecordDataset(
             share.files,

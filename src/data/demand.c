@@ -29,8 +29,6 @@ static int64_t from_input(const stk_stage *stage, const stk_stage *input, int64_
   if (wanted == STK_ANY_DEMAND) return wanted;
   if (kind == &stk_batch_stage) return for_batches(stage, wanted);
   if (wanted <= 0) return wanted;
-  if (kind == &stk_shuffle_stage)
-    return keeping(stage, wanted, stk_max(stk_stage_int(stage, "buffer_size", 1), 0) - 1);
   bool one_may_do = kind == &stk_unbatch_stage || kind == &stk_records_stage ||
                     (kind == &stk_filter_stage && stk_stage_int(stage, "stops", 0));
   return one_may_do ? 1 : wanted;

@@ -26,7 +26,6 @@ class Call:
         self.awaits_fit = False  # until fit's own iterator is ready
         self.has_own_depth = False  # given as an argument of the call
         self.checks_batches = False  # at its first step, that each process has its own
-        self.last_metrics: Any = None  # after its latest training step
         self._handler: Any = None
         self._is_stepping = False
         self._batches: Batches | None = None

@@ -1,4 +1,4 @@
-"""Extends Keras's JAX trainer for models on the device. Others run exactly as before."""
+"""Extends Keras's JAX trainer for models on the device. Others compute exactly as before."""
 
 from __future__ import annotations
 
@@ -43,6 +43,7 @@ class _StepFunction:
         self._plain = plain
         self._names = _STATE_NAMES[kind]
         self._steps = model.steps_per_execution
+        self._last_metrics: Any = None
 
     @functools.cached_property
     def _loop(self) -> Loop:
@@ -59,6 +60,21 @@ class _StepFunction:
         return Loop(predict_step, self._steps, keeps_all=True)
 
     def __call__(self, state: Any, batches: Any) -> Any:
+        if self._kind != "train":
+            return self._run_on_replicas(state, batches)
+        try:
+            results = self._run_on_replicas(state, batches)
+        except StopIteration:
+            # For an epoch that has no step, Keras has reset the metrics, which would log zeroes,
+            # and has taken the variables from the model, which would lose them.
+            if self._last_metrics is not None:
+                kept = *state[:-1], self._last_metrics
+                vars(self._model)["_jax_state"] = dict(zip(self._names, kept, strict=True))
+            raise
+        self._last_metrics = results[1][-1]
+        return results
+
+    def _run_on_replicas(self, state: Any, batches: Any) -> Any:
         """Only training from an infeed has several replicas in a process."""
         call = _current_call.get()
         is_dealt = self._kind == "train" and isinstance(batches, Batches)
@@ -72,22 +88,13 @@ class _StepFunction:
         if call is None or call.model is not self._model:
             return self._plain(state, batches)
         call.keep(self._names, state)
-        trains = self._kind == "train"
-        if trains and call.checks_batches:
+        if self._kind == "train" and call.checks_batches:
             call.checks_batches = False
             batches = replicated.check_own_batches(batches)
-        try:
-            if isinstance(batches, Batches):
-                results = self._run_fed(call, state, batches)
-            else:
-                results = call.step(self._names, None, lambda: self._plain(state, batches))
-        except StopIteration:
-            # Keras has reset the metrics for an epoch that has no step, and would log zeroes.
-            if trains and call.last_metrics is not None:
-                call.keep(self._names, (*state[:-1], call.last_metrics))
-            raise
-        if trains:
-            call.last_metrics = results[1][-1]
+        if isinstance(batches, Batches):
+            results = self._run_fed(call, state, batches)
+        else:
+            results = call.step(self._names, None, lambda: self._plain(state, batches))
         _running.after_run()
         return results
 

@@ -4,6 +4,7 @@
  *
  * Settings: buffer_size (STK_UNKNOWN_CARDINALITY for everything), and those of orders.h. */
 #include "base/util.h"
+#include "data/demand.h"
 #include "data/orders.h"
 #include "data/random.h"
 #include "data/reservoir.h"
@@ -135,6 +136,17 @@ static stk_status draw_block(shuffle_stage *self) {
   return STK_OK;
 }
 
+static int64_t needs(const stk_stage *stage, const stk_stage *input, int64_t wanted) {
+  (void)input;
+  const stk_reservoir *buffer = &((const shuffle_stage *)stage)->buffer;
+  if (wanted == STK_ANY_DEMAND) return wanted;
+  wanted -= buffer->gather.count;
+  if (wanted <= 0) return wanted;
+  const stk_slot *next = &buffer->incoming;
+  int64_t held = buffer->filled + (next->held ? next->held->block->count - next->element : 0);
+  return stk_min(buffer->size - held, STK_ANY_DEMAND) + wanted - 1;
+}
+
 static stk_status produce(stk_stage *stage, stk_block **out) {
   stk_gather *gather = &((shuffle_stage *)stage)->buffer.gather;
   stk_status status = draw_block((shuffle_stage *)stage);
@@ -155,5 +167,6 @@ const stk_stage_kind stk_shuffle_stage = {.name = "shuffle",
                                           .plan = plan,
                                           .open = open_stage,
                                           .produce = produce,
+                                          .needs = needs,
                                           .mark = mark,
                                           .close = close_stage};

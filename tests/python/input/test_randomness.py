@@ -230,3 +230,26 @@ def test_a_plain_shard_of_an_unseeded_order_is_refused_in_a_job(monkeypatch):
             dataset.shard(2, 0)
     for dataset in (numbers.shuffle(9, 1), numbers.map(lambda x: x + draw(tf, None))):
         assert len(values(dataset.shard(2, 0))) == 5
+
+
+def test_torchs_readers_draw_apart_and_afresh_but_keep_their_fixed_orders(write_records):
+    import stoker.torch
+
+    def pipeline(records):
+        kinds = ("shuffle", None), ("map", None), ("fixed", None), ("shuffle", 1)
+        return Dataset.zip(tuple(SOURCES[kind](tf, seed) for kind, seed in kinds)).batch(N)
+
+    def epochs(rank):
+        dataset = stoker.torch.IterableDataset(path, pipeline, rank=rank, world_size=2)
+        return [[column.tolist() for column in next(iter(dataset))] for _ in range(2)]
+
+    path = write_records([b""])
+    for global_seed in (None, 7):
+        found = []
+        for rank in (0, 1, 0):
+            tf.random.set_seed(global_seed)
+            found += epochs(rank)
+        shuffles, maps, fixed, seeded = map(pattern, zip(*found, strict=True))
+        assert shuffles == maps == ("abcdab" if global_seed else "abcdef")
+        assert fixed == ("aabbaa" if global_seed else "aabbcc")
+        assert seeded == "ababab"

@@ -1,5 +1,6 @@
 """Keras through infeeds, against Keras's own loop on XLA:CPU."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -138,3 +139,20 @@ def test_another_backend_is_refused_in_a_scope(monkeypatch):
     monkeypatch.setattr(keras.config, "backend", lambda: "tensorflow")
     with stoker.Strategy().scope(), pytest.raises(RuntimeError, match="KERAS_BACKEND=jax"):
         model.predict(X, verbose=0)
+
+
+@pytest.mark.filterwarnings("ignore:Your input ran out of data")
+@pytest.mark.parametrize("platform", ["stoker", "cpu"])
+@pytest.mark.parametrize("validates", [False, True])
+def test_an_epoch_without_a_step_logs_no_loss_of_its_own(platform, validates):
+    rows = np.ones((6, 1), "f4")
+    dataset = stoker.data.Dataset.from_tensor_slices((rows, rows)).batch(2)
+    dataset = dataset.filter(lambda x, y: True)
+    with jax.default_device(jax.devices(platform)[0]):
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, None, False, "zeros")])
+        model.compile("sgd", "mse")
+        validation = {"validation_data": dataset, "validation_steps": 3} if validates else {}
+        history = model.fit(dataset, epochs=3, steps_per_epoch=3, verbose=0, **validation).history
+    first, second, third = history["loss"]
+    assert first == second > third > 0
+    assert all(history.get("val_loss", []))

@@ -52,7 +52,6 @@ def _is_library_file(path: str) -> bool:
     return path.startswith(_LIBRARIES) or "site-packages" in path
 
 
-@functools.lru_cache(1024)
 def _is_library_class(cls: type) -> bool:
     try:
         return _is_library_file(inspect.getfile(cls))

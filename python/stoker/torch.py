@@ -109,7 +109,7 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         self._follow_group()  # a spawned worker is in no group
-        return vars(self)
+        return dict(vars(self))
 
     def _share(self) -> _Share:
         files = list(self._files)

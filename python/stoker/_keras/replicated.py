@@ -177,7 +177,7 @@ def check_own_batches(batches: Any) -> Any:
 
 
 def _check_shared_orders(adapter: Any) -> None:
-    dataset = getattr(adapter, "dataset", None)
+    dataset: Any = getattr(adapter, "dataset", None)
     if not _is_same_everywhere(
         _core.agreed_orders(dataset._plan) if hasattr(dataset, "_plan") else 0
     ):

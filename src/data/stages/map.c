@@ -73,8 +73,9 @@ static void run_job(stk_job *base) {
   stk_sources_set_current(job->sources);
   apply(job);
   stk_sources_set_current(NULL);
-  if (job->output) job->backlog->bytes += job->output->bytes;
-  if (job->failure || job->output->count < job->count) return;
+  if (!job->output) return;
+  job->backlog->bytes += job->output->bytes;
+  if (job->output->count < job->count) return;
   stk_release(job->input); /* here, so that the driver is spared the work */
   job->input = NULL;
 }

@@ -95,8 +95,8 @@ static const char *const readers[] = {"cached_in_memory", "cached_in_a_file", "m
                                       "worded",           "listed",           "decoded"};
 
 TEST(any_allocation_may_fail) {
-  static const char *const others[] = {"padded",   "ignoring", "nested",
-                                       "arranged", "selected", "branched"};
+  static const char *const others[] = {"padded",   "ignoring", "nested", "arranged",
+                                       "selected", "branched", "shared"};
   for (size_t i = 0; i < STK_COUNT_OF(readers); i++)
     assert_true(sweep_sample(readers[i], NO_MEMORY) > 50);
   for (size_t i = 0; i < STK_COUNT_OF(others); i++)

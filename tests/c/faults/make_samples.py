@@ -94,10 +94,15 @@ def datasets():
         kept = shuffled().cache("kept")
     nested = numbers.flat_map(lambda n: Dataset.range(2).map(lambda k: k + n))
     counted = numbers.apply(tf.data.experimental.assert_cardinality(4))
+    twice = numbers.shuffle(4, seed=2).repeat(2)
     records_and_a_line = records().take(6).concatenate(lines.take(1))
     return {
         "cached_in_memory": shuffled().cache().batch(8).repeat(2).prefetch(2),
         "cached_in_a_file": kept.batch(8).repeat(2),
+        "shared": Dataset.zip((twice, twice))
+        ._shard_together(2, 1)
+        .shuffle(3, 1)
+        ._shard_together(2, 0),
         "ignoring": records_and_a_line.batch(2).map(parsed).ignore_errors(),
         "nested": nested.concatenate(counted).skip(1).with_options(tf.data.Options()),
         "mixed": Dataset.sample_from_datasets([records().shard(2, 1), fixed], seed=1).enumerate(),

@@ -1,4 +1,4 @@
-"""The JAX primitives behind the queues. Each is a custom call of src/runtime/queues/targets.h.
+"""The JAX primitives behind the queues. Each is a custom call of src/runtime/calls/queues.h.
 
 The device keeps such calls in program order. JAX only has to keep them at all, for which there are
 two ways: declare an effect, which costs its fast dispatch, or use the queue number that each call

@@ -1,10 +1,10 @@
 /* Times the engine on the user's files: reading alone, then reading and parsing. */
 #include <inttypes.h>
 
-#include "base/pool.h"
 #include "base/util.h"
 #include "cli/scan.h"
 #include "cli/schema.h"
+#include "platform/pool.h"
 #include "stoker/input.h"
 
 enum { BATCH = 1024, PARALLEL_READS = 8, EPOCHS = 3, MOST = 1 << 20 };

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
-#include "runtime/core_locks.h"
-#include "runtime/units.h"
+#include "platform/core_locks.h"
+#include "runtime/device/units.h"
 
 /* Prints the ID for `count` units, from `first` on. */
 static void print_id(const cli_args *args, const stk_config *config, const stk_cores *cores,

@@ -1,4 +1,4 @@
-#include "compiler/targets/explain.h"
+#include "explain/explain.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "cli/cli.h"
 #include "io/files.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 
 static bool is_saved(stk_bytes file) { return stk_bytes_start_with(file, "STKEXEC"); }
 

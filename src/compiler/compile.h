@@ -1,4 +1,4 @@
-/* From a verified graph to a program that runtime/execute.h runs. */
+/* From a verified graph to a program that runtime/exec/execute.h runs. */
 #ifndef STK_COMPILER_COMPILE_H
 #define STK_COMPILER_COMPILE_H
 

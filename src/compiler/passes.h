@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "compiler/compile.h"
-#include "compiler/loop.h"
+#include "plan/loop.h"
 
 typedef struct {
   stk_graph *graph;

@@ -3,7 +3,7 @@
 #define STK_DATA_FEED_SOURCE_H
 
 #include "data/iterator.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 #include "runtime/queues/infeed.h"
 
 enum { STK_DEFAULT_FEED_DEPTH = 3 };

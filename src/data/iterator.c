@@ -2,13 +2,13 @@
 
 #include <pthread.h>
 
-#include "base/memory_limit.h"
 #include "base/util.h"
 #include "data/fingerprint.h"
 #include "data/orders.h"
 #include "data/release_0_1.h"
 #include "data/state.h"
 #include "data/tracing.h"
+#include "platform/memory_limit.h"
 #include "runtime/profile/profile.h"
 
 enum {

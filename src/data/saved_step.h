@@ -1,4 +1,4 @@
-/* The files of stoker/trainer.h. Both have the sections of runtime/saved.h.
+/* The files of stoker/trainer.h. Both have the sections of runtime/executable/saved.h.
  *
  * A saved step's "program" takes an infeed's number and the state, and gives the new state, a
  * float32 for each metric, and the number. "step" is two uint32, the version and how many tensors

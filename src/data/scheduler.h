@@ -12,8 +12,8 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-#include "base/pool.h"
 #include "base/trace.h"
+#include "platform/pool.h"
 
 typedef struct stk_scheduler stk_scheduler;
 

@@ -7,7 +7,7 @@
 #include "data/saved_step.h"
 #include "io/files.h"
 #include "io/wire.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 
 typedef struct {
   const char *name;

@@ -1,8 +1,8 @@
 /* Buffers and transfers. A PJRT buffer is a stk_buffer. */
-#include "runtime/buffer.h"
+#include "runtime/device/buffer.h"
 
 #include "pjrt/plugin.h"
-#include "runtime/transfer.h"
+#include "runtime/device/transfer.h"
 
 /* 0 is PJRT's invalid type. */
 static const int pjrt_types[STK_DTYPE_COUNT] = {

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "pjrt/plugin.h"
-#include "runtime/storage.h"
+#include "runtime/device/storage.h"
 
 typedef struct {
   int device_count;

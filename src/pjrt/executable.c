@@ -1,12 +1,12 @@
 /* Compiling and running. One object stands for both an executable and its loaded form. */
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 
 #include <stdatomic.h>
 
 #include "base/memory.h"
-#include "compiler/plan.h"
 #include "ir/custom_call.h"
 #include "pjrt/plugin.h"
+#include "plan/plan.h"
 
 typedef struct {
   atomic_int references;

@@ -4,7 +4,7 @@
 
 #include "compiler/compile.h"
 #include "pjrt/abi.h"
-#include "runtime/mesh/mesh.h"
+#include "runtime/executable/mesh/mesh.h"
 
 /* Stands for a device, for its description and for its one memory. */
 typedef struct pjrt_device {

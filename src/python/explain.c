@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "compiler/targets/explain.h"
+#include "explain/explain.h"
 
 static stk_status write_reports(stk_bytes bytecode, stk_explain_request request, char *reports[2]) {
   size_t sizes[2] = {0};

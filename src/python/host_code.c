@@ -1,7 +1,7 @@
 /* Users' kernels and tables. */
 #include "python/core.h"
-#include "runtime/custom_ops.h"
-#include "runtime/tables.h"
+#include "runtime/calls/custom_ops.h"
+#include "runtime/calls/tables.h"
 
 static PyObject *open_custom_op(PyObject *Py_UNUSED(module), PyObject *args) {
   const char *path = NULL, *name = NULL;

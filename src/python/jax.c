@@ -1,8 +1,8 @@
 /* What the JAX glue needs: callbacks into Python, the place of LAPACK, and DLPack. */
 #include "python/core.h"
 #include "python/dlpack.h"
-#include "runtime/callback.h"
-#include "runtime/lapack.h"
+#include "runtime/calls/callback.h"
+#include "runtime/reference/linalg/lapack.h"
 
 static PyObject *dispatcher;
 

@@ -2,8 +2,8 @@
 #include "python/core.h"
 
 #include "base/log.h"
-#include "runtime/collectives/processes.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
+#include "runtime/processes/processes.h"
 
 static PyObject *text_or_none(const char *text) {
   return text ? PyUnicode_DecodeFSDefault(text) : Py_NewRef(Py_None);

@@ -1,8 +1,8 @@
 /* Compiles StableHLO and runs it on host memory, for frameworks that do not come through PJRT. */
 #include "python/queues.h"
 
-#include "runtime/executable.h"
-#include "runtime/noise.h"
+#include "runtime/executable/executable.h"
+#include "runtime/host/noise.h"
 
 #define PROGRAM "stoker.program"
 

@@ -3,7 +3,7 @@
 #define STK_PYTHON_QUEUES_H
 
 #include "python/core.h"
-#include "runtime/host.h"
+#include "runtime/host/host.h"
 
 /* From now on, an interruptible host runs Python's signal handlers. */
 void stk_py_watch_interrupts(void);

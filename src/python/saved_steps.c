@@ -5,7 +5,7 @@
 
 #include "data/plan_format.h"
 #include "ir/read.h"
-#include "runtime/saved.h"
+#include "runtime/executable/saved.h"
 
 static PyObject *encode_plan(PyObject *Py_UNUSED(module), PyObject *capsule) {
   const stk_dataset *dataset = PyCapsule_GetPointer(capsule, STK_PY_DATASET);

@@ -2,9 +2,9 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
-#include "base/pool.h"
 #include "fake.h"
 #include "io/patience.h"
+#include "platform/pool.h"
 
 enum { LARGEST = 16 << 20, GREEDY_LARGEST = 1 << 20, GREEDY_TOTAL = 64 << 20 };
 

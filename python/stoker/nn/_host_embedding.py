@@ -1,4 +1,4 @@
-"""Tables that stay outside the program, in memory or in a file. See src/runtime/tables.h."""
+"""Tables that stay outside the program, in memory or in a file. See src/runtime/calls/tables.h."""
 
 from __future__ import annotations
 

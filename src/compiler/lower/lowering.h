@@ -1,4 +1,4 @@
-/* From nodes to steps. Each value is an expression (compiler/loop.h) that is computed only when a
+/* From nodes to steps. Each value is an expression (plan/loop.h) that is computed only when a
  * step needs it in memory. A rule that returns NULL leaves its node to the reference evaluator, and
  * the helpers here pass NULL through, so a rule need not check each of them. */
 #ifndef STK_COMPILER_LOWER_LOWERING_H

@@ -4,7 +4,7 @@
 
 #include "data/ops/formula.h"
 #include "data/ops/support.h"
-#include "runtime/execute.h"
+#include "runtime/exec/execute.h"
 
 enum { CACHE_SLOTS = 128, MOST_VALUES = 1 << 16 /* for a program, unless one element has more */ };
 

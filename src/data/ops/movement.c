@@ -1,7 +1,7 @@
 /* Ops that only move values, of any type. Their sizes and positions may differ from element to
  * element, as in a random crop, which would cost a compiled program each. */
 #include "data/ops/support.h"
-#include "runtime/transfer.h"
+#include "runtime/device/transfer.h"
 
 /* Values of a run, by strides in bytes. Axis 0 counts the elements. */
 typedef struct {

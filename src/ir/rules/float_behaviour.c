@@ -1,4 +1,4 @@
-/* The targets of compiler/float_behaviour.h and runtime/noise.h. */
+/* The targets of compiler/graph/float_behaviour.h and runtime/host/noise.h. */
 #include "ir/rules/rules.h"
 #include "ir/targets.h"
 

@@ -1,4 +1,4 @@
-/* The rules of the custom calls that use queues, which runtime/queues/targets.h describes. */
+/* The rules of the custom calls that use queues, which runtime/calls/queues.h describes. */
 #include "ir/rules/rules.h"
 #include "ir/targets.h"
 

@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/cores.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "platform/cores.h"
 #include "runtime/profile/profile.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the rest */

@@ -5,7 +5,7 @@
 
 #include "base/trace.h"
 #include "compiler/compile.h"
-#include "compiler/plan.h"
+#include "plan/plan.h"
 
 /* `start_ns` is 0 when nothing is being timed. */
 typedef struct {

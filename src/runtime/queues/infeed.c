@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/util.h"
-#include "runtime/float_mode.h"
+#include "runtime/host/float_mode.h"
 
 struct stk_infeed {
   stk_queue queue;

@@ -6,7 +6,7 @@
 
 #include "base/shape.h"
 #include "io/chunk.h"
-#include "runtime/host.h"
+#include "runtime/host/host.h"
 #include "runtime/queues/queue.h"
 
 typedef struct {

@@ -4,7 +4,7 @@
 #define STK_RUNTIME_QUEUES_OUTFEED_H
 
 #include "io/chunk.h"
-#include "runtime/host.h"
+#include "runtime/host/host.h"
 #include "runtime/queues/queue.h"
 
 typedef enum { STK_KEEP_ALL, STK_KEEP_LAST, STK_KEEP_NONE } stk_outfeed_mode;

@@ -3,8 +3,8 @@
 #ifndef STK_RUNTIME_REFERENCE_BODY_H
 #define STK_RUNTIME_REFERENCE_BODY_H
 
+#include "runtime/reference/evaluation.h"
 #include "runtime/reference/scalar.h"
-#include "runtime/reference/step.h"
 
 /* A running total over one tensor, or over several in step. A body that is one commutative op is
  * applied directly, and then a float total stays in double precision until it is written. */

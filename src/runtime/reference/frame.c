@@ -3,9 +3,9 @@
 
 #include "base/memory.h"
 #include "base/util.h"
-#include "runtime/reference.h"
+#include "runtime/reference/evaluation.h"
+#include "runtime/reference/reference.h"
 #include "runtime/reference/scalar.h"
-#include "runtime/reference/step.h"
 
 enum { WORK_PER_NODE = 32 };
 

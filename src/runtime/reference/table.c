@@ -1,5 +1,5 @@
 /* Which function evaluates which op. */
-#include "runtime/reference/step.h"
+#include "runtime/reference/evaluation.h"
 #include "runtime/reference/typed.h"
 
 #define AS_FUNCTION(name, rule, function) stk_eval_##function,

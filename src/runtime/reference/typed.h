@@ -3,7 +3,7 @@
 #ifndef STK_RUNTIME_REFERENCE_TYPED_H
 #define STK_RUNTIME_REFERENCE_TYPED_H
 
-#include "runtime/reference/step.h"
+#include "runtime/reference/evaluation.h"
 
 /* Returns whether there is one for the node, which it has then run. */
 bool stk_run_typed_loop(const stk_step *step);

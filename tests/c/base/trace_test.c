@@ -1,7 +1,7 @@
 #include "base/trace.h"
 
-#include "base/pool.h"
 #include "check.h"
+#include "platform/pool.h"
 
 enum { PARTS = 4, SPANS_A_PART = STK_MOST_SPANS / 2 };
 

@@ -6,7 +6,7 @@
 #include "data/feed_source.h"
 #include "data/plan_format.h"
 #include "faults/sweep.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 #include "runtime/queues/outfeed.h"
 
 enum { THREADS = 64 };

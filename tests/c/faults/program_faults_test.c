@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "faults/sweep.h"
-#include "runtime/custom_ops.h"
-#include "runtime/executable.h"
-#include "runtime/storage.h"
+#include "runtime/calls/custom_ops.h"
+#include "runtime/device/storage.h"
+#include "runtime/executable/executable.h"
 
 enum { MOST_RESULTS = 4, MOST_VALUES = 64 };
 

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "faults/sweep.h"
-#include "runtime/saved.h"
-#include "runtime/storage.h"
+#include "runtime/device/storage.h"
+#include "runtime/executable/saved.h"
 #include "stoker/trainer.h"
 
 #define STEP STK_TESTS_DIR "/faults/samples/training.step"

@@ -7,8 +7,8 @@
 #include "ir/print.h"
 #include "ir/sample.h"
 #include "ir/verify.h"
-#include "runtime/executable.h"
-#include "runtime/reference.h"
+#include "runtime/executable/executable.h"
+#include "runtime/reference/reference.h"
 
 enum { SMALL = 1 << 12, MAX_ARITY = 16 };
 

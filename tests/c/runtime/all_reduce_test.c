@@ -1,7 +1,7 @@
 /* Members with several tiles each, which a small machine cannot give to replicas. */
 #include "check.h"
-#include "runtime/reference.h"
-#include "runtime/team.h"
+#include "runtime/distributed/team.h"
+#include "runtime/reference/reference.h"
 
 enum { SIZE = 3, LENGTH = 200003 };
 

@@ -1,8 +1,8 @@
 /* Storage, transfers, and buffers through an executable. */
 #include "base/memory.h"
 #include "ir/sample.h"
-#include "runtime/executable.h"
-#include "runtime/transfer.h"
+#include "runtime/device/transfer.h"
+#include "runtime/executable/executable.h"
 
 static stk_storage *create(size_t size) {
   stk_storage *storage = NULL;

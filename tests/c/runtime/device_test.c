@@ -1,5 +1,5 @@
 /* Configuring from C: options, pinning, and waiting for what runs. */
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 #include "check.h"
-#include "runtime/compile_gate.h"
+#include "runtime/executable/compile_gate.h"
 
 static stk_status configure(const char *flags) {
   stk_config *config = NULL;

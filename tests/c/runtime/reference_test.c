@@ -1,6 +1,6 @@
 /* The evaluator's contracts on memory and interruption. Its values are tested against XLA:CPU, in
  * tests/python/device. */
-#include "runtime/reference.h"
+#include "runtime/reference/reference.h"
 
 #include "base/memory.h"
 #include "check.h"

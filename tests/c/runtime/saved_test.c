@@ -1,10 +1,10 @@
 /* Saved executables. */
-#include "runtime/saved.h"
+#include "runtime/executable/saved.h"
 
 #include "base/memory.h"
 #include "check.h"
 #include "ir/sample.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 
 static stk_bytes text(const char *of) { return (stk_bytes){(const unsigned char *)of, strlen(of)}; }
 

@@ -1,4 +1,4 @@
-#include "runtime/team.h"
+#include "runtime/distributed/team.h"
 
 #include "base/memory.h"
 #include "check.h"

@@ -1,5 +1,5 @@
 /* Laying units out on machines that we do not have. */
-#include "runtime/units.h"
+#include "runtime/device/units.h"
 
 #include <ftw.h>
 #include <stdlib.h>

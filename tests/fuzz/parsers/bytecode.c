@@ -1,10 +1,10 @@
 /* StableHLO bytecode, on through the verifier and the compiler. Each input starts with a byte of
  * choices. Reading is held to little memory; what a program's tensors need is its own affair. */
-#include "compiler/targets/explain.h"
+#include "explain/explain.h"
 #include "fuzz.h"
 #include "ir/print.h"
 #include "ir/read.h"
-#include "runtime/mesh/mesh.h"
+#include "runtime/executable/mesh/mesh.h"
 
 enum { SMALL = 1 << 12, MOST_TENSORS = 16 };
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "fuzz.h"
-#include "runtime/executable.h"
+#include "runtime/executable/executable.h"
 #include "stoker/trainer.h"
 
 void fuzz_saved_executable(fuzz_input input) {

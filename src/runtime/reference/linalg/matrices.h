@@ -4,8 +4,8 @@
 #define STK_RUNTIME_REFERENCE_LINALG_MATRICES_H
 
 #include "base/util.h"
-#include "runtime/lapack.h"
-#include "runtime/reference/step.h"
+#include "runtime/reference/evaluation.h"
+#include "runtime/reference/linalg/lapack.h"
 
 enum { STK_MOST_MATRIX_OPERANDS = 4, STK_MOST_MATRIX_RESULTS = 4, STK_MATRIX_TEMPORARIES = 5 };
 

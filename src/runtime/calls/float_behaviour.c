@@ -1,0 +1,40 @@
+/* The targets of compiler/graph/float_behaviour.h. */
+#include "compiler/graph/float_behaviour.h"
+
+#include <stdatomic.h>
+
+#include "runtime/host/noise.h"
+#include "runtime/reference/evaluation.h"
+
+stk_eval_fn stk_eval_trap, stk_eval_rounding_seed;
+
+stk_status stk_eval_trap(const stk_step *step) {
+  static const char *const faults[] = {"fault", "invalid operation", "overflow",
+                                       "division by zero"};
+  int32_t code = *(const int32_t *)step->operands[0];
+  if (code <= 0) return STK_OK;
+  stk_bytes origins = stk_node_bytes(step->node, STK_ATTR_BACKEND_CONFIG);
+  size_t at = 0;
+  for (int earlier = STK_MOST_ORIGINS - code / STK_FAULT_KINDS; earlier > 0 && at < origins.size;
+       at++)
+    earlier -= !origins.data[at];
+  return stk_fail(STK_INTERNAL, "floating-point %s in %s", faults[code % STK_FAULT_KINDS],
+                  at < origins.size ? (const char *)origins.data + at : "an unknown op");
+}
+
+static _Atomic uint64_t stream;
+
+void stk_seed_rounding(uint64_t seed) {
+  atomic_store(&stream, seed);
+  stk_seed_noise(seed);
+}
+
+uint64_t stk_rounding_position(void) { return atomic_load(&stream); }
+
+stk_status stk_eval_rounding_seed(const stk_step *step) {
+  uint64_t *own = step->evaluation->host ? step->evaluation->host->rounding : NULL;
+  uint64_t state = own ? *own += STK_SPLITMIX_STEP
+                       : atomic_fetch_add(&stream, STK_SPLITMIX_STEP) + STK_SPLITMIX_STEP;
+  *(uint32_t *)step->results[0] = (uint32_t)(stk_splitmix(state) >> 32);
+  return STK_OK;
+}

@@ -14,6 +14,7 @@
 #   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout, on the newest JAX
 #   make test-keras   train every family of Keras layers, here and on XLA:CPU
 #   make test-mpi  four processes, and two network namespaces with a killed process (needs root)
+#   make test-libcurl   the tests of remote files on an old and the newest libcurl (needs micromamba)
 #   make ops-page  regenerate docs/ops.md
 #   make build     only build the library and the Python module
 #   make lint      formatting, layering, ruff, mypy and clang-tidy
@@ -21,7 +22,7 @@
 #   make clean     remove what was built; .venv stays
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
-.PHONY: conformance test-faults test-threads test-keras test-mpi ops-page
+.PHONY: conformance test-faults test-threads test-keras test-mpi test-libcurl ops-page
 .PHONY: test-both-jaxes test-newest lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
 
@@ -127,7 +128,11 @@ test-keras: build/ready/test build
 	ALL_KERAS_LAYERS=1 $(BIN)/python -m pytest -n $(JOBS) tests/python/device/test_keras_layers.py
 
 test-mpi: build/ready/test build
-	ALL_MPI=1 $(BIN)/python -m pytest tests/python/replicas
+	ALL_MPI=1 $(BIN)/python -m pytest tests/python/replicas tests/python/streaming/test_keras_job.py
+
+LIBCURLS ?= 7.76.1 newest
+test-libcurl: build/ready/test build
+	scripts/test-libcurl $(BIN)/python $(LIBCURLS)
 
 conformance: build/newest/ready build
 	$(if $(JAX_TESTS),,$(error set JAX_TESTS to a checkout of JAX at the tag nearest to its newest release))

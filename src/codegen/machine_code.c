@@ -1,8 +1,7 @@
 /* Gives machine code to the steps that gain from it. Every step can run without, so where the CPU
  * or the system allows none, nothing is lost but speed. */
-#include <sys/mman.h>
-
 #include "codegen/x86/x86.h"
+#include "platform/code_pages.h"
 
 typedef struct {
   stk_step *step;
@@ -13,7 +12,7 @@ typedef struct {
 } entry;
 
 typedef struct {
-  const stk_compiler *compiler;
+  const stk_codegen *codegen;
   x86_assembler assembler;
   STK_LIST(entry) entries;
   x86_blocks blocks; /* of the while loop in hand */
@@ -33,7 +32,7 @@ static bool same_code(const x86_assembler *a, const entry *x, const entry *y) {
 /* The layers of a model repeat their loops. Points the entry at an earlier copy of its code. */
 static bool share_code(const generator *g, entry *e) {
   enum { REACH = 256 };
-  if (!stk_compiler_option(g->compiler, STK_OPTION_OUTLINING)) return false;
+  if (!g->codegen->shares_code) return false;
   for (int i = g->entries.count - 1; i >= 0 && i >= g->entries.count - REACH; i--) {
     const entry *twin = &g->entries.items[i];
     if (!same_code(&g->assembler, e, twin)) continue;
@@ -50,10 +49,10 @@ static bool generate(generator *g, const stk_band *band, entry e) {
   e.position = a->code.count;
   e.first_constant_use = a->constant_uses.count;
   if (e.kind == BLOCK_CODE) e.blocked = *e.step->loop;
-  bool done = e.kind == WHILE_CODE ? x86_whole_while(a, g->compiler, e.step, &g->blocks)
+  bool done = e.kind == WHILE_CODE ? x86_whole_while(a, g->codegen, e.step, &g->blocks)
               : e.kind == STEP_CODE
-                  ? x86_tiny_step(a, g->compiler, band, e.step)
-                  : x86_vector_loop(a, g->compiler, &e.blocked, stk_band_runs_whole(band));
+                  ? x86_tiny_step(a, g->codegen, band, e.step)
+                  : x86_vector_loop(a, g->codegen, &e.blocked, stk_band_runs_whole(band));
   e.bytes = a->code.count - e.position;
   e.constant_uses = a->constant_uses.count - e.first_constant_use;
   const entry appended = e;
@@ -74,9 +73,10 @@ static bool fit_in_function(const stk_plan *plan, int first_band) {
     for (int s = 0; s < band->steps.count; s++) {
       const stk_step *step = band->steps.items[s];
       if (!stk_band_runs_whole(band) || step->kind == STK_STEP_EVALUATE ||
-          step->kind == STK_STEP_PIPELINE || (step->cycles > MOST_CYCLES && !x86_is_tiny(step)))
+          step->kind == STK_STEP_INVOKE || step->kind == STK_STEP_PIPELINE ||
+          (step->cycles > MOST_CYCLES && !x86_is_tiny(step)))
         return false;
-      for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
+      for (int r = 0; stk_step_has_plans(step) && r < step->node->regions.count; r++)
         if (!fit_in_function(step->call->plans[r], 0)) return false;
     }
   }
@@ -88,7 +88,7 @@ static void generate_blocks(generator *g, const stk_plan *plan, int first_band) 
     const stk_band *band = &plan->bands.items[b];
     for (int s = 0; s < band->steps.count; s++) {
       stk_step *step = band->steps.items[s];
-      for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
+      for (int r = 0; stk_step_has_plans(step) && r < step->node->regions.count; r++)
         generate_blocks(g, step->call->plans[r], 0);
       if (step->kind != STK_STEP_LOOP || x86_is_tiny(step) ||
           !generate(g, band, (entry){step, .kind = BLOCK_CODE}))
@@ -118,7 +118,7 @@ static void visit_bands(generator *g, const stk_plan *plan, int end, bool repeat
 static void visit_step(generator *g, const stk_band *band, stk_step *step, bool repeats) {
   enum { WORTHWHILE_CYCLES = 1000 };
   bool whole = step->kind == STK_STEP_WHILE && generate_while(g, step);
-  for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++) {
+  for (int r = 0; stk_step_has_plans(step) && r < step->node->regions.count; r++) {
     const stk_plan *inner = step->call->plans[r];
     visit_bands(g, inner, whole ? inner->hoisted_bands : inner->bands.count,
                 repeats || (step->kind != STK_STEP_CASE && !whole));
@@ -137,24 +137,13 @@ static void visit_bands(generator *g, const stk_plan *plan, int end, bool repeat
   }
 }
 
-/* The memory is never writable and executable at once. */
-static char *publish(const x86_assembler *a) {
-  size_t bytes = (size_t)a->code.count;
-  void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return NULL;
-  memcpy(memory, a->code.items, bytes);
-  if (mprotect(memory, bytes, PROT_READ | PROT_EXEC) == 0) return memory;
-  munmap(memory, bytes);
-  return NULL;
-}
-
-void stk_add_machine_code(const stk_compiler *compiler, stk_program *program) {
-  if (compiler->kernels->isa < STK_ISA_AVX2) return;
-  generator g = {compiler, {.arena = compiler->arena}, {0}, {0}};
+void stk_add_machine_code(const stk_codegen *codegen, stk_program *program) {
+  if (codegen->kernels->isa < STK_ISA_AVX2) return;
+  generator g = {codegen, {.arena = codegen->arena}, {0}, {0}};
   visit_bands(&g, program->plan, program->plan->bands.count, false);
   if (g.entries.count == 0) return;
   x86_finish(&g.assembler);
-  program->code = publish(&g.assembler);
+  program->code = stk_publish_code(g.assembler.code.items, (size_t)g.assembler.code.count);
   if (!program->code) return;
   program->code_bytes = (size_t)g.assembler.code.count;
   for (entry *e = g.entries.items; e < g.entries.items + g.entries.count; e++) {
@@ -171,5 +160,5 @@ void stk_add_machine_code(const stk_compiler *compiler, stk_program *program) {
 }
 
 void stk_free_machine_code(stk_program *program) {
-  if (program->code) munmap(program->code, program->code_bytes);
+  stk_withdraw_code(program->code, program->code_bytes);
 }

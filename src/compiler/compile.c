@@ -2,7 +2,11 @@
 
 #include <string.h>
 
+#include "base/util.h"
+#include "codegen/machine_code.h"
 #include "compiler/passes.h"
+#include "plan/print.h"
+#include "plan/verify.h"
 
 static bool *no_buffer_read(stk_draft *draft) {
   return STK_NEW(draft->arena, bool, draft->plan->buffers.count);
@@ -26,7 +30,8 @@ static void block_loops(stk_draft *draft) {
   }
 }
 
-static void guard_overwrites(stk_draft *draft) {
+static void plan_memory(stk_draft *draft) {
+  stk_plan_memory(draft);
   for (int b = 0; b < draft->plan->bands.count; b++) {
     const stk_steps *steps = &draft->plan->bands.items[b].steps;
     for (int i = 0; i < steps->count; i++)
@@ -35,27 +40,59 @@ static void guard_overwrites(stk_draft *draft) {
   }
 }
 
+static void prune(stk_draft *draft) {
+  stk_drop_dead_steps(draft, &draft->steps, no_buffer_read(draft));
+}
+
+static void recompute(stk_draft *draft) {
+  if (!stk_compiler_option(draft->compiler, STK_OPTION_RECOMPUTE)) return;
+  stk_recompute(draft);
+  prune(draft);
+}
+
+static void hoist(stk_draft *draft) {
+  if (draft->signature.repeats) stk_hoist_invariants(draft);
+}
+
+static const struct {
+  const char *name; /* one of the choices of compiler.print_plan_after */
+  void (*run)(stk_draft *draft);
+} passes[] = {
+    {"lower", stk_lower},
+    {"prune", prune},
+    {"recompute", recompute},
+    {"fuse_addends", stk_fuse_addends},
+    {"elide_copies", stk_elide_copies},
+    {"hoist", hoist},
+    {"form_bands", stk_form_bands},
+    {"merge_loops", merge_loops},
+    {"order_bands", stk_order_bands},
+    {"place_results", stk_place_results},
+    {"block_loops", block_loops},
+    {"plan_memory", plan_memory},
+};
+
+static void review(const stk_draft *draft, const char *pass, bool last) {
+  const stk_compiler *compiler = draft->compiler;
+  const stk_config *config = compiler->options.config;
+  if (config && strcmp(stk_option_text(config, STK_OPTION_PRINT_PLAN_AFTER), pass) == 0) {
+    fprintf(stderr, "%s after %s:\n", compiler->graph->name, pass);
+    stk_print_draft(draft->plan, &draft->steps, stderr);
+  }
+  if (!*compiler->fault && stk_compiler_option(compiler, STK_OPTION_VERIFY_PLAN))
+    *compiler->fault = stk_annotate(stk_verify_plan(draft->arena, draft->plan, &draft->steps, last),
+                                    "the plan is faulty after the pass %s", pass);
+}
+
 stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature) {
   stk_draft draft = {.compiler = compiler,
                      .arena = compiler->arena,
                      .signature = signature,
                      .plan = STK_NEW(compiler->arena, stk_plan, 1)};
-  stk_lower(&draft);
-  stk_drop_dead_steps(&draft, &draft.steps, no_buffer_read(&draft));
-  if (stk_compiler_option(compiler, STK_OPTION_RECOMPUTE)) {
-    stk_recompute(&draft);
-    stk_drop_dead_steps(&draft, &draft.steps, no_buffer_read(&draft));
+  for (size_t i = 0; i < STK_COUNT_OF(passes); i++) {
+    passes[i].run(&draft);
+    review(&draft, passes[i].name, i + 1 == STK_COUNT_OF(passes));
   }
-  stk_fuse_addends(&draft);
-  stk_elide_copies(&draft);
-  if (signature.repeats) stk_hoist_invariants(&draft);
-  stk_form_bands(&draft);
-  merge_loops(&draft);
-  stk_schedule(&draft);
-  stk_place_results(&draft);
-  block_loops(&draft);
-  stk_plan_memory(&draft);
-  guard_overwrites(&draft);
   return draft.plan;
 }
 
@@ -75,8 +112,11 @@ static stk_status compile(void *context) {
   job->program->simplified = simplified;
   stk_signature signature = {.region = simplified, .donors = graph->result_donors};
   job->program->plan = stk_make_plan(&job->compiler, signature);
-  if (stk_compiler_option(&job->compiler, STK_OPTION_MACHINE_CODE))
-    stk_add_machine_code(&job->compiler, job->program);
+  const stk_codegen codegen = {&graph->arena, job->compiler.kernels,
+                               stk_compiler_option(&job->compiler, STK_OPTION_FAST_MATH),
+                               stk_compiler_option(&job->compiler, STK_OPTION_OUTLINING)};
+  if (stk_compiler_option(&job->compiler, STK_OPTION_MACHINE_CODE) && !*job->compiler.fault)
+    stk_add_machine_code(&codegen, job->program);
   if (job->compiler.options.print_plan) stk_print_program(job->program, stderr);
   return STK_OK;
 }
@@ -91,12 +131,17 @@ static stk_status choose_kernels(const stk_config *config, const stk_kernels **o
 }
 
 stk_status stk_compile(stk_graph *graph, const stk_compile_options *options, stk_program **out) {
-  compilation job = {{graph, &graph->arena, options->kernels, *options}, NULL};
+  stk_status fault = STK_OK;
+  compilation job = {{graph, &graph->arena, options->kernels, *options, &fault}, NULL};
   stk_status status =
       options->kernels ? STK_OK : choose_kernels(options->config, &job.compiler.kernels);
   if (!status && options->tiles < 1)
     status = stk_fail(STK_INVALID_ARGUMENT, "cannot compile for %d tiles", options->tiles);
   if (!status) status = stk_arena_try(&graph->arena, compile, &job);
+  if (status)
+    stk_status_free(fault);
+  else
+    status = fault;
   if (status) stk_graph_destroy(graph);
   *out = status ? NULL : job.program;
   return status;

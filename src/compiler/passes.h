@@ -3,8 +3,6 @@
 #ifndef STK_COMPILER_PASSES_H
 #define STK_COMPILER_PASSES_H
 
-#include <stdio.h>
-
 #include "compiler/compile.h"
 #include "plan/loop.h"
 
@@ -13,6 +11,7 @@ typedef struct {
   stk_arena *arena;
   const stk_kernels *kernels;
   stk_compile_options options;
+  stk_status *fault; /* the first that the verifier found */
 } stk_compiler;
 
 /* Without a configuration every option is off. */
@@ -78,7 +77,7 @@ void stk_form_bands(stk_draft *draft);
 void stk_merge_loops(stk_draft *draft, stk_band *band);
 
 /* Reorders the bands to keep less memory alive. */
-void stk_schedule(stk_draft *draft);
+void stk_order_bands(stk_draft *draft);
 
 /* Lets each result be computed where the caller wants it, or else copies it there at the end. */
 void stk_place_results(stk_draft *draft);
@@ -91,15 +90,6 @@ void stk_plan_memory(stk_draft *draft);
 
 /* Notes where a loop overwrites its own input, once buffers have their places. */
 void stk_guard_overwrites(stk_arena *arena, stk_step *step);
-
-void stk_add_machine_code(const stk_compiler *compiler, stk_program *program);
-void stk_free_machine_code(stk_program *program);
-
-/* The bands and steps, for people to read. */
-void stk_print_program(const stk_program *program, FILE *out);
-const char *stk_step_kind_name(stk_step_kind kind);
-const char *stk_rhs_form_name(stk_rhs_form form);
-const char *stk_home_name(stk_home home);
 
 /* ---- Shared by the passes ---- */
 

@@ -13,7 +13,7 @@ stk_buffer *stk_new_buffer(stk_draft *draft, stk_dtype dtype, int64_t elements) 
 static void add_use(const stk_draft *draft, stk_step *step, stk_buffer **buffer, stk_use use) {
   use.buffer = *buffer = stk_current_buffer(*buffer);
   /* Calls can have thousands of operands, and lose nothing by naming a buffer twice. */
-  for (int i = 0; step->kind < STK_STEP_EVALUATE && i < step->uses.count; i++) {
+  for (int i = 0; !stk_step_is_call(step) && i < step->uses.count; i++) {
     stk_use *earlier = &step->uses.items[i];
     if (earlier->buffer != use.buffer) continue;
     earlier->reads |= use.reads;
@@ -26,19 +26,7 @@ static void add_use(const stk_draft *draft, stk_step *step, stk_buffer **buffer,
 
 static stk_reach sliced_if(bool sliced) { return sliced ? STK_SLICED : STK_WHOLE; }
 
-/* The positions that an access reaches along all axes but the one that is split. */
-typedef struct {
-  int64_t lowest, highest;
-} span;
-
-static void widen(span *s, int rank, const int64_t *dims, const int64_t *strides, int skipped) {
-  for (int d = 0; d < rank; d++) {
-    if (d == skipped) continue;
-    *(strides[d] < 0 ? &s->lowest : &s->highest) += (dims[d] - 1) * strides[d];
-  }
-}
-
-static bool stays_in_share(const stk_buffer *buffer, span s, int64_t size, int64_t stride) {
+static bool stays_in_share(const stk_buffer *buffer, stk_span s, int64_t size, int64_t stride) {
   if (size == 1) return true;
   return size * stride == buffer->elements && s.lowest >= 0 && s.highest < stride;
 }
@@ -98,7 +86,7 @@ static void describe_loop(const stk_draft *draft, stk_step *step) {
   enum { CALL_CYCLES = 20, VECTOR_BYTES = 64 };
   stk_loop *loop = &step->loop->loop;
   int axis = step->loop->split_axis;
-  step->extent = step->units = axis < 0 ? 1 : loop->dims[axis];
+  step->extent = step->strips = axis < 0 ? 1 : loop->dims[axis];
   step->cycles = 0;
   for (int i = 0; i < loop->instrs.count; i++) {
     stk_instr *instr = &loop->instrs.items[i];
@@ -106,8 +94,8 @@ static void describe_loop(const stk_draft *draft, stk_step *step) {
     step->cycles += CALL_CYCLES + bytes / VECTOR_BYTES * stk_instr_cost(instr);
     stk_access *access = &instr->access;
     if (!access->buffer) continue;
-    span s = {access->offset, access->offset};
-    widen(&s, loop->rank, loop->dims, access->strides, axis);
+    stk_span s = {access->offset, access->offset};
+    stk_widen_span(&s, loop->rank, loop->dims, access->strides, axis);
     int64_t stride = axis < 0 ? 0 : access->strides[axis];
     stk_reach reach = instr->kind == STK_FOLD && step->extent > 1 && stride == 0
                           ? STK_ACCUMULATED
@@ -120,10 +108,10 @@ static void describe_loop(const stk_draft *draft, stk_step *step) {
 /* ---- Products ---- */
 
 bool stk_product_is_sliced(const stk_product_step *product, int operand, stk_axis_role role) {
-  span s = {product->offsets[operand], product->offsets[operand]};
+  stk_span s = {product->offsets[operand], product->offsets[operand]};
   for (stk_axis_role other = STK_BATCH; other <= STK_DEPTH; other++) {
     const stk_axes *axes = &product->axes[other];
-    widen(&s, axes->rank, axes->dims, axes->strides[operand], other == role ? 0 : -1);
+    stk_widen_span(&s, axes->rank, axes->dims, axes->strides[operand], other == role ? 0 : -1);
   }
   const stk_axes *axes = &product->axes[role];
   return stays_in_share(product->buffers[operand], s, axes->dims[0], axes->strides[operand][0]);
@@ -142,7 +130,7 @@ static void describe_product(const stk_draft *draft, stk_step *step) {
   const stk_axes *split = &p->axes[p->split];
   bool by_panels = p->split == STK_COLS;
   step->extent = by_panels ? panel_count(draft, p) : split->size;
-  step->units = by_panels ? step->extent : split->dims[0];
+  step->strips = by_panels ? step->extent : split->dims[0];
   if (p->split == STK_ROWS || p->split == STK_DEPTH)
     step->most_chunks = stk_max(draft->compiler->options.tiles,
                                 split->size / (p->split == STK_ROWS ? CHUNK_ROWS : CHUNK_DEPTH));
@@ -169,15 +157,15 @@ static void describe_product(const stk_draft *draft, stk_step *step) {
 
 static void describe_pack(const stk_draft *draft, stk_step *step) {
   stk_product_step *p = step->product;
-  step->extent = step->units = panel_count(draft, p);
+  step->extent = step->strips = panel_count(draft, p);
   step->cycles = p->buffers[STK_OUT]->elements / 2;
   add_use(draft, step, &p->buffers[STK_RHS], (stk_use){.reach = STK_WHOLE, .reads = true});
   add_use(draft, step, &p->buffers[STK_OUT], (stk_use){.reach = STK_WHOLE, .writes = true});
 }
 
 static bool images_are_sliced(const stk_images *images, int64_t count) {
-  span s = {images->offset, images->offset + images->channels - 1};
-  widen(&s, 2, (int64_t[]){images->height, images->width}, images->strides + 1, -1);
+  stk_span s = {images->offset, images->offset + images->channels - 1};
+  stk_widen_span(&s, 2, (int64_t[]){images->height, images->width}, images->strides + 1, -1);
   return stays_in_share(images->buffer, s, count, images->strides[0]);
 }
 
@@ -188,7 +176,7 @@ static void describe_winograd(const stk_draft *draft, stk_step *step) {
   int64_t tiles = draft->compiler->options.tiles, images = w->grid[0];
   bool by_image = images % tiles == 0 || images >= 4 * tiles;
   step->extent = images * w->grid[1];
-  step->units = by_image ? images : step->extent;
+  step->strips = by_image ? images : step->extent;
   int64_t patches = step->extent * w->grid[2];
   step->most_chunks = stk_max(tiles, patches / CHUNK_PATCHES);
   double cycles = (double)patches * (double)w->input.channels * (double)w->output.channels;
@@ -213,7 +201,7 @@ static void describe_winograd(const stk_draft *draft, stk_step *step) {
 static void describe_fft(const stk_draft *draft, stk_step *step) {
   enum { CYCLES_FOR_A_POINT = 30 };
   stk_fft_step *f = step->fft;
-  step->extent = step->units =
+  step->extent = step->strips =
       f->batch * stk_ceil_div(f->lines, draft->compiler->kernels->fft[f->dtype]->lanes);
   step->cycles = step->extent * f->fft.padded * CYCLES_FOR_A_POINT;
   add_use(draft, step, &f->input, (stk_use){.reach = STK_WHOLE, .reads = true});
@@ -224,12 +212,12 @@ static void describe_indexed(const stk_draft *draft, stk_step *step) {
   enum { BOX_CYCLES = 10 };
   stk_indexed_step *indexed = step->indexed;
   bool scatters = step->kind == STK_STEP_SCATTER;
-  bool shares = indexed->table_units > 1;
+  bool shares = indexed->table_strips > 1;
   /* Scattered boxes may collide, unless they go to different shares of the table. */
-  step->extent = scatters ? indexed->table_units : indexed->count;
-  step->units = shares ? indexed->table_units : step->extent;
+  step->extent = scatters ? indexed->table_strips : indexed->count;
+  step->strips = shares ? indexed->table_strips : step->extent;
   bool one_box = indexed->split_axis >= 0;
-  if (one_box) step->extent = step->units = indexed->dims[indexed->split_axis];
+  if (one_box) step->extent = step->strips = indexed->dims[indexed->split_axis];
   step->cycles = indexed->count * BOX_CYCLES + indexed->boxes->elements / 4;
   add_use(draft, step, &indexed->offsets, (stk_use){.reach = sliced_if(!one_box), .reads = true});
   add_use(draft, step, &indexed->boxes,
@@ -241,17 +229,34 @@ static void describe_indexed(const stk_draft *draft, stk_step *step) {
 
 static void describe_lend(const stk_draft *draft, stk_step *step) {
   stk_indexed_step *loan = step->indexed;
-  step->extent = step->units = 1;
+  step->extent = step->strips = 1;
   add_use(draft, step, &loan->offsets, (stk_use){.reach = STK_SLICED, .reads = true});
   add_use(draft, step, &loan->table, (stk_use){.reach = STK_WHOLE, .reads = true});
   add_use(draft, step, &loan->boxes, (stk_use){.reach = STK_WHOLE, .writes = true});
+}
+
+static void describe_lines(const stk_draft *draft, stk_step *step) {
+  enum { SORT_CYCLES = 40, PASS_CYCLES = 2 };
+  stk_lines_step *s = step->lines;
+  step->extent = s->outer * s->inner;
+  step->strips = s->outer > 1 ? s->outer : step->extent;
+  step->cycles =
+      step->extent * s->length * (step->kind == STK_STEP_SORT ? SORT_CYCLES : PASS_CYCLES);
+  stk_reach reach = sliced_if(step->strips == s->outer);
+  for (int i = 0; i < s->input_count; i++) {
+    bool initial = step->kind == STK_STEP_SCAN && i == 1;
+    add_use(draft, step, &s->inputs[i],
+            (stk_use){.reach = initial ? STK_WHOLE : reach, .reads = true});
+  }
+  for (int i = 0; i < s->output_count; i++)
+    add_use(draft, step, &s->outputs[i], (stk_use){.reach = reach, .writes = true});
 }
 
 static void describe_call(const stk_draft *draft, stk_step *step) {
   stk_call_step *call = step->call;
   const stk_use read = {.reach = STK_WHOLE, .reads = true};
   const stk_use write = {.reach = STK_WHOLE, .writes = true};
-  step->extent = step->units = 1;
+  step->extent = step->strips = 1;
   for (int i = 0; i < call->operand_count; i++) add_use(draft, step, &call->operands[i], read);
   for (int i = 0; i < call->result_count; i++)
     if (call->results[i]) add_use(draft, step, &call->results[i], write);
@@ -270,7 +275,11 @@ void stk_describe_step(const stk_draft *draft, stk_step *step) {
     case STK_STEP_GATHER:
     case STK_STEP_SCATTER: describe_indexed(draft, step); break;
     case STK_STEP_LEND: describe_lend(draft, step); break;
+    case STK_STEP_SORT:
+    case STK_STEP_TOP_K:
+    case STK_STEP_SCAN: describe_lines(draft, step); break;
     case STK_STEP_EVALUATE:
+    case STK_STEP_INVOKE:
     case STK_STEP_WHILE:
     case STK_STEP_CASE:
     case STK_STEP_PIPELINE: describe_call(draft, step); break;

@@ -25,7 +25,7 @@ struct stk_trainer {
   stk_infeed *infeed;
   stk_feed_tensor *next_element;
   int state_count, metric_count;
-  stk_buffer **args, **results; /* args: the infeed's number, then the state */
+  stk_device_buffer **args, **results; /* args: the infeed's number, then the state */
   bool state_is_lost;
   stk_progress progress;
   metric *metrics;
@@ -70,9 +70,10 @@ static stk_status load_program(stk_trainer *self) {
   self->state_count = self->signature->params.count - 1;
   self->metric_count = self->signature->results.count - self->state_count - 1;
   STK_TRY(check_signature(self));
-  self->args = (stk_buffer **)stk_calloc((size_t)self->state_count + 1, sizeof(stk_buffer *));
-  self->results =
-      (stk_buffer **)stk_calloc((size_t)self->signature->results.count, sizeof(stk_buffer *));
+  self->args =
+      (stk_device_buffer **)stk_calloc((size_t)self->state_count + 1, sizeof(stk_device_buffer *));
+  self->results = (stk_device_buffer **)stk_calloc((size_t)self->signature->results.count,
+                                                   sizeof(stk_device_buffer *));
   self->metrics = stk_calloc((size_t)self->metric_count, sizeof *self->metrics);
   return self->args && self->results && self->metrics ? STK_OK : stk_out_of_memory();
 }
@@ -234,7 +235,7 @@ static stk_status take_results(stk_trainer *self) {
     stk_buffer_destroy(self->args[1 + i]);
     self->args[1 + i] = self->results[i];
   }
-  stk_buffer **reported = self->results + self->state_count;
+  stk_device_buffer **reported = self->results + self->state_count;
   stk_status status = STK_OK;
   for (int i = 0; !status && i < self->metric_count; i++) {
     float value = 0;

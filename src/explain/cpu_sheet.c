@@ -5,6 +5,7 @@
 
 #include "explain/model.h"
 #include "ir/pipeline.h"
+#include "plan/print.h"
 
 enum { LEAST_BYTES = 4096, LEAST_STATE_BYTES = 65536, BYTES_A_CYCLE = 16, NAMED_OPS = 8 };
 
@@ -48,7 +49,7 @@ static double bytes_used(const stk_step *step) {
 
 /* The evaluator takes some cycles for every byte. */
 static double step_cycles(const stk_step *step) {
-  return step->kind == STK_STEP_EVALUATE ? 4 * bytes_used(step) : (double)step->cycles;
+  return stk_step_is_call(step) ? 4 * bytes_used(step) : (double)step->cycles;
 }
 
 static void survey_plan(survey *s, const stk_plan *plan, double outer_runs, double runs);
@@ -69,7 +70,7 @@ static void survey_plan(survey *s, const stk_plan *plan, double outer_runs, doub
     double band_runs = b < plan->hoisted_bands ? outer_runs : runs;
     for (int i = 0; i < band->steps.count; i++) {
       const stk_step *step = band->steps.items[i];
-      if (step->kind >= STK_STEP_WHILE)
+      if (stk_step_has_plans(step))
         survey_call(s, step, band_runs);
       else
         STK_PUSH(s->arena, s->steps,
@@ -170,7 +171,7 @@ static void write_fusions(const survey *s, stk_sheet *sheet) {
     stk_sheet_count(sheet, "band", placed->band_number);
     stk_sheet_count(sheet, "tiles", placed->band->parts);
     stk_sheet_count(sheet, "estimated_cycles", placed->cycles);
-    stk_sheet_text(sheet, "step", stk_step_kind_name(placed->step->kind));
+    stk_sheet_text(sheet, "step", stk_step_name(placed->step));
     stk_sheet_text(sheet, "ops", ops_of(s->arena, placed->step));
     stk_sheet_text(sheet, "layout", layout_of(s->arena, placed->step));
     stk_sheet_text(sheet, "source", source_of(placed->step));

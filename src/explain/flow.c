@@ -50,7 +50,7 @@ static const stk_call_step *find_call(const stk_plan *plan, const stk_node *node
   for (int b = 0; plan && b < plan->bands.count; b++) {
     const stk_steps *steps = &plan->bands.items[b].steps;
     for (int i = 0; i < steps->count; i++)
-      if (steps->items[i]->node == node && steps->items[i]->kind >= STK_STEP_WHILE)
+      if (steps->items[i]->node == node && stk_step_has_plans(steps->items[i]))
         return steps->items[i]->call;
   }
   return NULL;

@@ -119,3 +119,9 @@ stk_status stk_node_blame(const stk_node *node, stk_status status) {
   return node->location ? stk_annotate(status, "%s at %s", name, node->location)
                         : stk_annotate(status, "%s", name);
 }
+
+bool stk_node_has_work(const stk_node *node) {
+  for (int i = 0; i < node->result_count; i++)
+    if (stk_shape_bytes(node->results[i].shape)) return true;
+  return stk_node_has_effects(node);
+}

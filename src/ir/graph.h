@@ -94,6 +94,9 @@ stk_bytes stk_node_bytes(const stk_node *node, stk_attr_key key);
 /* Whether the node, or any node in its regions, acts beyond computing its results. */
 bool stk_node_has_effects(const stk_node *node);
 
+/* Whether it has effects, or a result that is not empty. */
+bool stk_node_has_work(const stk_node *node);
+
 /* Puts the op's name and source location before a failure's message. */
 stk_status stk_node_blame(const stk_node *node, stk_status status);
 

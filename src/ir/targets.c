@@ -2,11 +2,13 @@
 
 #include "base/util.h"
 
-#define AS_ROW(name, rule, function) {name, stk_check_##rule},
-static const struct {
+typedef struct {
   const char *name;
   stk_status (*check)(const stk_node *node);
-} targets[] = {STK_TARGETS(AS_ROW)};
+} target;
+
+#define AS_ROW(name, rule, function) {name, stk_check_##rule},
+static const target targets[] = {STK_TARGETS(AS_ROW)};
 
 static const char *target_name(const stk_node *node) {
   return (const char *)stk_node_bytes(node, STK_ATTR_CALL_TARGET_NAME).data;
@@ -17,6 +19,12 @@ int stk_target_of(const stk_node *node) {
   for (size_t row = 0; row < STK_COUNT_OF(targets); row++)
     if (strcmp(name, targets[row].name) == 0) return (int)row;
   return -1;
+}
+
+bool stk_is_served(const stk_node *node) {
+  static const target served[] = {STK_SERVED_TARGETS(AS_ROW)};
+  int row = node->op == STK_OP_CUSTOM_CALL ? stk_target_of(node) : -1;
+  return row >= 0 && row < (int)STK_COUNT_OF(served);
 }
 
 bool stk_target_has_option(const stk_node *node, const char *option) {

@@ -5,7 +5,7 @@
 #include "ir/rules/rules.h"
 
 #define AS_RULE(id, name, arity, traits, rule) [STK_OP_##id] = &stk_rule_##rule,
-static const stk_rule *const rules[STK_OP_COUNT] = {STK_OPS(AS_RULE)};
+static const stk_type_rule *const rules[STK_OP_COUNT] = {STK_OPS(AS_RULE)};
 
 typedef struct {
   const stk_region *region;
@@ -48,7 +48,7 @@ static stk_status expect_count(const char *what, int count, int expected) {
 }
 
 static stk_status verify_node(const scope *in, const stk_node *node) {
-  const stk_rule *rule = rules[node->op];
+  const stk_type_rule *rule = rules[node->op];
   unsigned kinds = rule->passes_tokens ? ~0U : STK_BOOLS | STK_NUMBERS;
   STK_TRY(expect_count("operands", node->operand_count, stk_ops[node->op].arity));
   STK_TRY(expect_count("results", node->result_count, rule->results));

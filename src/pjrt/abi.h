@@ -335,9 +335,9 @@ typedef struct {
   pjrt_header header;
   void *self;
   const pjrt_execute_options *options;
-  struct stk_buffer *const *const *args; /* by device, then by position */
+  struct stk_device_buffer *const *const *args; /* by device, then by position */
   size_t device_count, arg_count;
-  struct stk_buffer **const *results;
+  struct stk_device_buffer **const *results;
   void **events; /* one for each device, or NULL */
   void *device;
 } pjrt_execute_args;

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "compiler/passes.h"
 #include "ir/cost.h"
 #include "ir/print.h"
 #include "pjrt/plugin.h"
+#include "plan/print.h"
 
 struct pjrt_analysis {
   pjrt_named_value properties[PJRT_ANALYSIS_PROPERTIES];

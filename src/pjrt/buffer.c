@@ -1,4 +1,4 @@
-/* Buffers and transfers. A PJRT buffer is a stk_buffer. */
+/* Buffers and transfers. A PJRT buffer is a stk_device_buffer. */
 #include "runtime/device/buffer.h"
 
 #include "pjrt/plugin.h"
@@ -62,7 +62,7 @@ static stk_status check_device_layout(const pjrt_layout *layout, stk_shape shape
 }
 
 static stk_status borrow(pjrt_upload_args *args, stk_device *device, stk_shape shape,
-                         stk_buffer **out) {
+                         stk_device_buffer **out) {
   void *event = stk_pjrt_pending_event();
   if (!event) return stk_out_of_memory();
   stk_storage *storage = NULL;
@@ -85,7 +85,7 @@ static stk_status upload(pjrt_upload_args *args) {
   STK_TRY(check_device_layout(args->device_layout, shape));
   stk_device *device = args->memory ? args->memory : args->device;
   const int64_t *strides = args->stride_count ? args->byte_strides : NULL;
-  stk_buffer *buffer = NULL;
+  stk_device_buffer *buffer = NULL;
   args->done_with_host_buffer = stk_pjrt_ready_event();
   if (args->semantics == PJRT_IMMUTABLE_ZERO_COPY &&
       stk_buffer_should_borrow(shape, args->data, strides))
@@ -113,7 +113,7 @@ static stk_status download(pjrt_download_args *args) {
 }
 
 static stk_status copy(pjrt_copy_args *args) {
-  stk_buffer *buffer = NULL;
+  stk_device_buffer *buffer = NULL;
   STK_TRY(stk_buffer_copy(args->self, args->destination, &buffer));
   args->copy = buffer;
   return STK_OK;

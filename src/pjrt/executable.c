@@ -167,7 +167,7 @@ static stk_status deserialize(pjrt_deserialize_args *args) {
 }
 
 /* The interrupt's own exception is on its way to the caller, and a failure would take its place. */
-static stk_status return_deleted_results(const loaded *self, stk_buffer **const *results) {
+static stk_status return_deleted_results(const loaded *self, stk_device_buffer **const *results) {
   stk_status status = STK_OK;
   int64_t dims[STK_MAX_RANK];
   for (int d = 0; d < self->device_count; d++)

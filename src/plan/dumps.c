@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "compiler/passes.h"
+#include "plan/print.h"
 
 typedef struct {
   int first_step, last_step;  /* counted through the plan's bands */
@@ -45,7 +45,7 @@ static stk_status visit_plans(const stk_plan *plan, FILE *out, void (*print)(con
     const stk_steps *steps = &plan->bands.items[b].steps;
     for (int s = 0; s < steps->count; s++) {
       const stk_step *step = steps->items[s];
-      bool nests = step->kind >= STK_STEP_WHILE;
+      bool nests = stk_step_has_plans(step);
       for (int r = 0; nests && r < step->node->regions.count; r++)
         STK_TRY(visit_plans(step->call->plans[r], out, print, count));
     }
@@ -63,7 +63,7 @@ static void print_escaped(FILE *out, const char *text) {
 
 static void print_step_node(const plan_view *view, const stk_step *step, int index) {
   fprintf(view->out, "    p%ds%d [shape=box, label=\"%d: %s", view->number, index, index,
-          stk_step_kind_name(step->kind));
+          stk_step_name(step));
   if (step->node) fprintf(view->out, " (%s)\\n", stk_ops[step->node->op].name);
   if (step->node && step->node->location) print_escaped(view->out, step->node->location);
   fputs("\"];\n", view->out);

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "compiler/compile.h"
+#include "plan/plan.h"
 
 typedef stk_status stk_dump_fn(const stk_program *program, FILE *out);
 

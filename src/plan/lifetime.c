@@ -1,8 +1,9 @@
 #include "plan/lifetime.h"
 
-stk_lifetime *stk_find_lifetimes(const stk_draft *draft) {
-  const stk_plan *plan = draft->plan;
-  stk_lifetime *lives = STK_NEW(draft->arena, stk_lifetime, plan->buffers.count);
+#include "plan/loop.h"
+
+stk_lifetime *stk_find_lifetimes(stk_arena *arena, const stk_plan *plan) {
+  stk_lifetime *lives = STK_NEW(arena, stk_lifetime, plan->buffers.count);
   for (int b = 0; b < plan->bands.count; b++) {
     const stk_steps *steps = &plan->bands.items[b].steps;
     for (int s = 0; s < steps->count; s++) {

@@ -2,7 +2,7 @@
 #ifndef STK_PLAN_LIFETIME_H
 #define STK_PLAN_LIFETIME_H
 
-#include "compiler/passes.h"
+#include "plan/plan.h"
 
 typedef struct {
   int band, step;
@@ -15,7 +15,7 @@ typedef struct {
 } stk_lifetime;
 
 /* By buffer id. */
-stk_lifetime *stk_find_lifetimes(const stk_draft *draft);
+stk_lifetime *stk_find_lifetimes(stk_arena *arena, const stk_plan *plan);
 
 /* Whether `heir`, of the same size, may take the very memory of `old`: each byte of it is then
  * written only after its last reading. */

@@ -64,6 +64,18 @@ void stk_loop_permute(stk_loop *loop, const int *order);
 
 bool stk_access_equal(const stk_access *a, const stk_access *b, int rank);
 
+/* The least and the greatest position that an access reaches. */
+typedef struct {
+  int64_t lowest, highest;
+} stk_span;
+
+/* Adds what the access covers along all its axes but `skipped`. */
+static inline void stk_widen_span(stk_span *s, int rank, const int64_t *dims,
+                                  const int64_t *strides, int skipped) {
+  for (int d = 0; d < rank; d++)
+    if (d != skipped) *(strides[d] < 0 ? &s->lowest : &s->highest) += (dims[d] - 1) * strides[d];
+}
+
 /* How many different elements an access reaches. */
 int64_t stk_access_elements(const stk_loop *loop, const stk_access *access);
 

@@ -5,6 +5,8 @@
 
 #include "ir/graph.h"
 #include "kernels/kernels.h"
+#include "kernels/scan.h"
+#include "kernels/sort.h"
 
 typedef enum {
   STK_IN_WORKSPACE,
@@ -17,9 +19,9 @@ typedef enum {
 
 typedef struct {
   stk_home home;
-  int64_t offset;     /* bytes into the workspace or a tile's memory, or an argument's number */
-  int64_t unit_bytes; /* STK_IN_TILE: the size of one unit of its band */
-  const void *data;   /* STK_IN_PROGRAM */
+  int64_t offset;      /* bytes into the workspace or a tile's memory, or an argument's number */
+  int64_t strip_bytes; /* STK_IN_TILE: the size of one strip of its band */
+  const void *data;    /* STK_IN_PROGRAM */
 } stk_place;
 
 typedef struct stk_buffer {
@@ -36,6 +38,11 @@ typedef struct stk_buffer {
 
 static inline int64_t stk_buffer_bytes(const stk_buffer *buffer) {
   return buffer->elements * (int64_t)stk_dtype_size(buffer->dtype);
+}
+
+/* Whether the plan finds the buffer its memory. */
+static inline bool stk_in_own_memory(const stk_buffer *buffer) {
+  return buffer->place.home == STK_IN_WORKSPACE || buffer->place.home == STK_IN_TILE;
 }
 
 /* ---- Fused loops ---- */
@@ -198,15 +205,33 @@ typedef struct {
 typedef struct {
   stk_buffer *table, *offsets, *boxes;
   int64_t count;
-  int split_axis;      /* of the box, if there is only one and that is cut instead; else -1 */
-  int64_t table_units; /* if not 1: the table and the boxes both fall into this many equal shares */
-  int rank;            /* at least 2 */
+  int split_axis; /* of the box, if there is only one and that is cut instead; else -1 */
+  int64_t
+      table_strips; /* if not 1: the table and the boxes both fall into this many equal shares */
+  int rank;         /* at least 2 */
   int64_t dims[STK_LOOP_RANK], strides[STK_LOOP_RANK];
   stk_map_kernel combine; /* for a scatter; NULL replaces */
   stk_opcode op;          /* that `combine` applies */
 } stk_indexed_step;
 
-/* ---- Control flow, and nodes left to the reference evaluator ---- */
+/* ---- Sorts, top-k and running totals ---- */
+
+enum { STK_MOST_SORT_KEYS = 8 };
+
+/* Works on each line of tensors of [outer][length][inner]. A sort moves its first inputs to its
+ * outputs. Top-k ranks by its last input, and gives values and indices. A scan's second input is
+ * the initial value. */
+typedef struct {
+  stk_buffer **inputs, **outputs;
+  int input_count, output_count;
+  int64_t outer, length, inner;
+  stk_sort_key keys[STK_MOST_SORT_KEYS];
+  int key_count;
+  stk_scan_fn *scan;
+  bool forward;
+} stk_lines_step;
+
+/* ---- Control flow, and nodes left to the host or the reference evaluator ---- */
 
 typedef struct stk_plan stk_plan;
 
@@ -250,16 +275,28 @@ typedef enum {
   STK_STEP_GATHER,
   STK_STEP_SCATTER,
   STK_STEP_LEND, /* `boxes` becomes the part of `table` that starts at the one offset */
+  STK_STEP_SORT,
+  STK_STEP_TOP_K,
+  STK_STEP_SCAN,
   STK_STEP_EVALUATE,
+  STK_STEP_INVOKE, /* a queue, a collective, a callback: see STK_SERVED_TARGETS */
   STK_STEP_WHILE,
   STK_STEP_CASE,
   STK_STEP_PIPELINE,
 } stk_step_kind;
 
+typedef struct {
+  const char *name;
+  size_t details_bytes;
+  bool is_call;   /* it has a stk_call_step and a band to itself, and may fail */
+  bool has_plans; /* one for each region of its node */
+} stk_step_traits;
+extern const stk_step_traits stk_step_kinds[];
+
 typedef enum {
-  STK_SLICED,      /* the i-th unit of the step touches only the i-th share of the buffer */
-  STK_WHOLE,       /* any unit may touch any element, though no two write the same one */
-  STK_ACCUMULATED, /* every unit adds to every element */
+  STK_SLICED,      /* the i-th strip of the step touches only the i-th share of the buffer */
+  STK_WHOLE,       /* any strip may touch any element, though no two write the same one */
+  STK_ACCUMULATED, /* every strip adds to every element */
 } stk_reach;
 
 typedef struct {
@@ -281,11 +318,13 @@ struct stk_step {
     stk_winograd_step *winograd;
     stk_fft_step *fft;
     stk_indexed_step *indexed;
+    stk_lines_step *lines;
     stk_call_step *call;
+    void *details;
   };
   STK_LIST(stk_use) uses;
   int64_t extent;      /* the step can run any range of [0, extent) by itself */
-  int64_t units;       /* divides extent: the shares that STK_SLICED speaks of */
+  int64_t strips;      /* divides extent: the shares that STK_SLICED speaks of */
   int64_t most_chunks; /* finer cutting than this makes the step slow */
   int64_t cycles;      /* a rough cost on one tile */
   int64_t scratch_bytes;
@@ -294,13 +333,24 @@ struct stk_step {
   stk_step_code code; /* if not NULL, it runs the whole step */
 };
 
+static inline const char *stk_step_name(const stk_step *step) {
+  return stk_step_kinds[step->kind].name;
+}
+static inline bool stk_step_is_call(const stk_step *step) {
+  return stk_step_kinds[step->kind].is_call;
+}
+static inline bool stk_step_has_plans(const stk_step *step) {
+  return stk_step_kinds[step->kind].has_plans;
+}
+
 typedef STK_LIST(stk_step *) stk_steps;
 
-/* Steps that are cut alike. The units are dealt out to `parts` tiles, and each tile runs all the
- * steps on one chunk of its units before the next, so that what they pass on stays in its cache. */
+/* Steps that are cut alike. The strips are dealt out to `parts` tiles, and each tile runs all the
+ * steps on one chunk of its strips before the next, so that what they pass on stays in its cache.
+ */
 struct stk_band {
   stk_steps steps;
-  int64_t units, chunk_units;
+  int64_t strips, chunk_strips;
   int64_t granule; /* parts and chunks start at multiples of this */
   int parts;
   STK_LIST(stk_use) accumulators;
@@ -310,7 +360,7 @@ struct stk_band {
 };
 
 static inline bool stk_band_runs_whole(const stk_band *band) {
-  return band->parts == 1 && band->chunk_units >= band->units;
+  return band->parts == 1 && band->chunk_strips >= band->strips;
 }
 
 struct stk_plan {
@@ -321,7 +371,7 @@ struct stk_plan {
   int64_t workspace_bytes;
 };
 
-struct stk_program {
+typedef struct stk_program {
   stk_graph *graph;
   const stk_kernels *kernels;
   stk_region *simplified; /* that the plan was made from, or NULL */
@@ -329,6 +379,6 @@ struct stk_program {
   char *code;             /* all of its machine code */
   size_t code_bytes;
   uint64_t site; /* as a band's */
-};
+} stk_program;
 
 #endif

@@ -1,14 +1,6 @@
-/* A plan as text. */
+#include "plan/print.h"
+
 #include <inttypes.h>
-
-#include "compiler/passes.h"
-
-const char *stk_step_kind_name(stk_step_kind kind) {
-  static const char *const kinds[] = {"loop",     "product", "pack",    "winograd",
-                                      "fft",      "gather",  "scatter", "lend",
-                                      "evaluate", "while",   "case",    "pipeline"};
-  return kinds[kind];
-}
 
 const char *stk_home_name(stk_home home) {
   static const char *const homes[] = {"memory", "cache", "argument", "result", "constant", "loan"};
@@ -58,32 +50,41 @@ static void print_uses(FILE *out, const stk_step *step, bool writes) {
   }
 }
 
+static void print_plan(FILE *out, const stk_plan *plan, int indent);
+
+static void print_step(FILE *out, const stk_step *step, int indent) {
+  fprintf(out, "%*s%s", indent, "", stk_step_name(step));
+  if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
+  if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
+  if (step->kind == STK_STEP_FFT) fprintf(out, " of %" PRId64, step->fft->fft.length);
+  if (step->kind == STK_STEP_WINOGRAD) print_winograd(out, step->winograd);
+  if (step->kind == STK_STEP_WHILE && step->call->trips >= 0)
+    fprintf(out, " of %" PRId64 " trips", step->call->trips);
+  if (step->kind == STK_STEP_EVALUATE || step->kind == STK_STEP_INVOKE)
+    fprintf(out, " %s", stk_ops[step->node->op].name);
+  if (step->code || (step->kind == STK_STEP_LOOP && step->loop->code) ||
+      (step->kind == STK_STEP_WHILE && step->call->code))
+    fputs(", machine code", out);
+  print_uses(out, step, false);
+  print_uses(out, step, true);
+  fputc('\n', out);
+  for (int r = 0; stk_step_has_plans(step) && r < step->node->regions.count; r++)
+    print_plan(out, step->call->plans[r], indent + 2);
+}
+
 static void print_plan(FILE *out, const stk_plan *plan, int indent) {
   for (int b = 0; b < plan->bands.count; b++) {
     const stk_band *band = &plan->bands.items[b];
-    fprintf(out, "%*sband %d: %" PRId64 " units on %d tiles, %" PRId64 " at a time%s\n", indent, "",
-            b, band->units, band->parts, band->chunk_units,
+    fprintf(out, "%*sband %d: %" PRId64 " strips on %d tiles, %" PRId64 " at a time%s\n", indent,
+            "", b, band->strips, band->parts, band->chunk_strips,
             b < plan->hoisted_bands ? ", once" : "");
-    for (int s = 0; s < band->steps.count; s++) {
-      const stk_step *step = band->steps.items[s];
-      fprintf(out, "%*s%s", indent + 2, "", stk_step_kind_name(step->kind));
-      if (step->kind == STK_STEP_LOOP) print_loop(out, &step->loop->loop);
-      if (step->kind == STK_STEP_PRODUCT) print_product(out, step->product);
-      if (step->kind == STK_STEP_FFT) fprintf(out, " of %" PRId64, step->fft->fft.length);
-      if (step->kind == STK_STEP_WINOGRAD) print_winograd(out, step->winograd);
-      if (step->kind == STK_STEP_WHILE && step->call->trips >= 0)
-        fprintf(out, " of %" PRId64 " trips", step->call->trips);
-      if (step->kind == STK_STEP_EVALUATE) fprintf(out, " %s", stk_ops[step->node->op].name);
-      if (step->code || (step->kind == STK_STEP_LOOP && step->loop->code) ||
-          (step->kind == STK_STEP_WHILE && step->call->code))
-        fputs(", machine code", out);
-      print_uses(out, step, false);
-      print_uses(out, step, true);
-      fputc('\n', out);
-      for (int r = 0; step->kind >= STK_STEP_WHILE && r < step->node->regions.count; r++)
-        print_plan(out, step->call->plans[r], indent + 4);
-    }
+    for (int s = 0; s < band->steps.count; s++) print_step(out, band->steps.items[s], indent + 2);
   }
+}
+
+void stk_print_draft(const stk_plan *plan, const stk_steps *steps, FILE *out) {
+  for (int s = 0; !plan->bands.count && s < steps->count; s++) print_step(out, steps->items[s], 2);
+  print_plan(out, plan, 0);
 }
 
 void stk_print_program(const stk_program *program, FILE *out) {

@@ -70,7 +70,7 @@ static void free_result(PyObject *object) {
   Py_DECREF(result_type);
 }
 
-static PyObject *wrap_results(stk_buffer *const *buffers, int count) {
+static PyObject *wrap_results(stk_device_buffer *const *buffers, int count) {
   PyObject *list = PyList_New(count);
   for (int i = 0; list && i < count; i++) {
     result_object *result = PyObject_New(result_object, result_type);
@@ -92,7 +92,7 @@ static PyObject *wrap_results(stk_buffer *const *buffers, int count) {
 static void keep_lent(void *Py_UNUSED(owner)) {}
 
 /* The view outlives the buffer, and no result shares memory that is borrowed. */
-static stk_status lend(program *self, int index, const Py_buffer *view, stk_buffer **out) {
+static stk_status lend(program *self, int index, const Py_buffer *view, stk_device_buffer **out) {
   stk_shape shape = entry_of(self)->params.items[index]->shape;
   if (view->len != stk_shape_bytes(shape))
     return stk_fail(STK_INVALID_ARGUMENT, "argument %d has %zd bytes, but the program takes %s",
@@ -107,7 +107,7 @@ static stk_status lend(program *self, int index, const Py_buffer *view, stk_buff
 }
 
 /* `buffers` has room for the arguments, then the results. */
-static PyObject *run_on_views(program *self, const Py_buffer *views, stk_buffer **buffers) {
+static PyObject *run_on_views(program *self, const Py_buffer *views, stk_device_buffer **buffers) {
   int count = entry_of(self)->params.count;
   stk_host host = stk_interruptible_host();
   stk_call call = {
@@ -132,7 +132,7 @@ static PyObject *run_program(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyErr_Format(PyExc_ValueError, "the program takes %d arguments, not %zd", count,
                         PyList_Size(list));
   Py_buffer *views = stk_calloc((size_t)count, sizeof *views);
-  stk_buffer **buffers = stk_calloc((size_t)total, sizeof(stk_buffer *));
+  stk_device_buffer **buffers = stk_calloc((size_t)total, sizeof(stk_device_buffer *));
   PyObject *results = NULL;
   int viewed = 0;
   if (views && buffers) {

@@ -264,21 +264,20 @@ static bool kernels_fill_more_lanes(const generator *g) {
   return true;
 }
 
-bool x86_vector_loop(x86_assembler *a, const stk_compiler *compiler, stk_loop_step *step,
+bool x86_vector_loop(x86_assembler *a, const stk_codegen *codegen, stk_loop_step *step,
                      bool runs_whole) {
   /* A fold's lanes are added to its totals after so many elements, which bounds the rounding error.
    */
   enum { MOST_WRITTEN_OUT = 256, MOST_VECTORS = 8, FOLDED_ELEMENTS = 16384 };
   const stk_loop *loop = &step->loop;
-  stk_arena *arena = compiler->arena;
-  int vector_bytes = compiler->kernels->isa == STK_ISA_AVX512 ? 64 : 32;
+  stk_arena *arena = codegen->arena;
+  int vector_bytes = codegen->kernels->isa == STK_ISA_AVX512 ? 64 : 32;
   int lane_bytes = widest_element(loop);
   if (lane_bytes < 4) return false; /* narrow types alone are faster in the kernels' full vectors */
   generator g = {a,
                  step,
                  loop,
-                 {arena, vector_bytes, .wide = lane_bytes == 8,
-                  .fast_math = stk_compiler_option(compiler, STK_OPTION_FAST_MATH)},
+                 {arena, vector_bytes, .wide = lane_bytes == 8, .fast_math = codegen->fast_math},
                  .context = {.loop = loop},
                  .values = STK_NEW(arena, lane_value, loop->instrs.count),
                  .first_accumulators = STK_NEW(arena, int, loop->instrs.count),

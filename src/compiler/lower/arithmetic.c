@@ -142,6 +142,27 @@ static stk_expr reciprocal_of_repeated(stk_lowering *l, const stk_value *divisor
                        divisor->shape);
 }
 
+static stk_expr bitcast(stk_lowering *l, stk_expr e, stk_dtype dtype) {
+  const stk_map_kernel *kernels = l->kernels->map[STK_OP_BITCAST_CONVERT];
+  if (stk_dtype_bits(dtype) != stk_dtype_bits(stk_expr_dtype(e)) || !kernels[stk_expr_dtype(e)])
+    return NULL;
+  stk_instr instr = {
+      .dtype = dtype, .op = STK_OP_BITCAST_CONVERT, .arg_count = 1, .kernel = kernels[dtype]};
+  return append(l, instr, &e);
+}
+
+/* Integers that compare as the floats do in the total order. */
+static stk_expr in_total_order(stk_lowering *l, stk_expr e) {
+  stk_dtype from = stk_expr_dtype(e);
+  if (from != STK_F32 && from != STK_F64 && !is_half(from)) return NULL;
+  stk_dtype dtype = from == STK_F32 ? STK_I32 : from == STK_F64 ? STK_I64 : STK_I16;
+  stk_expr bits = bitcast(l, e, dtype);
+  stk_expr magnitude =
+      stk_splat(l, dtype, stk_identity(STK_OP_MINIMUM, dtype), stk_loop_elements(e));
+  return stk_apply(l, STK_OP_SELECT, stk_compare(l, STK_LT, bits, stk_number(l, bits, 0)),
+                   stk_apply(l, STK_OP_XOR, bits, magnitude, NULL), bits);
+}
+
 stk_expr stk_lower_elementwise(stk_lowering *l) {
   const stk_node *node = l->node;
   stk_expr x[3] = {NULL, NULL, NULL};
@@ -149,7 +170,8 @@ stk_expr stk_lower_elementwise(stk_lowering *l) {
   switch (node->op) {
     case STK_OP_CONVERT: return stk_convert(l, x[0], node->results[0].shape.dtype);
     case STK_OP_COMPARE:
-      if (stk_node_int(node, STK_ATTR_COMPARE_TYPE) == STK_COMPARE_TOTAL_ORDER) return NULL;
+      if (stk_node_int(node, STK_ATTR_COMPARE_TYPE) == STK_COMPARE_TOTAL_ORDER)
+        for (int i = 0; i < 2; i++) x[i] = in_total_order(l, x[i]);
       return stk_compare(l, (stk_comparison)stk_node_int(node, STK_ATTR_COMPARISON_DIRECTION), x[0],
                          x[1]);
     case STK_OP_CLAMP:
@@ -172,15 +194,7 @@ stk_expr stk_lower_elementwise(stk_lowering *l) {
 }
 
 stk_expr stk_lower_bitcast(stk_lowering *l) {
-  stk_term x = stk_operand(l, 0);
-  stk_dtype dtype = l->node->results[0].shape.dtype;
-  if (stk_dtype_bits(dtype) != stk_dtype_bits(x.shape.dtype)) return NULL;
-  if (!l->kernels->map[STK_OP_BITCAST_CONVERT][x.shape.dtype]) return NULL;
-  stk_instr instr = {.dtype = dtype,
-                     .op = STK_OP_BITCAST_CONVERT,
-                     .arg_count = 1,
-                     .kernel = l->kernels->map[STK_OP_BITCAST_CONVERT][dtype]};
-  return append(l, instr, &x.expr);
+  return bitcast(l, stk_operand(l, 0).expr, l->node->results[0].shape.dtype);
 }
 
 stk_opcode stk_combiner_of(const stk_region *region) {

@@ -57,7 +57,7 @@ static boxes new_indexed(stk_lowering *l, stk_shape table, const int64_t *sizes,
   stk_indexed_step *step = STK_NEW(l->arena, stk_indexed_step, 1);
   *step = (stk_indexed_step){.count = stk_loop_elements(offsets),
                              .split_axis = -1,
-                             .table_units = 1,
+                             .table_strips = 1,
                              .rank = (int)stk_max(box->rank, 2),
                              .dims = {1, 1},
                              .strides = {0, 1}};
@@ -100,8 +100,8 @@ static stk_expr combined(stk_lowering *l, stk_opcode op, stk_expr old, stk_expr 
 static stk_expr as_one_hot(stk_lowering *l, boxes where, stk_opcode op, stk_expr table,
                            stk_expr updates) {
   int64_t rows = where.step->count, elements = stk_loop_elements(table);
-  if (stk_expr_value(table)->kind != STK_CONSTANT || where.step->table_units != rows || rows == 1 ||
-      stk_loop_elements(updates) != rows || elements > INT32_MAX)
+  if (stk_expr_value(table)->kind != STK_CONSTANT || where.step->table_strips != rows ||
+      rows == 1 || stk_loop_elements(updates) != rows || elements > INT32_MAX)
     return NULL;
   stk_shape shape = {STK_I32, 2, (int64_t[]){rows, elements / rows}};
   stk_term column = {stk_convert(l, where.offsets, STK_I32), {STK_I32, 1, &rows}};
@@ -193,12 +193,12 @@ static boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outsi
   stk_dense_strides(table.dims, table.rank, strides);
 
   stk_expr offsets = stk_splat(l, dtype, 0, count);
-  int64_t units = 1;
+  int64_t strips = 1;
   int leading = 0; /* so many first axes of the table are the first axes of the indices */
   for (int i = 0; i < how->table_batch.count; i++) {
     int64_t axis = how->table_batch.items[i], index_axis = how->index_batch.items[i];
     offsets = advance(l, offsets, stk_iota(l, batch, (int)index_axis), strides[axis]);
-    if (axis == leading && index_axis == leading) units *= table.dims[leading++];
+    if (axis == leading && index_axis == leading) strips *= table.dims[leading++];
   }
   stk_expr inside = stk_splat(l, STK_BOOL, 1, count);
   for (int i = 0; i < how->index_map.count; i++) {
@@ -211,7 +211,7 @@ static boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outsi
   }
   offsets = stk_apply(l, STK_OP_SELECT, inside, offsets, integer(l, offsets, -1));
   boxes where = new_indexed(l, table, how->sizes, offsets);
-  if (where.step) where.step->table_units = units;
+  if (where.step) where.step->table_strips = strips;
   return where;
 }
 

@@ -22,6 +22,8 @@ static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_SCATTER] = stk_lower_scatter,
     [STK_OP_SELECT_AND_SCATTER] = stk_lower_select_and_scatter,
     [STK_OP_SLICE] = stk_lower_slice,
+    [STK_OP_SORT] = stk_lower_sort,
+    [STK_OP_TOP_K] = stk_lower_top_k,
     [STK_OP_TRANSPOSE] = stk_lower_transpose,
 };
 
@@ -76,7 +78,8 @@ static bool lower_by_rule(stk_lowering *l) {
   if (node->result_count == 0 || touches_empty_tensor(node)) return false;
   stk_rule *rule =
       stk_ops[node->op].traits & STK_ELEMENTWISE ? stk_lower_elementwise : rules[node->op];
-  if (node->result_count > 1) rule = node->op == STK_OP_REDUCE ? stk_lower_arg_extreme : NULL;
+  if (node->result_count > 1 && node->op != STK_OP_SORT && node->op != STK_OP_TOP_K)
+    rule = node->op == STK_OP_REDUCE ? stk_lower_arg_extreme : NULL;
   stk_expr e = rule ? rule(l) : NULL;
   if (e) set_value(l, &node->results[node->result_count - 1], e);
   return e != NULL;
@@ -94,7 +97,7 @@ static void lower_node(stk_lowering *l) {
     for (int i = 0; i < node->result_count; i++)
       l->values[node->results[i].id].expr = stk_computed(l, stk_operand(l, i).expr);
   } else if (!lower_by_rule(l)) {
-    stk_lower_to_evaluator(l);
+    stk_lower_to_call(l);
   }
 }
 

@@ -52,6 +52,9 @@ stk_rule stk_lower_winograd;
 
 stk_rule stk_lower_gather, stk_lower_scatter, stk_lower_dynamic_slice, stk_lower_dynamic_update;
 
+/* These return the last result, and set the others themselves. */
+stk_rule stk_lower_sort, stk_lower_top_k;
+
 /* The index of the extreme, if the node is a reduction that finds one and only that is used. */
 stk_rule stk_lower_arg_extreme;
 
@@ -59,7 +62,7 @@ stk_rule stk_lower_arg_extreme;
 void stk_lower_while(stk_lowering *l);
 void stk_lower_case(stk_lowering *l);
 void stk_lower_pipeline(stk_lowering *l);
-void stk_lower_to_evaluator(stk_lowering *l);
+void stk_lower_to_call(stk_lowering *l);
 
 /* ---- arithmetic.c ---- */
 
@@ -145,6 +148,9 @@ stk_buffer *stk_dense(stk_lowering *l, stk_expr e);
 
 /* The value without arithmetic left to do, laid out in whichever order is cheapest. */
 stk_expr stk_computed(stk_lowering *l, stk_expr e);
+
+/* For the current node's first operand, along one axis. It has no buffers yet. */
+stk_lines_step *stk_new_lines(stk_lowering *l, int axis, int most_inputs);
 
 /* ---- folds.c ---- */
 

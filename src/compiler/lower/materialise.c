@@ -166,3 +166,15 @@ stk_expr stk_computed(stk_lowering *l, stk_expr e) {
   stk_loop *loop = stk_loop_join(l->arena, &e, 1, &value);
   return stk_write_anywhere(l, STK_OP_COUNT, loop, value, e->dims);
 }
+
+stk_lines_step *stk_new_lines(stk_lowering *l, int axis, int most_inputs) {
+  stk_shape shape = l->node->operands[0]->shape;
+  stk_lines_step *s = STK_NEW(l->arena, stk_lines_step, 1);
+  *s = (stk_lines_step){.inputs = STK_NEW(l->arena, stk_buffer *, most_inputs),
+                        .outputs = STK_NEW(l->arena, stk_buffer *, l->node->result_count),
+                        .output_count = l->node->result_count,
+                        .outer = stk_product(shape.dims, axis),
+                        .length = shape.dims[axis],
+                        .inner = stk_product(shape.dims + axis + 1, shape.rank - axis - 1)};
+  return s;
+}

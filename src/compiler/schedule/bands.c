@@ -15,7 +15,7 @@ enum {
 
 /* What decides how finely a set of steps should, and may, be cut. */
 typedef struct {
-  int64_t units, most_chunks, largest_bytes, cycles;
+  int64_t strips, most_chunks, largest_bytes, cycles;
   bool lone; /* one step, which passes nothing on in the cache */
 } grain;
 
@@ -45,10 +45,10 @@ typedef struct {
   vertex *vertices;
   int count;
   STK_LIST(group *) groups;
-} former;
+} banding;
 
 static grain grain_of(const stk_step *step) {
-  grain g = {step->units, step->most_chunks, 0, step->cycles, true};
+  grain g = {step->strips, step->most_chunks, 0, step->cycles, true};
   for (int u = 0; u < step->uses.count; u++)
     if (step->uses.items[u].reach == STK_SLICED)
       g.largest_bytes = stk_max(g.largest_bytes, stk_buffer_bytes(step->uses.items[u].buffer));
@@ -56,7 +56,7 @@ static grain grain_of(const stk_step *step) {
 }
 
 static grain combined(grain a, grain b) {
-  return (grain){stk_gcd(a.units, b.units), stk_min(a.most_chunks, b.most_chunks),
+  return (grain){stk_gcd(a.strips, b.strips), stk_min(a.most_chunks, b.most_chunks),
                  stk_max(a.largest_bytes, b.largest_bytes),
                  stk_min(a.cycles + b.cycles, INT64_MAX / 4), false};
 }
@@ -66,19 +66,19 @@ static int64_t wanted_parts(grain g, int tiles) {
 }
 
 static int64_t chunk_count(grain g) {
-  return stk_clamp(stk_ceil_div(g.largest_bytes, CHUNK_BYTES), 1, stk_min(g.units, g.most_chunks));
+  return stk_clamp(stk_ceil_div(g.largest_bytes, CHUNK_BYTES), 1, stk_min(g.strips, g.most_chunks));
 }
 
 /* The share of the work that falls to the busiest tile. */
-static double busiest_share(int64_t units, int64_t parts) {
-  return (double)stk_ceil_div(units, parts) / (double)units;
+static double busiest_share(int64_t strips, int64_t parts) {
+  return (double)stk_ceil_div(strips, parts) / (double)strips;
 }
 
 /* Whether steps that are cut as `alone` lose little by being cut as `together`. */
 static bool tolerates(grain alone, grain together, int tiles) {
   int64_t parts = wanted_parts(alone, tiles);
-  return busiest_share(together.units, parts) <= 1.15 * busiest_share(alone.units, parts) &&
-         (alone.lone || 2 * stk_min(together.units, together.most_chunks) >= chunk_count(alone));
+  return busiest_share(together.strips, parts) <= 1.15 * busiest_share(alone.strips, parts) &&
+         (alone.lone || 2 * stk_min(together.strips, together.most_chunks) >= chunk_count(alone));
 }
 
 static group *group_of(const vertex *v) {
@@ -87,13 +87,13 @@ static group *group_of(const vertex *v) {
   return g;
 }
 
-static bool can_share_band(const former *f, grain a, grain b) {
+static bool can_share_band(const banding *f, grain a, grain b) {
   grain both = combined(a, b);
   return tolerates(a, both, f->tiles) && tolerates(b, both, f->tiles);
 }
 
 /* Returns the merged group, which has the later of the two phases. */
-static group *merge(former *f, group *a, group *b) {
+static group *merge(banding *f, group *a, group *b) {
   if (a == b) return a;
   if (a->members.count < b->members.count) return merge(f, b, a);
   for (int i = 0; i < b->members.count; i++) STK_PUSH(f->arena, a->members, b->members.items[i]);
@@ -110,14 +110,14 @@ typedef struct {
   STK_LIST(edge) readers; /* since the writer */
 } history;
 
-static void depend(former *f, vertex *v, bool sliced, edge earlier) {
+static void depend(banding *f, vertex *v, bool sliced, edge earlier) {
   if (!earlier.other || earlier.other == v) return;
   sliced &= earlier.sliced && earlier.other->step->hoisted == v->step->hoisted;
   STK_PUSH(f->arena, v->before, (edge){earlier.other, sliced});
   STK_PUSH(f->arena, earlier.other->after, (edge){v, sliced});
 }
 
-static void find_dependencies(former *f) {
+static void find_dependencies(banding *f) {
   history *histories = STK_NEW(f->arena, history, f->draft->plan->buffers.count);
   for (vertex *v = f->vertices; v < f->vertices + f->count; v++) {
     for (int u = 0; u < v->step->uses.count; u++) {
@@ -139,7 +139,7 @@ static void find_dependencies(former *f) {
 /* ---- Phases ---- */
 
 /* Joins `g` with every group that the edges lead to in `phase`, if all of them can be joined. */
-static bool join_all(former *f, group *g, const edge *edges, int count, int phase) {
+static bool join_all(banding *f, group *g, const edge *edges, int count, int phase) {
   grain total = g->grain;
   const group *previous = g;
   for (int i = 0; i < count; i++) {
@@ -156,14 +156,14 @@ static bool join_all(former *f, group *g, const edge *edges, int count, int phas
   return true;
 }
 
-static void start_group(former *f, vertex *v, int phase) {
+static void start_group(banding *f, vertex *v, int phase) {
   group *g = v->group = STK_NEW(f->arena, group, 1);
   *g = (group){.grain = grain_of(v->step), .phase = phase, .hoisted = v->step->hoisted};
   STK_PUSH(f->arena, g->members, v);
   STK_PUSH(f->arena, f->groups, g);
 }
 
-static void place_early(former *f, vertex *v) {
+static void place_early(banding *f, vertex *v) {
   int phase = v->step->repeated && v > f->vertices ? group_of(v - 1)->phase : 0;
   for (int i = 0; i < v->before.count; i++)
     phase = (int)stk_max(phase, group_of(v->before.items[i].other)->phase);
@@ -190,7 +190,7 @@ static bool expands(const stk_step *step) {
 }
 
 /* A loop whose results only later bands want moves to the first of them. */
-static void sink_step(former *f, vertex *v) {
+static void sink_step(banding *f, vertex *v) {
   group *from = group_of(v);
   if (from->members.count == 1 || !expands(v->step)) return;
   int phase = first_later_phase(NULL, v->after.items, v->after.count);
@@ -203,7 +203,7 @@ static void sink_step(former *f, vertex *v) {
   STK_PUSH(f->arena, f->groups, alone);
 }
 
-static void sink_group(former *f, group *g) {
+static void sink_group(banding *f, group *g) {
   STK_LIST(edge) leaving = {0};
   for (int m = 0; m < g->members.count; m++) {
     const vertex *v = g->members.items[m];
@@ -228,7 +228,7 @@ static int by_rank(const void *a, const void *b) {
 }
 
 /* Leaves only the groups that still stand, in order of phase. */
-static void sort_groups(former *f) {
+static void sort_groups(banding *f) {
   int kept = 0;
   for (int i = 0; i < f->groups.count; i++)
     if (!f->groups.items[i]->merged_into) f->groups.items[kept++] = f->groups.items[i];
@@ -237,7 +237,7 @@ static void sort_groups(former *f) {
 }
 
 /* Bands of one phase that read the same buffer become one, which reads it once. */
-static void join_siblings(former *f) {
+static void join_siblings(banding *f) {
   const vertex **last_reader = STK_NEW(f->arena, const vertex *, f->draft->plan->buffers.count);
   for (int i = 0; i < f->groups.count; i++) {
     for (int m = 0, count = f->groups.items[i]->members.count; m < count; m++) {
@@ -259,7 +259,7 @@ static void join_siblings(former *f) {
 
 /* Bands run in about the order of the program, which keeps fewer buffers alive than the order of
  * phases: each where its last step stood, or sooner if another needs it. */
-static void order_groups(former *f) {
+static void order_groups(banding *f) {
   for (int i = 0; i < f->groups.count; i++) f->groups.items[i]->members.count = 0;
   for (vertex *v = f->vertices; v < f->vertices + f->count; v++) {
     group *g = v->group = group_of(v);
@@ -282,22 +282,22 @@ void stk_append_band(stk_draft *draft, stk_steps steps) {
   enum { GRANULE = 16 }; /* keeps the chunks of a flat loop on cache lines */
   grain g = grain_of(steps.items[0]);
   for (int i = 1; i < steps.count; i++) g = combined(g, grain_of(steps.items[i]));
-  if (steps.count == 1) g.units = steps.items[0]->extent;
-  int64_t parts = stk_min(wanted_parts(g, draft->compiler->options.tiles), g.units);
+  if (steps.count == 1) g.strips = steps.items[0]->extent;
+  int64_t parts = stk_min(wanted_parts(g, draft->compiler->options.tiles), g.strips);
   int64_t chunks = steps.count == 1 ? parts : stk_round_up(chunk_count(g), parts);
-  stk_band band = {.steps = steps, .units = g.units, .parts = (int)parts};
-  band.granule = g.units >= 4 * GRANULE * chunks ? GRANULE : 1;
-  band.chunk_units = stk_ceil_div(stk_ceil_div(g.units, band.granule), chunks) * band.granule;
+  stk_band band = {.steps = steps, .strips = g.strips, .parts = (int)parts};
+  band.granule = g.strips >= 4 * GRANULE * chunks ? GRANULE : 1;
+  band.chunk_strips = stk_ceil_div(stk_ceil_div(g.strips, band.granule), chunks) * band.granule;
   STK_PUSH(draft->arena, draft->plan->bands, band);
 }
 
 void stk_form_bands(stk_draft *draft) {
-  former f = {draft,
-              draft->arena,
-              draft->compiler->options.tiles,
-              STK_NEW(draft->arena, vertex, draft->steps.count),
-              draft->steps.count,
-              {0}};
+  banding f = {draft,
+               draft->arena,
+               draft->compiler->options.tiles,
+               STK_NEW(draft->arena, vertex, draft->steps.count),
+               draft->steps.count,
+               {0}};
   if (f.count == 0) return;
   for (int i = 0; i < f.count; i++) f.vertices[i].step = draft->steps.items[i];
   find_dependencies(&f);

@@ -38,7 +38,7 @@ static int transposed_axis(const stk_loop *loop) {
 /* How much of an axis one call of the step covers. */
 static int64_t reach_along(const stk_band *band, const stk_loop_step *step, int axis) {
   int64_t size = step->loop.dims[axis];
-  return axis == step->split_axis ? stk_min(size, size / band->units * band->chunk_units) : size;
+  return axis == step->split_axis ? stk_min(size, size / band->strips * band->chunk_strips) : size;
 }
 
 /* Makes sure of two axes for the block, and returns whether it should be square. */

@@ -1,10 +1,11 @@
 /* Places for results, for buffers that pass between bands, and for those within one. */
 #include "base/memory.h"
 #include "base/util.h"
+#include "compiler/passes.h"
 #include "plan/lifetime.h"
 
 void stk_place_results(stk_draft *draft) {
-  const stk_lifetime *lives = stk_find_lifetimes(draft);
+  const stk_lifetime *lives = stk_find_lifetimes(draft->arena, draft->plan);
   for (int i = 0; i < draft->signature.region->results.count; i++) {
     stk_buffer *result = draft->results[i];
     int donor = draft->signature.donors ? draft->signature.donors[i] : -1;
@@ -126,7 +127,7 @@ static void note_dying(planner *p, const stk_step *step, stk_moment now, buffers
     bool kept_for_next_iteration =
         life->first.band < plan->hoisted_bands && now.band >= plan->hoisted_bands;
     if (life->last.band == now.band && life->last.step == now.step && !kept_for_next_iteration &&
-        buffer->place.home <= STK_IN_TILE)
+        stk_in_own_memory(buffer))
       STK_PUSH(p->draft->arena, dying[stays_in_band(life) ? STK_IN_TILE : STK_IN_WORKSPACE],
                buffer);
   }
@@ -136,8 +137,8 @@ static void place_new(planner *p, const stk_band *band, stk_buffer *buffer, heap
                       const buffers dying[2]) {
   int64_t bytes = stk_buffer_bytes(buffer);
   if (stays_in_band(&p->lives[buffer->id])) {
-    buffer->place = (stk_place){.home = STK_IN_TILE, .unit_bytes = bytes / band->units};
-    bytes = buffer->place.unit_bytes * stk_min(band->chunk_units, band->units);
+    buffer->place = (stk_place){.home = STK_IN_TILE, .strip_bytes = bytes / band->strips};
+    bytes = buffer->place.strip_bytes * stk_min(band->chunk_strips, band->strips);
   }
   stk_home home = buffer->place.home;
   if (!inherit(p, buffer, &dying[home]))
@@ -181,7 +182,7 @@ static void plan_band(planner *p, int index) {
 
 void stk_plan_memory(stk_draft *draft) {
   planner p = {draft,
-               stk_find_lifetimes(draft),
+               stk_find_lifetimes(draft->arena, draft->plan),
                STK_NEW(draft->arena, range, draft->plan->buffers.count),
                {.arena = draft->arena}};
   if (draft->plan->loans) take(&p.workspace, draft->plan->loans * (int64_t)sizeof(void *));

@@ -1,6 +1,7 @@
 /* Orders the bands. Any order that keeps their dependencies gives the same results, but a different
  * peak of memory. Each algorithm is a rule for picking among the bands that are ready. */
 #include "base/util.h"
+#include "compiler/passes.h"
 #include "plan/lifetime.h"
 
 /* As in the option's list of choices. */
@@ -61,7 +62,7 @@ static void note_use(scheduler *s, history *h, const stk_use *use, const stk_lif
 
 static void build_tasks(scheduler *s) {
   const stk_draft *draft = s->draft;
-  const stk_lifetime *lives = stk_find_lifetimes(draft);
+  const stk_lifetime *lives = stk_find_lifetimes(draft->arena, draft->plan);
   history *histories = STK_NEW(draft->arena, history, draft->plan->buffers.count);
   for (int b = 0; b < s->count; b++) {
     const stk_steps *steps = &draft->plan->bands.items[b].steps;
@@ -171,7 +172,7 @@ static algorithm best_algorithm(const scheduler *s, int *order) {
   return best;
 }
 
-void stk_schedule(stk_draft *draft) {
+void stk_order_bands(stk_draft *draft) {
   stk_plan *plan = draft->plan;
   algorithm how = (algorithm)stk_compiler_option(draft->compiler, STK_OPTION_SCHEDULER);
   if (plan->bands.count < 3 || how == POST_ORDER ||

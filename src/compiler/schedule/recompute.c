@@ -20,9 +20,15 @@ typedef struct {
   int buffer_count;
   int peak;      /* the last step of the forward pass */
   int *segments; /* of each forward step */
-} recomputer;
+} recomputation;
 
-static void trace_buffers(recomputer *r) {
+/* A copy of the others would share its list of buffers with the original. */
+static bool is_repeatable(const stk_step *step) {
+  return !stk_step_is_call(step) && step->kind != STK_STEP_SORT && step->kind != STK_STEP_TOP_K &&
+         step->kind != STK_STEP_SCAN;
+}
+
+static void trace_buffers(recomputation *r) {
   for (int s = 0; s < r->given.count; s++) {
     const stk_step *step = r->given.items[s];
     for (int u = 0; u < step->uses.count; u++) {
@@ -32,13 +38,13 @@ static void trace_buffers(recomputer *r) {
       if (use->reads) h->last_read = s;
       if (use->reads && s <= r->peak) h->last_forward_read = s;
       h->kept |= use->buffer->is_result || use->buffer->place.home != STK_IN_WORKSPACE ||
-                 (use->writes && (step->kind >= STK_STEP_EVALUATE || s > r->peak));
+                 (use->writes && (!is_repeatable(step) || s > r->peak));
     }
   }
 }
 
 /* For each step, the bytes that it or an earlier one wrote and a later one reads. */
-static int64_t *bytes_crossing(const recomputer *r, bool forward_only) {
+static int64_t *bytes_crossing(const recomputation *r, bool forward_only) {
   int64_t *bytes = STK_NEW(r->draft->arena, int64_t, r->given.count + 1);
   for (int id = 0; id < r->buffer_count; id++) {
     const history *h = &r->buffers[id];
@@ -53,7 +59,7 @@ static int64_t *bytes_crossing(const recomputer *r, bool forward_only) {
 }
 
 /* With n segments the peak is about n * crossing + saved / n, which is least at the square root. */
-static void cut_segments(recomputer *r, const int64_t *live) {
+static void cut_segments(recomputation *r, const int64_t *live) {
   const int64_t *crossing = bytes_crossing(r, true);
   int64_t narrowest = INT64_MAX;
   for (int s = r->peak / 4; s <= r->peak * 3 / 4; s++) narrowest = stk_min(narrowest, crossing[s]);
@@ -72,7 +78,7 @@ static void cut_segments(recomputer *r, const int64_t *live) {
 }
 
 /* Small buffers, such as statistics, cost little to keep and much to compute. */
-static void choose_kept(recomputer *r, int64_t peak_bytes) {
+static void choose_kept(recomputation *r, int64_t peak_bytes) {
   enum { SMALL_SHARE = 4096 };
   for (int id = 0; id < r->buffer_count; id++) {
     history *h = &r->buffers[id];
@@ -93,27 +99,19 @@ static stk_step *copy_of(stk_arena *arena, const stk_step *step) {
   copy->uses.items =
       stk_arena_copy(arena, step->uses.items, (size_t)step->uses.capacity, sizeof(stk_use));
   copy->repeated = true;
+  copy->details = stk_arena_copy(arena, step->details, 1, stk_step_kinds[step->kind].details_bytes);
   if (step->kind == STK_STEP_LOOP) {
-    copy->loop = stk_arena_copy(arena, step->loop, 1, sizeof *step->loop);
     stk_loop *loop = &copy->loop->loop;
     loop->instrs.items =
         stk_arena_copy(arena, loop->instrs.items, (size_t)loop->instrs.capacity, sizeof(stk_instr));
-  } else if (step->kind == STK_STEP_PRODUCT || step->kind == STK_STEP_PACK) {
-    copy->product = stk_arena_copy(arena, step->product, 1, sizeof *step->product);
-  } else if (step->kind == STK_STEP_WINOGRAD) {
-    copy->winograd = stk_arena_copy(arena, step->winograd, 1, sizeof *step->winograd);
-  } else if (step->kind == STK_STEP_FFT) {
-    copy->fft = stk_arena_copy(arena, step->fft, 1, sizeof *step->fft);
-  } else {
-    copy->indexed = stk_arena_copy(arena, step->indexed, 1, sizeof *step->indexed);
   }
   return copy;
 }
 
 /* Appends a step, after those that recompute its inputs, and makes it use the twins. */
-static void append(recomputer *r, stk_step *step);
+static void append(recomputation *r, stk_step *step);
 
-static void recompute(recomputer *r, const stk_buffer *buffer) {
+static void recompute(recomputation *r, const stk_buffer *buffer) {
   history *h = &r->buffers[buffer->id];
   if (h->kept || h->again) return;
   h->again = stk_new_buffer(r->draft, buffer->dtype, buffer->elements);
@@ -122,7 +120,7 @@ static void recompute(recomputer *r, const stk_buffer *buffer) {
     append(r, copy_of(r->draft->arena, r->given.items[h->writers.items[i]]));
 }
 
-static void append(recomputer *r, stk_step *step) {
+static void append(recomputation *r, stk_step *step) {
   int count = step->uses.count;
   stk_use *uses = stk_arena_copy(r->draft->arena, step->uses.items, (size_t)count, sizeof *uses);
   for (int u = 0; u < count; u++) recompute(r, uses[u].buffer);
@@ -136,12 +134,12 @@ static void append(recomputer *r, stk_step *step) {
 void stk_recompute(stk_draft *draft) {
   enum { MOST_SEGMENT_STEPS = 2000 }; /* recomputing recurses through a segment */
   int buffer_count = draft->plan->buffers.count;
-  recomputer r = {draft,
-                  draft->steps,
-                  STK_NEW(draft->arena, history, buffer_count),
-                  buffer_count,
-                  0,
-                  STK_NEW(draft->arena, int, draft->steps.count)};
+  recomputation r = {draft,
+                     draft->steps,
+                     STK_NEW(draft->arena, history, buffer_count),
+                     buffer_count,
+                     0,
+                     STK_NEW(draft->arena, int, draft->steps.count)};
   if (r.given.count == 0) return;
   trace_buffers(&r);
   const int64_t *live = bytes_crossing(&r, false);

@@ -5,13 +5,13 @@
 #include "ir/bytecode/sdy.h"
 
 typedef struct {
-  stk_site *site;
+  stk_op_site *site;
   stk_ints groups;
   int size; /* 0 for the whole team */
   const char *reducer;
 } collective;
 
-static stk_node *add_unary(stk_site *site, stk_opcode op, stk_value *x, stk_shape shape) {
+static stk_node *add_unary(stk_op_site *site, stk_opcode op, stk_value *x, stk_shape shape) {
   return stk_site_add_node(site, op, (stk_values){&x, 1, 1}, &shape, 1);
 }
 
@@ -32,7 +32,7 @@ static stk_value *call_on(const collective *c, const char *target, stk_value *x,
   return add_call(c, target, (stk_values){&x, 1, 1}, &shape, 1)->results;
 }
 
-static collective open_collective(stk_site *site) {
+static collective open_collective(stk_op_site *site) {
   stk_site_expect(site, site->operands.count, site->operands.count);
   stk_mlir *mlir = &site->reader->mlir;
   uint64_t attr = stk_site_attr(site, "replica_groups");
@@ -55,7 +55,7 @@ static collective open_collective(stk_site *site) {
 
 /* Also converts the operands to the type that the reducer works in. */
 static void read_reducer(collective *c) {
-  stk_site *site = c->site;
+  stk_op_site *site = c->site;
   stk_values captures = {0};
   const stk_region *body = site->op->region_count == 1 ? *stk_site_regions(site, &captures) : NULL;
   const stk_node *op = body && body->nodes.count == 1 ? body->nodes.items[0] : NULL;
@@ -78,7 +78,7 @@ static bool hands_on(const collective *c) {
   return c->size == 1;
 }
 
-static int read_axis(stk_site *site, const char *name, stk_shape shape) {
+static int read_axis(stk_op_site *site, const char *name, stk_shape shape) {
   int64_t axis = stk_decode_int(&site->reader->mlir, stk_site_attr(site, name));
   if (axis < 0 || axis >= shape.rank || shape.rank >= STK_MAX_RANK)
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "it names an axis that is missing");
@@ -92,14 +92,14 @@ static void infer_size(collective *c, stk_shape whole, stk_shape part, int axis)
   if (!c->size) stk_site_refuse(c->site, STK_INVALID_ARGUMENT, "the size of its groups is unknown");
 }
 
-static stk_shape with_axis(stk_site *site, stk_shape shape, int axis, int64_t size) {
+static stk_shape with_axis(stk_op_site *site, stk_shape shape, int axis, int64_t size) {
   int64_t *dims = STK_NEW(&site->reader->mlir.arena, int64_t, shape.rank + 1);
   for (int i = 0; i < shape.rank; i++) dims[i + (i >= axis)] = shape.dims[i];
   dims[axis] = size;
   return (stk_shape){shape.dtype, shape.rank + 1, dims};
 }
 
-static stk_value *move_axis(stk_site *site, stk_value *x, int from, int to) {
+static stk_value *move_axis(stk_op_site *site, stk_value *x, int from, int to) {
   if (from == to) return x;
   int64_t order[STK_MAX_RANK], dims[STK_MAX_RANK];
   for (int i = 0, rest = 0; i < x->shape.rank; i++) {
@@ -120,11 +120,11 @@ static stk_value *to_rows(const collective *c, stk_value *x, int axis) {
   return move_axis(c->site, add_unary(c->site, STK_OP_RESHAPE, x, cut)->results, axis, 0);
 }
 
-static stk_value *join_rows(stk_site *site, stk_value *rows, int axis, stk_shape joined) {
+static stk_value *join_rows(stk_op_site *site, stk_value *rows, int axis, stk_shape joined) {
   return add_unary(site, STK_OP_RESHAPE, move_axis(site, rows, 0, axis), joined)->results;
 }
 
-stk_value *stk_site_all_gather(stk_site *site, stk_value *x, stk_ints groups, int size, int axis,
+stk_value *stk_site_all_gather(stk_op_site *site, stk_value *x, stk_ints groups, int size, int axis,
                                stk_shape joined) {
   if (x->shape.rank >= STK_MAX_RANK) stk_site_refuse(site, STK_UNIMPLEMENTED, "too many axes");
   collective c = {site, groups, size, ""};
@@ -133,7 +133,7 @@ stk_value *stk_site_all_gather(stk_site *site, stk_value *x, stk_ints groups, in
 }
 
 static void give_all_reduced(const collective *c) {
-  stk_site *site = c->site;
+  stk_op_site *site = c->site;
   if (hands_on(c)) return;
   stk_node *node = add_call(c, "stoker.all_reduce", site->operands, site->result_shapes.items,
                             site->operands.count);
@@ -141,20 +141,20 @@ static void give_all_reduced(const collective *c) {
     stk_site_append(site, &site->results, &node->results[i]);
 }
 
-void stk_expand_all_reduce(stk_site *site) {
+void stk_expand_all_reduce(stk_op_site *site) {
   collective c = open_collective(site);
   read_reducer(&c);
   give_all_reduced(&c);
 }
 
 /* A member that is in no group is an error here, where the specification gives it zeros. */
-void stk_expand_collective_broadcast(stk_site *site) {
+void stk_expand_collective_broadcast(stk_op_site *site) {
   collective c = open_collective(site);
   c.reducer = "first";
   give_all_reduced(&c);
 }
 
-void stk_expand_all_gather(stk_site *site) {
+void stk_expand_all_gather(stk_op_site *site) {
   collective c = open_collective(site);
   if (hands_on(&c)) return;
   for (int i = 0; i < site->operands.count; i++) {
@@ -167,7 +167,7 @@ void stk_expand_all_gather(stk_site *site) {
   }
 }
 
-void stk_expand_reduce_scatter(stk_site *site) {
+void stk_expand_reduce_scatter(stk_op_site *site) {
   stk_site_expect(site, 1, 1);
   collective c = open_collective(site);
   read_reducer(&c);
@@ -180,7 +180,7 @@ void stk_expand_reduce_scatter(stk_site *site) {
                   call_on(&c, "stoker.reduce_scatter", to_rows(&c, x, axis), part));
 }
 
-void stk_expand_all_to_all(stk_site *site) {
+void stk_expand_all_to_all(stk_op_site *site) {
   collective c = open_collective(site);
   int64_t count = stk_decode_int(&site->reader->mlir, stk_site_attr(site, "split_count"));
   if (count < 1 || count > STK_MAX_UNITS || (c.size && c.size != count))
@@ -197,7 +197,7 @@ void stk_expand_all_to_all(stk_site *site) {
   }
 }
 
-void stk_expand_collective_permute(stk_site *site) {
+void stk_expand_collective_permute(stk_op_site *site) {
   stk_site_expect(site, 1, 1);
   stk_ints pairs = stk_decode_ints(&site->reader->mlir, stk_site_attr(site, "source_target_pairs"));
   stk_value *x = site->operands.items[0];
@@ -206,7 +206,7 @@ void stk_expand_collective_permute(stk_site *site) {
       call_on(&(collective){site, pairs, .reducer = ""}, "stoker.collective_permute", x, x->shape));
 }
 
-void stk_expand_process_id(stk_site *site) {
+void stk_expand_process_id(stk_op_site *site) {
   stk_site_expect(site, 0, 1);
   stk_node *node = add_call(&(collective){site, .reducer = ""}, "stoker.member", site->operands,
                             site->result_shapes.items, 1);

@@ -1,21 +1,21 @@
 /* Ops that the IR lacks, written with ops that it has. The verifier checks the outcome. */
 #include "ir/bytecode/reader.h"
 
-static stk_node *add_unary(stk_site *site, stk_opcode op, stk_value *x, stk_shape shape) {
+static stk_node *add_unary(stk_op_site *site, stk_opcode op, stk_value *x, stk_shape shape) {
   return stk_site_add_node(site, op, (stk_values){&x, 1, 1}, &shape, 1);
 }
 
-static stk_value *apply(stk_site *site, stk_opcode op, stk_value *x, stk_value *y) {
+static stk_value *apply(stk_op_site *site, stk_opcode op, stk_value *x, stk_value *y) {
   stk_values operands = {(stk_value *[]){x, y}, 2, 2};
   return stk_site_add_node(site, op, operands, &x->shape, 1)->results;
 }
 
-static stk_value *converted(stk_site *site, stk_value *x, stk_dtype dtype) {
+static stk_value *converted(stk_op_site *site, stk_value *x, stk_dtype dtype) {
   stk_shape shape = {dtype, x->shape.rank, x->shape.dims};
   return x->shape.dtype == dtype ? x : add_unary(site, STK_OP_CONVERT, x, shape)->results;
 }
 
-static stk_value *filled(stk_site *site, stk_shape shape, double number) {
+static stk_value *filled(stk_op_site *site, stk_shape shape, double number) {
   stk_shape wide = {STK_F64, 0, shape.dims};
   stk_node *constant = stk_site_add_node(site, STK_OP_CONSTANT, (stk_values){0}, &wide, 1);
   stk_node_set_bytes(site->reader->graph, constant, STK_ATTR_VALUE, &number, sizeof number);
@@ -23,7 +23,7 @@ static stk_value *filled(stk_site *site, stk_shape shape, double number) {
   return shape.rank ? add_unary(site, STK_OP_BROADCAST_IN_DIM, scalar, shape)->results : scalar;
 }
 
-void stk_expand_promotions(stk_site *site, const stk_region *body) {
+void stk_expand_promotions(stk_op_site *site, const stk_region *body) {
   int count = body->results.count;
   bool scatters = stk_vhlo_op_of(site->op)->opcode == STK_OP_SCATTER;
   if (!count || site->operands.count != 2 * count + scatters) return;
@@ -34,7 +34,8 @@ void stk_expand_promotions(stk_site *site, const stk_region *body) {
   }
 }
 
-static stk_value *real_product(stk_site *site, const stk_node *model, stk_value *x, stk_value *y) {
+static stk_value *real_product(stk_op_site *site, const stk_node *model, stk_value *x,
+                               stk_value *y) {
   stk_shape shape = model->results[0].shape;
   shape.dtype = x->shape.dtype;
   stk_node *node =
@@ -44,7 +45,7 @@ static stk_value *real_product(stk_site *site, const stk_node *model, stk_value 
   return node->results;
 }
 
-void stk_expand_complex_product(stk_site *site, const stk_node *node) {
+void stk_expand_complex_product(stk_op_site *site, const stk_node *node) {
   if (node->operand_count != 2 || node->result_count != 1 || node->regions.count) return;
   stk_shape result = node->results[0].shape;
   if (stk_dtype_kind_of(result.dtype) != STK_KIND_COMPLEX) return;
@@ -68,13 +69,13 @@ void stk_expand_complex_product(stk_site *site, const stk_node *node) {
 
 /* Batch normalisation, computed in single precision at least. */
 typedef struct {
-  stk_site *site;
+  stk_op_site *site;
   stk_shape whole, features;
   int64_t axis;
   stk_value *in[5];
 } batch_norm;
 
-static batch_norm open_batch_norm(stk_site *site, int operands, int results) {
+static batch_norm open_batch_norm(stk_op_site *site, int operands, int results) {
   stk_site_expect(site, operands, results);
   batch_norm norm = {.site = site, .whole = site->operands.items[0]->shape};
   norm.axis = stk_decode_int(&site->reader->mlir, stk_site_attr(site, "feature_index"));
@@ -88,7 +89,7 @@ static batch_norm open_batch_norm(stk_site *site, int operands, int results) {
 }
 
 static void give(const batch_norm *norm, stk_value *result) {
-  stk_site *site = norm->site;
+  stk_op_site *site = norm->site;
   stk_dtype dtype = site->result_shapes.items[site->results.count].dtype;
   stk_site_append(site, &site->results, converted(site, result, dtype));
 }
@@ -122,7 +123,7 @@ static stk_value *per_element(const batch_norm *norm, stk_value *sums) {
 }
 
 static stk_value *inverse_deviation(const batch_norm *norm, stk_value *variance) {
-  stk_site *site = norm->site;
+  stk_op_site *site = norm->site;
   double epsilon = stk_decode_float(&site->reader->mlir, stk_site_attr(site, "epsilon"));
   stk_value *padded = apply(site, STK_OP_ADD, variance, filled(site, norm->features, epsilon));
   return add_unary(site, STK_OP_RSQRT, padded, norm->features)->results;
@@ -136,12 +137,12 @@ static void give_normalised(const batch_norm *norm, stk_value *centred, stk_valu
        by_feature(norm, STK_OP_ADD, by_feature(norm, STK_OP_MULTIPLY, centred, gain), norm->in[2]));
 }
 
-void stk_expand_batch_norm_inference(stk_site *site) {
+void stk_expand_batch_norm_inference(stk_op_site *site) {
   batch_norm norm = open_batch_norm(site, 5, 1);
   give_normalised(&norm, by_feature(&norm, STK_OP_SUBTRACT, norm.in[0], norm.in[3]), norm.in[4]);
 }
 
-void stk_expand_batch_norm_training(stk_site *site) {
+void stk_expand_batch_norm_training(stk_op_site *site) {
   batch_norm norm = open_batch_norm(site, 3, 3);
   stk_value *mean = per_element(&norm, feature_sums(&norm, norm.in[0]));
   stk_value *centred = by_feature(&norm, STK_OP_SUBTRACT, norm.in[0], mean);
@@ -153,7 +154,7 @@ void stk_expand_batch_norm_training(stk_site *site) {
 }
 
 /* The operands are the input, the scale, the mean, the variance and the output's gradient. */
-void stk_expand_batch_norm_grad(stk_site *site) {
+void stk_expand_batch_norm_grad(stk_op_site *site) {
   batch_norm norm = open_batch_norm(site, 5, 3);
   stk_value *inverse = inverse_deviation(&norm, norm.in[3]);
   stk_value *centred = by_feature(&norm, STK_OP_SUBTRACT, norm.in[0], norm.in[2]);
@@ -170,7 +171,7 @@ void stk_expand_batch_norm_grad(stk_site *site) {
 }
 
 /* The operands are the inputs and then their initial values, which an exact answer never needs. */
-void stk_expand_approximate_top_k(stk_site *site) {
+void stk_expand_approximate_top_k(stk_op_site *site) {
   stk_mlir *mlir = &site->reader->mlir;
   stk_graph *graph = site->reader->graph;
   int count = site->result_shapes.count;

@@ -4,7 +4,7 @@
 
 enum { IN_SHARDINGS, MANUAL_AXES, OUT_SHARDINGS };
 
-static stk_manual_port *read_ports(stk_site *site, int position, stk_value *const *values,
+static stk_manual_port *read_ports(stk_op_site *site, int position, stk_value *const *values,
                                    int count) {
   stk_reader *reader = site->reader;
   uint64_t list = stk_sdy_attr(&reader->mlir, site->op, position);
@@ -23,11 +23,11 @@ static stk_manual_port *read_ports(stk_site *site, int position, stk_value *cons
   return ports;
 }
 
-static int64_t *new_dims(const stk_site *site, int rank) {
+static int64_t *new_dims(const stk_op_site *site, int rank) {
   return STK_NEW(&site->reader->mlir.arena, int64_t, rank);
 }
 
-static stk_manual_region read_region(stk_site *site) {
+static stk_manual_region read_region(stk_op_site *site) {
   stk_reader *reader = site->reader;
   int count = site->operands.count;
   stk_manual_region region = {.operands =
@@ -48,7 +48,7 @@ static stk_manual_region read_region(stk_site *site) {
   return region;
 }
 
-static stk_shape whole_of(stk_site *site, stk_sharding sharding, stk_shape shard) {
+static stk_shape whole_of(stk_op_site *site, stk_sharding sharding, stk_shape shard) {
   int64_t *dims = new_dims(site, shard.rank);
   for (int i = 0; i < shard.rank; i++)
     if (__builtin_mul_overflow(shard.dims[i], stk_split_parts(&sharding.splits[i]), &dims[i]))
@@ -59,7 +59,7 @@ static stk_shape whole_of(stk_site *site, stk_sharding sharding, stk_shape shard
   return whole;
 }
 
-static stk_node *add_target(stk_site *site, const char *target, stk_values operands,
+static stk_node *add_target(stk_op_site *site, const char *target, stk_values operands,
                             const stk_shape *shapes, int count) {
   stk_node *node = stk_site_add_node(site, STK_OP_CUSTOM_CALL, operands, shapes, count);
   stk_node_set_bytes(site->reader->graph, node, STK_ATTR_CALL_TARGET_NAME, target, strlen(target));
@@ -67,7 +67,7 @@ static stk_node *add_target(stk_site *site, const char *target, stk_values opera
   return node;
 }
 
-static void add_outermost(stk_site *site, stk_manual_region region) {
+static void add_outermost(stk_op_site *site, stk_manual_region region) {
   stk_reader *reader = site->reader;
   int count = region.body->results.count;
   stk_shape *wholes = STK_NEW(&reader->mlir.arena, stk_shape, count);
@@ -79,14 +79,14 @@ static void add_outermost(stk_site *site, stk_manual_region region) {
   for (int i = 0; i < count; i++) stk_site_append(site, &site->results, &node->results[i]);
 }
 
-static stk_value *add_slice(stk_site *site, stk_values operands, stk_shape shape) {
+static stk_value *add_slice(stk_op_site *site, stk_values operands, stk_shape shape) {
   stk_node *node = stk_site_add_node(site, STK_OP_DYNAMIC_SLICE, operands, &shape, 1);
   stk_node_set_ints(site->reader->graph, node, STK_ATTR_SLICE_SIZES, shape.dims, shape.rank);
   return node->results;
 }
 
 /* Where the running device's part of an axis starts, looked up in a table. */
-static stk_value *add_start(stk_site *site, const stk_split *split, int64_t size) {
+static stk_value *add_start(stk_op_site *site, const stk_split *split, int64_t size) {
   int64_t starts[STK_MAX_MESH_DEVICES], devices = site->reader->partitioning->devices, one = 1;
   for (int i = 0; i < devices; i++) starts[i] = size * stk_split_part_of(split, i);
   stk_node *table = stk_site_add_node(site, STK_OP_CONSTANT, (stk_values){0},
@@ -103,7 +103,8 @@ static stk_value *add_start(stk_site *site, const stk_split *split, int64_t size
       ->results;
 }
 
-static stk_value *take_shard(stk_site *site, stk_value *x, stk_sharding sharding, stk_shape shard) {
+static stk_value *take_shard(stk_op_site *site, stk_value *x, stk_sharding sharding,
+                             stk_shape shard) {
   if (stk_sharding_parts(sharding) == 1) return x;
   stk_values operands = {0};
   stk_site_append(site, &operands, x);
@@ -113,7 +114,7 @@ static stk_value *take_shard(stk_site *site, stk_value *x, stk_sharding sharding
 }
 
 /* Gathers among the devices that differ only in their part of this axis. */
-static stk_value *join_axis(stk_site *site, stk_value *x, int axis, stk_split *split) {
+static stk_value *join_axis(stk_op_site *site, stk_value *x, int axis, stk_split *split) {
   int parts = stk_split_parts(split), devices = site->reader->partitioning->devices;
   if (parts == 1) return x;
   int64_t groups[STK_MAX_MESH_DEVICES];
@@ -129,7 +130,7 @@ static stk_value *join_axis(stk_site *site, stk_value *x, int axis, stk_split *s
                              whole_of(site, along, x->shape));
 }
 
-static void add_nested(stk_site *site, stk_manual_region region) {
+static void add_nested(stk_op_site *site, stk_manual_region region) {
   stk_values shards = {0};
   for (int i = 0; i < site->operands.count; i++)
     stk_site_append(site, &shards,
@@ -148,7 +149,7 @@ static void add_nested(stk_site *site, stk_manual_region region) {
   }
 }
 
-void stk_sdy_manual_computation(stk_site *site) {
+void stk_sdy_manual_computation(stk_op_site *site) {
   stk_manual_region region = read_region(site);
   if (site->reader->in_manual_region)
     add_nested(site, region);

@@ -38,7 +38,7 @@ static _Noreturn void malformed(stk_reader *reader, const char *problem) {
   stk_mlir_fail(&reader->mlir, stk_fail(STK_INVALID_ARGUMENT, "malformed program: %s", problem));
 }
 
-void stk_site_refuse(stk_site *site, stk_code code, const char *problem) {
+void stk_site_refuse(stk_op_site *site, stk_code code, const char *problem) {
   stk_mlir_fail(&site->reader->mlir, stk_fail(code, "%s", problem));
 }
 
@@ -105,7 +105,7 @@ static stk_values operands_of(stk_reader *reader, scope *user, const stk_mlir_op
   return operands;
 }
 
-stk_node *stk_site_add_node(stk_site *site, stk_opcode op, stk_values operands,
+stk_node *stk_site_add_node(stk_op_site *site, stk_opcode op, stk_values operands,
                             const stk_shape *result_shapes, int result_count) {
   stk_node *node = stk_region_add_node(site->reader->graph, site->region, op, operands.items,
                                        operands.count, result_shapes, result_count);
@@ -129,7 +129,7 @@ static bool is_identity(const stk_mlir_op *op) {
 }
 
 /* Returns false if the op has no special meaning on several devices. */
-static bool translate_sharded(stk_site *site) {
+static bool translate_sharded(stk_op_site *site) {
   const stk_mlir_op *op = site->op;
   if (is_constraint(op))
     stk_sdy_constraint(site);
@@ -144,7 +144,7 @@ static bool translate_sharded(stk_site *site) {
 }
 
 static void translate_op(stk_reader *reader, scope *home, const stk_mlir_op *op) {
-  stk_site site = {.reader = reader, .scope = home, .region = home->region, .op = op};
+  stk_op_site site = {.reader = reader, .scope = home, .region = home->region, .op = op};
   site.operands = operands_of(reader, home, op);
   if (reader->partitioning && translate_sharded(&site)) return;
   if (is_identity(op) && op->result_count == 1) {
@@ -205,7 +205,7 @@ static void translate_body(stk_reader *reader, scope *home, const stk_mlir_regio
   reader->depth--;
 }
 
-stk_region **stk_site_regions(stk_site *site, stk_values *captures) {
+stk_region **stk_site_regions(stk_op_site *site, stk_values *captures) {
   stk_reader *reader = site->reader;
   int count = site->op->region_count;
   scope *scopes = STK_NEW(&reader->mlir.arena, scope, count);
@@ -219,7 +219,7 @@ stk_region **stk_site_regions(stk_site *site, stk_values *captures) {
   return regions;
 }
 
-stk_region *stk_site_closed_region(stk_site *site, const stk_shape *shapes) {
+stk_region *stk_site_closed_region(stk_op_site *site, const stk_shape *shapes) {
   stk_reader *reader = site->reader;
   const stk_mlir_region *source = site->op->regions;
   if (site->op->region_count != 1 || source->arg_count != site->operands.count)
@@ -262,7 +262,7 @@ static void translate_function(stk_reader *reader, function *callee, stk_region 
   callee->finished = true;
 }
 
-stk_region *stk_site_callee(stk_site *site, uint64_t name) {
+stk_region *stk_site_callee(stk_op_site *site, uint64_t name) {
   stk_reader *reader = site->reader;
   function *callee = find_function(reader, stk_decode_string(&reader->mlir, name));
   if (!callee->region) translate_function(reader, callee, stk_region_new(reader->graph));

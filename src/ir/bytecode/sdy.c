@@ -212,7 +212,7 @@ void stk_sdy_read_signature(stk_reader *reader, const stk_mlir_op *entry) {
 }
 
 /* Only propagation needs it, and that neither cuts scalars nor looks into manual regions. */
-void stk_sdy_constraint(stk_site *site) {
+void stk_sdy_constraint(stk_op_site *site) {
   stk_reader *reader = site->reader;
   stk_site_expect(site, 1, 0);
   stk_value *x = site->operands.items[0];

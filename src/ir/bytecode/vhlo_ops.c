@@ -2,17 +2,17 @@
 #include "base/util.h"
 #include "ir/bytecode/reader.h"
 
-static stk_mlir *mlir_of(const stk_site *site) { return &site->reader->mlir; }
+static stk_mlir *mlir_of(const stk_op_site *site) { return &site->reader->mlir; }
 
-uint64_t stk_site_attr(const stk_site *site, const char *name) {
+uint64_t stk_site_attr(const stk_op_site *site, const char *name) {
   return stk_vhlo_attr(mlir_of(site), site->op, name);
 }
 
-void stk_site_append(stk_site *site, stk_values *list, stk_value *value) {
+void stk_site_append(stk_op_site *site, stk_values *list, stk_value *value) {
   STK_PUSH(&mlir_of(site)->arena, *list, value);
 }
 
-void stk_site_expect(stk_site *site, int operands, int results) {
+void stk_site_expect(stk_op_site *site, int operands, int results) {
   if (site->operands.count != operands || site->result_shapes.count != results)
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "a wrong number of operands or results");
 }
@@ -35,7 +35,7 @@ uint64_t stk_vhlo_attr(stk_mlir *mlir, const stk_mlir_op *op, const char *name) 
 }
 
 /* The attributes that the IR lacks are hints, such as an accuracy that we meet anyway. */
-static void copy_attrs(stk_site *site, stk_node *node) {
+static void copy_attrs(stk_op_site *site, stk_node *node) {
   for (const char *names = stk_vhlo_op_of(site->op)->attrs; *names;) {
     stk_bytes name = next_name(&names);
     for (stk_attr_key key = 0; key < STK_ATTR_COUNT; key++) {
@@ -47,7 +47,7 @@ static void copy_attrs(stk_site *site, stk_node *node) {
 }
 
 /* Adds the node that has the site's operands and gives its results. */
-static stk_node *emit(stk_site *site, stk_opcode op) {
+static stk_node *emit(stk_op_site *site, stk_opcode op) {
   stk_node *node = stk_site_add_node(site, op, site->operands, site->result_shapes.items,
                                      site->result_shapes.count);
   for (int i = 0; i < node->result_count; i++)
@@ -55,11 +55,11 @@ static stk_node *emit(stk_site *site, stk_opcode op) {
   return node;
 }
 
-void stk_site_attach(stk_site *site, stk_node *node, stk_region *const *regions, int count) {
+void stk_site_attach(stk_op_site *site, stk_node *node, stk_region *const *regions, int count) {
   for (int i = 0; i < count; i++) STK_PUSH(&site->reader->graph->arena, node->regions, regions[i]);
 }
 
-static stk_node *emit_plain(stk_site *site) {
+static stk_node *emit_plain(stk_op_site *site) {
   stk_values captures = {0};
   stk_region **regions = stk_site_regions(site, &captures);
   if (captures.count)
@@ -75,11 +75,11 @@ static stk_node *emit_plain(stk_site *site) {
   return node;
 }
 
-static void set_constant(stk_site *site, stk_node *node, const void *data, size_t size) {
+static void set_constant(stk_op_site *site, stk_node *node, const void *data, size_t size) {
   stk_node_set_bytes(site->reader->graph, node, STK_ATTR_VALUE, data, size);
 }
 
-static void constant(stk_site *site) {
+static void constant(stk_op_site *site) {
   stk_site_expect(site, 0, 1);
   stk_shape shape;
   stk_bytes data = stk_decode_tensor(mlir_of(site), stk_site_attr(site, "value"), &shape);
@@ -88,7 +88,7 @@ static void constant(stk_site *site) {
   set_constant(site, emit(site, STK_OP_CONSTANT), data.data, data.size);
 }
 
-static void dimension_size(stk_site *site) {
+static void dimension_size(stk_op_site *site) {
   stk_site_expect(site, 1, 1);
   stk_shape shape = site->operands.items[0]->shape;
   int64_t axis = stk_decode_int(mlir_of(site), stk_site_attr(site, "dimension"));
@@ -100,11 +100,11 @@ static void dimension_size(stk_site *site) {
 }
 
 /* A node of one operand and one result, on the way to the site's own. */
-static stk_value *add_step(stk_site *site, stk_opcode op, stk_value *operand, stk_shape shape) {
+static stk_value *add_step(stk_op_site *site, stk_opcode op, stk_value *operand, stk_shape shape) {
   return stk_site_add_node(site, op, (stk_values){&operand, 1, 1}, &shape, 1)->results;
 }
 
-static void broadcast_scalars(stk_site *site) {
+static void broadcast_scalars(stk_op_site *site) {
   stk_site_expect(site, 3, 1);
   for (int i = 0; i < site->operands.count; i++) {
     stk_value **operand = &site->operands.items[i];
@@ -117,7 +117,7 @@ static void broadcast_scalars(stk_site *site) {
 }
 
 /* The other kinds of comparison only repeat what the operands' type says. */
-static void compare(stk_site *site) {
+static void compare(stk_op_site *site) {
   stk_site_expect(site, 2, 1);
   stk_node *node = emit_plain(site);
   if (stk_node_int(node, STK_ATTR_COMPARE_TYPE) != STK_COMPARE_TOTAL_ORDER ||
@@ -125,7 +125,7 @@ static void compare(stk_site *site) {
     stk_node_set_int(site->reader->graph, node, STK_ATTR_COMPARE_TYPE, STK_COMPARE_BY_TYPE);
 }
 
-static void sort(stk_site *site) {
+static void sort(stk_op_site *site) {
   stk_node *node = emit_plain(site);
   int64_t axis = stk_node_int(node, STK_ATTR_DIMENSION);
   if (axis < 0 && node->operand_count)
@@ -133,7 +133,7 @@ static void sort(stk_site *site) {
                      axis + node->operands[0]->shape.rank);
 }
 
-static void set_default(stk_site *site, stk_node *node, stk_attr_key key, int count,
+static void set_default(stk_op_site *site, stk_node *node, stk_attr_key key, int count,
                         int64_t value) {
   if (stk_node_ints(node, key).count) return;
   int64_t *items = STK_NEW(&mlir_of(site)->arena, int64_t, count);
@@ -141,7 +141,7 @@ static void set_default(stk_site *site, stk_node *node, stk_attr_key key, int co
   stk_node_set_ints(site->reader->graph, node, key, items, count);
 }
 
-static void complete_window(stk_site *site, stk_node *node) {
+static void complete_window(stk_op_site *site, stk_node *node) {
   bool convolves = node->op == STK_OP_CONVOLUTION;
   stk_attr_key axes = convolves ? STK_ATTR_INPUT_SPATIAL_DIMENSIONS : STK_ATTR_WINDOW_DIMENSIONS;
   int count = stk_node_ints(node, axes).count;
@@ -159,9 +159,9 @@ static void complete_window(stk_site *site, stk_node *node) {
   if (precision) stk_node_set_int(site->reader->graph, node, STK_ATTR_PRECISION, precision);
 }
 
-static void windowed(stk_site *site) { complete_window(site, emit_plain(site)); }
+static void windowed(stk_op_site *site) { complete_window(site, emit_plain(site)); }
 
-static stk_ints constant_ints(stk_site *site, const stk_value *value) {
+static stk_ints constant_ints(stk_op_site *site, const stk_value *value) {
   stk_dtype dtype = value->shape.dtype;
   int64_t count = stk_shape_elements(value->shape);
   if (!value->node || value->node->op != STK_OP_CONSTANT || count > 2 * (int64_t)STK_MAX_RANK ||
@@ -178,7 +178,7 @@ static stk_ints constant_ints(stk_site *site, const stk_value *value) {
 }
 
 /* The operands after the first two are the static op's attributes. */
-static stk_node *emit_static(stk_site *site, const stk_attr_key *keys, int count) {
+static stk_node *emit_static(stk_op_site *site, const stk_attr_key *keys, int count) {
   stk_site_expect(site, 2 + count, 1);
   site->operands.count = 2;
   stk_node *node = emit_plain(site);
@@ -189,22 +189,22 @@ static stk_node *emit_static(stk_site *site, const stk_attr_key *keys, int count
   return node;
 }
 
-static void dynamic_convolution(stk_site *site) {
+static void dynamic_convolution(stk_op_site *site) {
   complete_window(site, emit_static(site, (stk_attr_key[]){STK_ATTR_PADDING}, 1));
 }
 
-static void dynamic_gather(stk_site *site) {
+static void dynamic_gather(stk_op_site *site) {
   emit_static(site, (stk_attr_key[]){STK_ATTR_SLICE_SIZES}, 1);
 }
 
-static void dynamic_pad(stk_site *site) {
+static void dynamic_pad(stk_op_site *site) {
   static const stk_attr_key keys[] = {STK_ATTR_EDGE_PADDING_LOW, STK_ATTR_EDGE_PADDING_HIGH,
                                       STK_ATTR_INTERIOR_PADDING};
   emit_static(site, keys, STK_COUNT_OF(keys));
 }
 
 /* TensorFlow sets an axis to the size that it already has after a top-k. */
-static void set_dimension_size(stk_site *site) {
+static void set_dimension_size(stk_op_site *site) {
   stk_site_expect(site, 2, 1);
   stk_shape shape = site->operands.items[0]->shape;
   stk_ints size = constant_ints(site, site->operands.items[1]);
@@ -215,7 +215,7 @@ static void set_dimension_size(stk_site *site) {
 }
 
 /* `broadcast` puts its new axes first. */
-static void broadcast(stk_site *site) {
+static void broadcast(stk_op_site *site) {
   stk_site_expect(site, 1, 1);
   int rank = site->operands.items[0]->shape.rank;
   int64_t axes[STK_MAX_RANK];
@@ -224,7 +224,7 @@ static void broadcast(stk_site *site) {
                     rank);
 }
 
-static void dot(stk_site *site) {
+static void dot(stk_op_site *site) {
   stk_site_expect(site, 2, 1);
   stk_node *node = emit_plain(site);
   stk_graph *graph = site->reader->graph;
@@ -234,28 +234,28 @@ static void dot(stk_site *site) {
 }
 
 /* Scales and the indices of a sparse operand come as further operands. */
-static void dense_dot(stk_site *site) {
+static void dense_dot(stk_op_site *site) {
   if (site->operands.count > 2)
     stk_site_refuse(site, STK_UNIMPLEMENTED,
                     "block scaling and structured sparsity are not supported");
   emit_plain(site);
 }
 
-static void broadcast_from_first(stk_site *site) {
+static void broadcast_from_first(stk_op_site *site) {
   if (stk_decode_int(mlir_of(site), stk_site_attr(site, "has_dynamic_root")))
     stk_site_refuse(site, STK_UNIMPLEMENTED, "a root that is chosen at run time is not supported");
   stk_expand_collective_broadcast(site);
 }
 
 /* The last operand only repeats the result's static shape. */
-static void without_shape(stk_site *site) {
+static void without_shape(stk_op_site *site) {
   if (site->operands.count) site->operands.count--;
   emit_plain(site);
 }
 
-static void identity(stk_site *site) { site->results = site->operands; }
+static void identity(stk_op_site *site) { site->results = site->operands; }
 
-static void tuple_element(stk_site *site) {
+static void tuple_element(stk_op_site *site) {
   if (site->op->operand_count != 1) stk_site_refuse(site, STK_INVALID_ARGUMENT, "expected a tuple");
   const stk_flat_type *tuple = stk_decode_type(mlir_of(site), site->op->operands[0]->type);
   int64_t index = stk_decode_int(mlir_of(site), stk_site_attr(site, "index"));
@@ -267,14 +267,14 @@ static void tuple_element(stk_site *site) {
     stk_site_append(site, &site->results, site->operands.items[first + i]);
 }
 
-static void emit_call(stk_site *site, uint64_t name) {
+static void emit_call(stk_op_site *site, uint64_t name) {
   stk_region *callee = stk_site_callee(site, name);
   stk_site_attach(site, emit(site, STK_OP_CALL), &callee, 1);
 }
 
-static void call(stk_site *site) { emit_call(site, stk_site_attr(site, "callee")); }
+static void call(stk_op_site *site) { emit_call(site, stk_site_attr(site, "callee")); }
 
-static void composite(stk_site *site) {
+static void composite(stk_op_site *site) {
   stk_bytes name = stk_decode_string(mlir_of(site), stk_site_attr(site, "name"));
   if (stk_bytes_are(name, "chlo.erf"))
     emit(site, STK_OP_ERF);
@@ -284,7 +284,7 @@ static void composite(stk_site *site) {
     emit_call(site, stk_site_attr(site, "decomposition"));
 }
 
-static void custom_call(stk_site *site) {
+static void custom_call(stk_op_site *site) {
   stk_mlir *mlir = mlir_of(site);
   stk_bytes target = stk_decode_string(mlir, stk_site_attr(site, "call_target_name"));
   if (stk_bytes_are(target, "Sharding") || stk_bytes_are(target, "LayoutConstraint")) {
@@ -312,13 +312,13 @@ static void custom_call(stk_site *site) {
   }
 }
 
-static void case_of(stk_site *site) {
+static void case_of(stk_op_site *site) {
   stk_region **branches = stk_site_regions(site, &site->operands);
   stk_site_attach(site, emit(site, STK_OP_CASE), branches, site->op->region_count);
 }
 
 /* False is branch 0 and true is branch 1, the reverse of the order in which they are stored. */
-static void if_else(stk_site *site) {
+static void if_else(stk_op_site *site) {
   if (site->operands.count != 1 || site->op->region_count != 2 ||
       !stk_shape_equal(site->operands.items[0]->shape, (stk_shape){.dtype = STK_BOOL}))
     stk_site_refuse(site, STK_INVALID_ARGUMENT, "expected a predicate and two branches");
@@ -328,7 +328,7 @@ static void if_else(stk_site *site) {
   stk_site_attach(site, emit(site, STK_OP_CASE), (stk_region *[]){branches[1], branches[0]}, 2);
 }
 
-static void while_loop(stk_site *site) {
+static void while_loop(stk_op_site *site) {
   int declared = site->operands.count;
   stk_site_expect(site, declared, declared);
   stk_region **regions = stk_site_regions(site, &site->operands);
@@ -343,7 +343,7 @@ static void while_loop(stk_site *site) {
   site->results.count = site->result_shapes.count = declared;
 }
 
-static void nested_function(stk_site *site) {
+static void nested_function(stk_op_site *site) {
   stk_site_refuse(site, STK_INVALID_ARGUMENT, "a function is defined inside another");
 }
 
@@ -518,7 +518,7 @@ const stk_vhlo_op *stk_vhlo_op_of(const stk_mlir_op *op) {
   return name->meaning;
 }
 
-void stk_vhlo_translate(stk_site *site) {
+void stk_vhlo_translate(stk_op_site *site) {
   const stk_vhlo_op *row = stk_vhlo_op_of(site->op);
   if (row->translate)
     row->translate(site);

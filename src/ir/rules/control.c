@@ -75,13 +75,13 @@ stk_status stk_check_callback(const stk_node *node) {
   return STK_OK;
 }
 
-const stk_rule stk_rule_map = {map, 1, .regions = 1};
-const stk_rule stk_rule_after_all = {after_all, 1, .passes_tokens = true};
-const stk_rule stk_rule_call = {call, STK_VARIADIC, .regions = 1, .passes_tokens = true};
-const stk_rule stk_rule_barrier = {barrier, STK_VARIADIC, .passes_tokens = true};
-const stk_rule stk_rule_while_loop = {while_loop, STK_VARIADIC, .regions = 2,
-                                      .passes_tokens = true};
-const stk_rule stk_rule_branches = {branches, STK_VARIADIC, .regions = STK_VARIADIC,
-                                    .passes_tokens = true};
-const stk_rule stk_rule_custom_call = {stk_check_target, STK_VARIADIC, STK_VARIADIC,
-                                       .passes_tokens = true};
+const stk_type_rule stk_rule_map = {map, 1, .regions = 1};
+const stk_type_rule stk_rule_after_all = {after_all, 1, .passes_tokens = true};
+const stk_type_rule stk_rule_call = {call, STK_VARIADIC, .regions = 1, .passes_tokens = true};
+const stk_type_rule stk_rule_barrier = {barrier, STK_VARIADIC, .passes_tokens = true};
+const stk_type_rule stk_rule_while_loop = {while_loop, STK_VARIADIC, .regions = 2,
+                                           .passes_tokens = true};
+const stk_type_rule stk_rule_branches = {branches, STK_VARIADIC, .regions = STK_VARIADIC,
+                                         .passes_tokens = true};
+const stk_type_rule stk_rule_custom_call = {stk_check_target, STK_VARIADIC, STK_VARIADIC,
+                                            .passes_tokens = true};

@@ -64,17 +64,17 @@ static stk_status choice(const stk_node *node) {
   return expect_types(node, 1, STK_BOOLS | STK_NUMBERS, stk_rule_in(node, 1).dtype);
 }
 
-const stk_rule stk_rule_alike = {.check = alike, .results = 1};
-const stk_rule stk_rule_bits = {.check = bits, .results = 1};
-const stk_rule stk_rule_integers = {.check = integers, .results = 1};
-const stk_rule stk_rule_floats = {.check = floats, .results = 1};
-const stk_rule stk_rule_reals = {.check = reals, .results = 1};
-const stk_rule stk_rule_inexact = {.check = inexact, .results = 1};
-const stk_rule stk_rule_numbers = {.check = numbers, .results = 1};
-const stk_rule stk_rule_convert = {.check = convert, .results = 1};
-const stk_rule stk_rule_real_part = {.check = real_part, .results = 1};
-const stk_rule stk_rule_make_complex = {.check = make_complex, .results = 1};
-const stk_rule stk_rule_is_finite = {.check = is_finite, .results = 1};
-const stk_rule stk_rule_reduce_precision = {.check = reduce_precision, .results = 1};
-const stk_rule stk_rule_compare = {.check = compare, .results = 1};
-const stk_rule stk_rule_choice = {.check = choice, .results = 1};
+const stk_type_rule stk_rule_alike = {.check = alike, .results = 1};
+const stk_type_rule stk_rule_bits = {.check = bits, .results = 1};
+const stk_type_rule stk_rule_integers = {.check = integers, .results = 1};
+const stk_type_rule stk_rule_floats = {.check = floats, .results = 1};
+const stk_type_rule stk_rule_reals = {.check = reals, .results = 1};
+const stk_type_rule stk_rule_inexact = {.check = inexact, .results = 1};
+const stk_type_rule stk_rule_numbers = {.check = numbers, .results = 1};
+const stk_type_rule stk_rule_convert = {.check = convert, .results = 1};
+const stk_type_rule stk_rule_real_part = {.check = real_part, .results = 1};
+const stk_type_rule stk_rule_make_complex = {.check = make_complex, .results = 1};
+const stk_type_rule stk_rule_is_finite = {.check = is_finite, .results = 1};
+const stk_type_rule stk_rule_reduce_precision = {.check = reduce_precision, .results = 1};
+const stk_type_rule stk_rule_compare = {.check = compare, .results = 1};
+const stk_type_rule stk_rule_choice = {.check = choice, .results = 1};

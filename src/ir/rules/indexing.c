@@ -111,5 +111,5 @@ static stk_status scatter(const stk_node *node) {
   return stk_expect_fold(node, 0, count);
 }
 
-const stk_rule stk_rule_gather = {.check = gather, .results = 1};
-const stk_rule stk_rule_scatter = {.check = scatter, .results = STK_VARIADIC, .regions = 1};
+const stk_type_rule stk_rule_gather = {.check = gather, .results = 1};
+const stk_type_rule stk_rule_scatter = {.check = scatter, .results = STK_VARIADIC, .regions = 1};

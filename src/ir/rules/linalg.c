@@ -134,6 +134,6 @@ stk_status stk_check_tridiagonal_solve(const stk_node *node) {
   return expect_matrices(node, 4, "Tmn Tm Tm Tm Tmn");
 }
 
-const stk_rule stk_rule_fft = {.check = fft, .results = 1};
-const stk_rule stk_rule_cholesky = {.check = cholesky, .results = 1};
-const stk_rule stk_rule_triangular_solve = {.check = triangular_solve, .results = 1};
+const stk_type_rule stk_rule_fft = {.check = fft, .results = 1};
+const stk_type_rule stk_rule_cholesky = {.check = cholesky, .results = 1};
+const stk_type_rule stk_rule_triangular_solve = {.check = triangular_solve, .results = 1};

@@ -178,17 +178,17 @@ static stk_status dynamic_update_slice(const stk_node *node) {
   return stk_expect_result(node, 0, stk_rule_in(node, 0));
 }
 
-const stk_rule stk_rule_rng = {.check = rng, .results = 1};
-const stk_rule stk_rule_rng_bit_generator = {.check = rng_bit_generator, .results = 2};
-const stk_rule stk_rule_constant = {.check = constant, .results = 1};
-const stk_rule stk_rule_iota = {.check = iota, .results = 1};
-const stk_rule stk_rule_bitcast_convert = {.check = bitcast_convert, .results = 1};
-const stk_rule stk_rule_broadcast_in_dim = {.check = broadcast_in_dim, .results = 1};
-const stk_rule stk_rule_reshape = {.check = reshape, .results = 1};
-const stk_rule stk_rule_transpose = {.check = transpose, .results = 1};
-const stk_rule stk_rule_reverse = {.check = reverse, .results = 1};
-const stk_rule stk_rule_slice = {.check = slice, .results = 1};
-const stk_rule stk_rule_pad = {.check = pad, .results = 1};
-const stk_rule stk_rule_concatenate = {.check = concatenate, .results = 1};
-const stk_rule stk_rule_dynamic_slice = {.check = dynamic_slice, .results = 1};
-const stk_rule stk_rule_dynamic_update_slice = {.check = dynamic_update_slice, .results = 1};
+const stk_type_rule stk_rule_rng = {.check = rng, .results = 1};
+const stk_type_rule stk_rule_rng_bit_generator = {.check = rng_bit_generator, .results = 2};
+const stk_type_rule stk_rule_constant = {.check = constant, .results = 1};
+const stk_type_rule stk_rule_iota = {.check = iota, .results = 1};
+const stk_type_rule stk_rule_bitcast_convert = {.check = bitcast_convert, .results = 1};
+const stk_type_rule stk_rule_broadcast_in_dim = {.check = broadcast_in_dim, .results = 1};
+const stk_type_rule stk_rule_reshape = {.check = reshape, .results = 1};
+const stk_type_rule stk_rule_transpose = {.check = transpose, .results = 1};
+const stk_type_rule stk_rule_reverse = {.check = reverse, .results = 1};
+const stk_type_rule stk_rule_slice = {.check = slice, .results = 1};
+const stk_type_rule stk_rule_pad = {.check = pad, .results = 1};
+const stk_type_rule stk_rule_concatenate = {.check = concatenate, .results = 1};
+const stk_type_rule stk_rule_dynamic_slice = {.check = dynamic_slice, .results = 1};
+const stk_type_rule stk_rule_dynamic_update_slice = {.check = dynamic_update_slice, .results = 1};

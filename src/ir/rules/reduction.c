@@ -189,12 +189,12 @@ static stk_status top_k(const stk_node *node) {
   return stk_expect_result(node, 1, stk_retyped(values, STK_I32));
 }
 
-const stk_rule stk_rule_top_k = {.check = top_k, .results = 2};
-const stk_rule stk_rule_dot_general = {.check = dot_general, .results = 1};
-const stk_rule stk_rule_convolution = {.check = convolution, .results = 1};
-const stk_rule stk_rule_reduce = {.check = reduce, .results = STK_VARIADIC, .regions = 1};
-const stk_rule stk_rule_reduce_window = {
+const stk_type_rule stk_rule_top_k = {.check = top_k, .results = 2};
+const stk_type_rule stk_rule_dot_general = {.check = dot_general, .results = 1};
+const stk_type_rule stk_rule_convolution = {.check = convolution, .results = 1};
+const stk_type_rule stk_rule_reduce = {.check = reduce, .results = STK_VARIADIC, .regions = 1};
+const stk_type_rule stk_rule_reduce_window = {
     .check = reduce_window, .results = STK_VARIADIC, .regions = 1};
-const stk_rule stk_rule_select_and_scatter = {
+const stk_type_rule stk_rule_select_and_scatter = {
     .check = select_and_scatter, .results = 1, .regions = 2};
-const stk_rule stk_rule_sort = {.check = sort, .results = STK_VARIADIC, .regions = 1};
+const stk_type_rule stk_rule_sort = {.check = sort, .results = STK_VARIADIC, .regions = 1};

@@ -10,9 +10,9 @@ typedef struct {
   stk_status (*check)(const stk_node *node);
   int results, regions; /* how many, or STK_VARIADIC */
   bool passes_tokens;   /* other ops have only bools and numbers */
-} stk_rule;
+} stk_type_rule;
 
-#define STK_DECLARE_RULE(id, name, arity, traits, rule) extern const stk_rule stk_rule_##rule;
+#define STK_DECLARE_RULE(id, name, arity, traits, rule) extern const stk_type_rule stk_rule_##rule;
 STK_OPS(STK_DECLARE_RULE)
 
 /* The most that a stride, a dilation or a padding may be, so that sums of them cannot overflow. */

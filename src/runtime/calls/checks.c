@@ -2,23 +2,23 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runtime/reference/evaluation.h"
+#include "runtime/host/invocation.h"
 #include "runtime/reference/scalar.h"
 
-static const char *options_of(const stk_step *step) {
-  return (const char *)stk_node_bytes(step->node, STK_ATTR_BACKEND_CONFIG).data;
+static const char *options_of(const stk_invocation *in) {
+  return (const char *)stk_node_bytes(in->node, STK_ATTR_BACKEND_CONFIG).data;
 }
 
-stk_status stk_eval_require(const stk_step *step) {
-  if (*(const uint8_t *)step->operands[0]) return STK_OK;
-  return stk_fail(STK_INVALID_ARGUMENT, "%.500s", options_of(step));
+stk_status stk_serve_require(const stk_invocation *in) {
+  if (*(const uint8_t *)in->operands[0]) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT, "%.500s", options_of(in));
 }
 
-stk_status stk_eval_require_rows(const stk_step *step) {
-  uint64_t rows = strtoull(options_of(step), NULL, 10);
-  stk_shape ids = stk_operand_shape(step, 0);
+stk_status stk_serve_require_rows(const stk_invocation *in) {
+  uint64_t rows = strtoull(options_of(in), NULL, 10);
+  stk_shape ids = in->node->operands[0]->shape;
   for (int64_t i = 0, count = stk_shape_elements(ids); i < count; i++) {
-    stk_scalar id = stk_scalar_load(ids.dtype, step->operands[0], i);
+    stk_scalar id = stk_scalar_load(ids.dtype, in->operands[0], i);
     if (id.u < rows) continue;
     bool negative = stk_dtype_kind_of(ids.dtype) == STK_KIND_SIGNED && id.i < 0;
     return stk_fail(STK_OUT_OF_RANGE,

@@ -10,7 +10,7 @@
 #include "base/bytes.h"
 #include "base/memory.h"
 #include "runtime/host/float_mode.h"
-#include "runtime/reference/evaluation.h"
+#include "runtime/host/invocation.h"
 
 typedef struct loaded_op {
   struct loaded_op *next;
@@ -141,28 +141,29 @@ static stk_op_tensor tensor_of(stk_shape shape, const void *data) {
 }
 
 /* The compiler gives an aliased input its output's address; the reference evaluator does not. */
-static stk_status place_input(const stk_step *step, const stk_custom_call *call, int i,
+static stk_status place_input(const stk_invocation *in, const stk_custom_call *call, int i,
                               arguments *args) {
-  stk_shape shape = stk_operand_shape(step, i);
+  stk_shape shape = in->node->operands[i]->shape;
   int output = call->aliases[i];
-  void *data = output < 0 ? (void *)step->operands[i] : step->results[output];
+  void *data = output < 0 ? (void *)in->operands[i] : in->results[output];
   if (call->aligned[i] && (uintptr_t)data % STK_CACHE_LINE) {
     data = args->aligned_copies[i] = stk_malloc_aligned((size_t)stk_shape_bytes(shape));
     if (!data) return stk_out_of_memory();
   }
-  stk_copy_tensor(shape, data, step->operands[i]);
+  stk_copy_tensor(shape, data, in->operands[i]);
   args->inputs[i] = tensor_of(shape, data);
   if (output >= 0) args->outputs[output].data = data;
   return STK_OK;
 }
 
-static stk_status run_kernel(const stk_step *step, const stk_custom_call *call, arguments *args) {
-  const stk_node *node = step->node;
+static stk_status run_kernel(const stk_invocation *in, const stk_custom_call *call,
+                             arguments *args) {
+  const stk_node *node = in->node;
   const loaded_op *op = find(call->library, call->name);
   if (!op) return not_loaded(call->name);
   for (int i = 0; i < node->result_count; i++)
-    args->outputs[i] = tensor_of(stk_result_shape(step, i), step->results[i]);
-  for (int i = 0; i < node->operand_count; i++) STK_TRY(place_input(step, call, i, args));
+    args->outputs[i] = tensor_of(in->node->results[i].shape, in->results[i]);
+  for (int i = 0; i < node->operand_count; i++) STK_TRY(place_input(in, call, i, args));
   char message[STK_OP_MESSAGE_BYTES] = "it gave no cause";
   uint64_t mode = stk_float_mode();
   stk_set_float_mode(mode & ~(uint64_t)STK_FLUSH_BITS); /* the user's code keeps its subnormals */
@@ -174,15 +175,15 @@ static stk_status run_kernel(const stk_step *step, const stk_custom_call *call, 
     return stk_fail(STK_INTERNAL, "the custom op %s failed: %.*s", call->name, (int)sizeof message,
                     message);
   for (int i = 0; i < node->result_count; i++)
-    stk_copy_tensor(stk_result_shape(step, i), step->results[i], args->outputs[i].data);
+    stk_copy_tensor(in->node->results[i].shape, in->results[i], args->outputs[i].data);
   return STK_OK;
 }
 
-stk_status stk_eval_custom_op(const stk_step *step) {
+stk_status stk_serve_custom_op(const stk_invocation *in) {
   stk_custom_call call;
-  if (!stk_custom_call_read(step->node, &call)) return stk_check_custom_op(step->node);
+  if (!stk_custom_call_read(in->node, &call)) return stk_check_custom_op(in->node);
   arguments args = {0};
-  stk_status status = run_kernel(step, &call, &args);
-  for (int i = 0; i < step->node->operand_count; i++) stk_free(args.aligned_copies[i]);
+  stk_status status = run_kernel(in, &call, &args);
+  for (int i = 0; i < in->node->operand_count; i++) stk_free(args.aligned_copies[i]);
   return status;
 }

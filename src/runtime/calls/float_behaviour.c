@@ -3,17 +3,15 @@
 
 #include <stdatomic.h>
 
+#include "runtime/host/invocation.h"
 #include "runtime/host/noise.h"
-#include "runtime/reference/evaluation.h"
 
-stk_eval_fn stk_eval_trap, stk_eval_rounding_seed;
-
-stk_status stk_eval_trap(const stk_step *step) {
+stk_status stk_serve_trap(const stk_invocation *in) {
   static const char *const faults[] = {"fault", "invalid operation", "overflow",
                                        "division by zero"};
-  int32_t code = *(const int32_t *)step->operands[0];
+  int32_t code = *(const int32_t *)in->operands[0];
   if (code <= 0) return STK_OK;
-  stk_bytes origins = stk_node_bytes(step->node, STK_ATTR_BACKEND_CONFIG);
+  stk_bytes origins = stk_node_bytes(in->node, STK_ATTR_BACKEND_CONFIG);
   size_t at = 0;
   for (int earlier = STK_MOST_ORIGINS - code / STK_FAULT_KINDS; earlier > 0 && at < origins.size;
        at++)
@@ -31,10 +29,10 @@ void stk_seed_rounding(uint64_t seed) {
 
 uint64_t stk_rounding_position(void) { return atomic_load(&stream); }
 
-stk_status stk_eval_rounding_seed(const stk_step *step) {
-  uint64_t *own = step->evaluation->host ? step->evaluation->host->rounding : NULL;
+stk_status stk_serve_rounding_seed(const stk_invocation *in) {
+  uint64_t *own = in->host ? in->host->rounding : NULL;
   uint64_t state = own ? *own += STK_SPLITMIX_STEP
                        : atomic_fetch_add(&stream, STK_SPLITMIX_STEP) + STK_SPLITMIX_STEP;
-  *(uint32_t *)step->results[0] = (uint32_t)(stk_splitmix(state) >> 32);
+  *(uint32_t *)in->results[0] = (uint32_t)(stk_splitmix(state) >> 32);
   return STK_OK;
 }

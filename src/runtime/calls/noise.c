@@ -5,8 +5,8 @@
 #include <sys/random.h>
 
 #include "base/util.h"
+#include "runtime/host/invocation.h"
 #include "runtime/processes/processes.h"
-#include "runtime/reference/evaluation.h"
 
 static _Atomic uint64_t streams[STK_MAX_UNITS];
 static atomic_bool is_seeded;
@@ -48,8 +48,8 @@ uint64_t stk_draw_noise(const stk_host *host) {
       atomic_fetch_add(&streams[host ? host->member % STK_MAX_UNITS : 0], STK_SPLITMIX_STEP));
 }
 
-stk_status stk_eval_fresh_seed(const stk_step *step) {
-  uint64_t bits = stk_draw_noise(step->evaluation->host);
-  memcpy(step->results[0], &bits, sizeof bits);
+stk_status stk_serve_fresh_seed(const stk_invocation *in) {
+  uint64_t bits = stk_draw_noise(in->host);
+  memcpy(in->results[0], &bits, sizeof bits);
   return STK_OK;
 }

@@ -4,9 +4,9 @@
 
 #include "ir/collectives.h"
 #include "runtime/distributed/team.h"
+#include "runtime/host/invocation.h"
 #include "runtime/queues/infeed.h"
 #include "runtime/queues/outfeed.h"
-#include "runtime/reference/evaluation.h"
 
 static stk_status find(stk_queue_kind kind, const void *const *operands, stk_queue **out) {
   return stk_queue_find(kind, *(const int32_t *)operands[0], out);
@@ -22,8 +22,8 @@ static stk_status together(const stk_node *node, const void *const *operands, st
   return stk_team_meet(host, &all, purpose, offer, meeting);
 }
 
-static stk_status step_together(const stk_step *step, stk_meeting *meeting) {
-  return together(step->node, step->operands, step->evaluation->host, (void *)step, meeting);
+static stk_status step_together(const stk_invocation *in, stk_meeting *meeting) {
+  return together(in->node, in->operands, in->host, (void *)in, meeting);
 }
 
 /* Where an element goes: lent to `slots`, or without them copied to `results`. */
@@ -100,18 +100,17 @@ stk_status stk_lend_infeed_element(const stk_node *node, const void *const *oper
   return status ? stk_annotate(status, "infeed") : STK_OK;
 }
 
-stk_status stk_eval_infeed(const stk_step *step) {
-  return dequeue(
-      (delivery){step->node, step->operands, step->evaluation->host, .results = step->results});
+stk_status stk_serve_infeed(const stk_invocation *in) {
+  return dequeue((delivery){in->node, in->operands, in->host, .results = in->results});
 }
 
 static stk_status look_ahead(void *const *offers, const stk_group *group) {
   if (group->position) return STK_OK;
-  const stk_step *const *steps = (const stk_step *const *)offers;
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers;
   bool continues = *(const uint8_t *)steps[0]->operands[1];
   stk_queue *queue = NULL;
   STK_TRY(find(STK_INFEED, steps[0]->operands, &queue));
-  stk_host *host = steps[0]->evaluation->host;
+  stk_host *host = steps[0]->host;
   stk_status status =
       continues ? stk_infeed_continues((stk_infeed *)queue, host, &continues) : STK_OK;
   stk_release(queue);
@@ -119,25 +118,25 @@ static stk_status look_ahead(void *const *offers, const stk_group *group) {
   return status;
 }
 
-stk_status stk_eval_infeed_continues(const stk_step *step) {
-  return step_together(step, look_ahead);
+stk_status stk_serve_infeed_continues(const stk_invocation *in) {
+  return step_together(in, look_ahead);
 }
 
 /* Elements are taken only while all replicas meet, so all read the same number. */
-stk_status stk_eval_infeed_taken(const stk_step *step) {
+stk_status stk_serve_infeed_taken(const stk_invocation *in) {
   stk_queue *queue = NULL;
-  STK_TRY(find(STK_INFEED, step->operands, &queue));
-  *(uint32_t *)step->results[0] = (uint32_t)stk_infeed_read_counters((stk_infeed *)queue).taken;
+  STK_TRY(find(STK_INFEED, in->operands, &queue));
+  *(uint32_t *)in->results[0] = (uint32_t)stk_infeed_read_counters((stk_infeed *)queue).taken;
   stk_release(queue);
   return STK_OK;
 }
 
-static stk_status check_entry(const stk_outfeed *outfeed, const stk_step *step, int replicas) {
+static stk_status check_entry(const stk_outfeed *outfeed, const stk_invocation *in, int replicas) {
   int width = stk_outfeed_width(outfeed);
-  if (width != step->node->operand_count - 1)
+  if (width != in->node->operand_count - 1)
     return stk_fail(STK_INVALID_ARGUMENT, "the outfeed queue's entries have %d tensors", width);
   for (int i = 0; i < width; i++)
-    if (replicas * stk_shape_bytes(stk_operand_shape(step, i + 1)) !=
+    if (replicas * stk_shape_bytes(in->node->operands[i + 1]->shape) !=
         stk_outfeed_tensor_bytes(outfeed, i))
       return stk_fail(STK_INVALID_ARGUMENT, "tensor %d of an entry must have %" PRId64 " bytes", i,
                       stk_outfeed_tensor_bytes(outfeed, i));
@@ -146,17 +145,16 @@ static stk_status check_entry(const stk_outfeed *outfeed, const stk_step *step, 
 
 static stk_status collect(void *const *offers, const stk_group *group) {
   if (group->position) return STK_OK;
-  const stk_step *const *steps = (const stk_step *const *)offers;
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers;
   const void *const *parts[STK_MAX_UNITS];
   for (int i = 0; i < group->count; i++) parts[i] = steps[i]->operands + 1;
   stk_queue *queue = NULL;
   STK_TRY(find(STK_OUTFEED, steps[0]->operands, &queue));
   stk_outfeed *outfeed = (stk_outfeed *)queue;
   stk_status status = check_entry(outfeed, steps[0], group->count);
-  if (!status)
-    status = stk_outfeed_put_parts(outfeed, steps[0]->evaluation->host, parts, group->count);
+  if (!status) status = stk_outfeed_put_parts(outfeed, steps[0]->host, parts, group->count);
   stk_release(queue);
   return status;
 }
 
-stk_status stk_eval_outfeed(const stk_step *step) { return step_together(step, collect); }
+stk_status stk_serve_outfeed(const stk_invocation *in) { return step_together(in, collect); }

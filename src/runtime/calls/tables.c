@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 #include "base/util.h"
-#include "runtime/reference/evaluation.h"
+#include "runtime/host/invocation.h"
 #include "runtime/reference/scalar.h"
 
 struct stk_table {
@@ -61,18 +61,18 @@ void stk_table_destroy(stk_table *table) {
   stk_free(table);
 }
 
-static int64_t index_count(const stk_step *step) {
-  return stk_shape_elements(stk_operand_shape(step, 0));
+static int64_t index_count(const stk_invocation *in) {
+  return stk_shape_elements(in->node->operands[0]->shape);
 }
 
-static int64_t index_at(const stk_step *step, int64_t i) {
-  stk_dtype dtype = stk_operand_shape(step, 0).dtype;
-  if (dtype == STK_I32) return ((const int32_t *)step->operands[0])[i];
-  return stk_load_index(dtype, step->operands[0], i);
+static int64_t index_at(const stk_invocation *in, int64_t i) {
+  stk_dtype dtype = in->node->operands[0]->shape.dtype;
+  if (dtype == STK_I32) return ((const int32_t *)in->operands[0])[i];
+  return stk_load_index(dtype, in->operands[0], i);
 }
 
-static int64_t row_number(const stk_table *table, const stk_step *step, int64_t i) {
-  return stk_max(0, stk_min(index_at(step, i), table->options.rows - 1));
+static int64_t row_number(const stk_table *table, const stk_invocation *in, int64_t i) {
+  return stk_max(0, stk_min(index_at(in, i), table->options.rows - 1));
 }
 
 static char *row_at(const stk_table *table, int64_t number) {
@@ -80,30 +80,30 @@ static char *row_at(const stk_table *table, int64_t number) {
 }
 
 /* The row of index i. Rows are scattered, so a later one is fetched meanwhile. */
-static char *next_row(const stk_table *table, const stk_step *step, int64_t i, int64_t count) {
+static char *next_row(const stk_table *table, const stk_invocation *in, int64_t i, int64_t count) {
   enum { AHEAD = 8 };
-  if (i + AHEAD < count) __builtin_prefetch(row_at(table, row_number(table, step, i + AHEAD)));
-  return row_at(table, row_number(table, step, i));
+  if (i + AHEAD < count) __builtin_prefetch(row_at(table, row_number(table, in, i + AHEAD)));
+  return row_at(table, row_number(table, in, i));
 }
 
-static stk_status check_call(const stk_table *table, const stk_step *step, stk_shape rows) {
+static stk_status check_call(const stk_table *table, const stk_invocation *in, stk_shape rows) {
   if (rows.dtype != table->options.dtype || rows.dims[rows.rank - 1] != table->options.width)
     return stk_fail(STK_INVALID_ARGUMENT, "the host embedding has no rows that make a %s",
                     stk_shape_format(rows).text);
-  int64_t count = stk_target_has_option(step->node, "clip") ? 0 : index_count(step);
+  int64_t count = stk_target_has_option(in->node, "clip") ? 0 : index_count(in);
   for (int64_t i = 0; i < count; i++)
-    if (index_at(step, i) != row_number(table, step, i))
+    if (index_at(in, i) != row_number(table, in, i))
       return stk_fail(STK_OUT_OF_RANGE,
                       "the index %" PRId64 " is outside a host embedding of %" PRId64 " rows",
-                      index_at(step, i), table->options.rows);
+                      index_at(in, i), table->options.rows);
   return STK_OK;
 }
 
-static stk_status look_up(stk_table *table, const stk_step *step) {
-  STK_TRY(check_call(table, step, stk_result_shape(step, 0)));
-  char *out = step->results[0];
-  for (int64_t i = 0, count = index_count(step); i < count; i++, out += table->row_bytes)
-    memcpy(out, next_row(table, step, i, count), table->row_bytes);
+static stk_status look_up(stk_table *table, const stk_invocation *in) {
+  STK_TRY(check_call(table, in, in->node->results[0].shape));
+  char *out = in->results[0];
+  for (int64_t i = 0, count = index_count(in); i < count; i++, out += table->row_bytes)
+    memcpy(out, next_row(table, in, i, count), table->row_bytes);
   return STK_OK;
 }
 
@@ -149,45 +149,45 @@ static void apply_waiting(stk_table *table) {
 }
 
 /* The new row of changes for index i, which is zero. */
-static char *wait_for_row(stk_table *table, const stk_step *step, int64_t i) {
-  table->waiting_rows[table->waiting] = row_number(table, step, i);
+static char *wait_for_row(stk_table *table, const stk_invocation *in, int64_t i) {
+  table->waiting_rows[table->waiting] = row_number(table, in, i);
   char *changes = table->waiting_changes + (size_t)table->waiting++ * table->row_bytes;
   return memset(changes, 0, table->row_bytes);
 }
 
-static stk_status update(stk_table *table, const stk_step *step) {
+static stk_status update(stk_table *table, const stk_invocation *in) {
   if (!table->options.accumulation)
     return stk_fail(STK_FAILED_PRECONDITION, "the host embedding is frozen");
-  STK_TRY(check_call(table, step, stk_operand_shape(step, 1)));
-  int64_t count = index_count(step);
+  STK_TRY(check_call(table, in, in->node->operands[1]->shape));
+  int64_t count = index_count(in);
   bool waits = table->waiting_updates + 1 < table->options.accumulation;
   if (waits)
     STK_TRY(make_room(table, count));
   else
     apply_waiting(table);
-  double rate = stk_scalar_load(stk_operand_shape(step, 2).dtype, step->operands[2], 0).f;
-  const char *gradient = step->operands[1];
+  double rate = stk_scalar_load(in->node->operands[2]->shape.dtype, in->operands[2], 0).f;
+  const char *gradient = in->operands[1];
   for (int64_t i = 0; i < count; i++, gradient += table->row_bytes)
-    add_to_row(table, waits ? wait_for_row(table, step, i) : next_row(table, step, i, count), -rate,
+    add_to_row(table, waits ? wait_for_row(table, in, i) : next_row(table, in, i, count), -rate,
                gradient);
   table->waiting_updates += waits;
   return STK_OK;
 }
 
-static stk_status with_table(const stk_step *step,
-                             stk_status (*act)(stk_table *table, const stk_step *step)) {
+static stk_status with_table(const stk_invocation *in,
+                             stk_status (*act)(stk_table *table, const stk_invocation *in)) {
   pthread_mutex_lock(&tables_lock);
   stk_table *table = tables;
-  while (table && !stk_target_has_option(step->node, table->key)) table = table->next;
+  while (table && !stk_target_has_option(in->node, table->key)) table = table->next;
   if (table) atomic_fetch_add(&table->users, 1);
   pthread_mutex_unlock(&tables_lock);
   if (!table) return stk_fail(STK_FAILED_PRECONDITION, "the host embedding is not open");
   pthread_mutex_lock(&table->lock);
-  stk_status status = act(table, step);
+  stk_status status = act(table, in);
   pthread_mutex_unlock(&table->lock);
   atomic_fetch_sub(&table->users, 1);
   return status;
 }
 
-stk_status stk_eval_table_lookup(const stk_step *step) { return with_table(step, look_up); }
-stk_status stk_eval_table_update(const stk_step *step) { return with_table(step, update); }
+stk_status stk_serve_table_lookup(const stk_invocation *in) { return with_table(in, look_up); }
+stk_status stk_serve_table_update(const stk_invocation *in) { return with_table(in, update); }

@@ -9,7 +9,7 @@
 /* A smaller copy takes microseconds, and is safe from a host that breaks its word and writes. */
 enum { MIN_BORROWED_BYTES = 256 << 10 };
 
-struct stk_buffer {
+struct stk_device_buffer {
   stk_device *device;
   stk_shape shape;
   pthread_mutex_t lock; /* guards the next three */
@@ -20,19 +20,19 @@ struct stk_buffer {
 };
 
 stk_status stk_buffer_create(stk_device *device, stk_shape shape, stk_storage *storage,
-                             stk_buffer **out) {
-  stk_buffer *buffer = stk_malloc(sizeof *buffer + (size_t)shape.rank * sizeof *shape.dims);
+                             stk_device_buffer **out) {
+  stk_device_buffer *buffer = stk_malloc(sizeof *buffer + (size_t)shape.rank * sizeof *shape.dims);
   *out = buffer;
   if (!buffer) return stk_out_of_memory();
-  *buffer = (stk_buffer){.device = device,
-                         .shape = {shape.dtype, shape.rank, buffer->dims},
-                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                         .storage = storage ? stk_storage_retain(storage) : NULL};
+  *buffer = (stk_device_buffer){.device = device,
+                                .shape = {shape.dtype, shape.rank, buffer->dims},
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .storage = storage ? stk_storage_retain(storage) : NULL};
   for (int i = 0; i < shape.rank; i++) buffer->dims[i] = shape.dims[i];
   return STK_OK;
 }
 
-void stk_buffer_destroy(stk_buffer *buffer) {
+void stk_buffer_destroy(stk_device_buffer *buffer) {
   if (!buffer) return;
   stk_storage_release(buffer->storage);
   stk_storage_release(buffer->pinned);
@@ -40,9 +40,9 @@ void stk_buffer_destroy(stk_buffer *buffer) {
   stk_free(buffer);
 }
 
-stk_shape stk_buffer_shape(const stk_buffer *buffer) { return buffer->shape; }
+stk_shape stk_buffer_shape(const stk_device_buffer *buffer) { return buffer->shape; }
 
-stk_device *stk_buffer_device(const stk_buffer *buffer) { return buffer->device; }
+stk_device *stk_buffer_device(const stk_device_buffer *buffer) { return buffer->device; }
 
 static void trace_copy(const char *name, stk_shape shape, int64_t start_ns) {
   stk_trace_named(STK_SITE_COPY, name, stk_dtype_name(shape.dtype), start_ns,
@@ -50,7 +50,7 @@ static void trace_copy(const char *name, stk_shape shape, int64_t start_ns) {
 }
 
 stk_status stk_buffer_upload(stk_device *device, stk_shape shape, const void *data,
-                             const int64_t *strides, stk_buffer **out) {
+                             const int64_t *strides, stk_device_buffer **out) {
   *out = NULL;
   stk_storage *storage = NULL;
   int64_t start_ns = stk_trace_begin();
@@ -62,7 +62,7 @@ stk_status stk_buffer_upload(stk_device *device, stk_shape shape, const void *da
   return status;
 }
 
-stk_status stk_buffer_download(stk_buffer *buffer, void *data, const int64_t *strides) {
+stk_status stk_buffer_download(stk_device_buffer *buffer, void *data, const int64_t *strides) {
   stk_storage *storage = NULL;
   STK_TRY(stk_buffer_acquire(buffer, &storage));
   int64_t start_ns = stk_trace_begin();
@@ -73,7 +73,7 @@ stk_status stk_buffer_download(stk_buffer *buffer, void *data, const int64_t *st
   return STK_OK;
 }
 
-stk_status stk_buffer_copy(stk_buffer *buffer, stk_device *device, stk_buffer **out) {
+stk_status stk_buffer_copy(stk_device_buffer *buffer, stk_device *device, stk_device_buffer **out) {
   *out = NULL;
   stk_storage *storage = NULL;
   STK_TRY(stk_buffer_acquire(buffer, &storage));
@@ -89,7 +89,7 @@ bool stk_buffer_should_borrow(stk_shape shape, const void *data, const int64_t *
 }
 
 /* Releases outside the lock, because that may call a lender's code. */
-static void replace_storage(stk_buffer *buffer, stk_storage *storage) {
+static void replace_storage(stk_device_buffer *buffer, stk_storage *storage) {
   pthread_mutex_lock(&buffer->lock);
   stk_storage *previous = buffer->storage;
   buffer->storage = storage;
@@ -97,13 +97,13 @@ static void replace_storage(stk_buffer *buffer, stk_storage *storage) {
   stk_storage_release(previous);
 }
 
-void stk_buffer_delete(stk_buffer *buffer) { replace_storage(buffer, NULL); }
+void stk_buffer_delete(stk_device_buffer *buffer) { replace_storage(buffer, NULL); }
 
-void stk_buffer_fill(stk_buffer *buffer, stk_storage *storage) {
+void stk_buffer_fill(stk_device_buffer *buffer, stk_storage *storage) {
   replace_storage(buffer, stk_storage_retain(storage));
 }
 
-bool stk_buffer_is_deleted(stk_buffer *buffer) {
+bool stk_buffer_is_deleted(stk_device_buffer *buffer) {
   pthread_mutex_lock(&buffer->lock);
   bool deleted = !buffer->storage;
   pthread_mutex_unlock(&buffer->lock);
@@ -114,7 +114,7 @@ static stk_status deleted_failure(void) {
   return stk_fail(STK_INVALID_ARGUMENT, "the buffer has been deleted or donated");
 }
 
-stk_status stk_buffer_acquire(stk_buffer *buffer, stk_storage **out) {
+stk_status stk_buffer_acquire(stk_device_buffer *buffer, stk_storage **out) {
   pthread_mutex_lock(&buffer->lock);
   *out = buffer->storage ? stk_storage_retain(buffer->storage) : NULL;
   pthread_mutex_unlock(&buffer->lock);
@@ -123,7 +123,7 @@ stk_status stk_buffer_acquire(stk_buffer *buffer, stk_storage **out) {
 
 /* With the buffer's reference and the caller's the only two, a third could come only through the
  * buffer, whose lock we hold. */
-bool stk_buffer_surrender(stk_buffer *buffer) {
+bool stk_buffer_surrender(stk_device_buffer *buffer) {
   pthread_mutex_lock(&buffer->lock);
   stk_storage *storage = buffer->storage;
   bool alone = storage && stk_storage_is_writable(storage, 2);
@@ -133,7 +133,7 @@ bool stk_buffer_surrender(stk_buffer *buffer) {
   return alone;
 }
 
-stk_status stk_buffer_pin(stk_buffer *buffer) {
+stk_status stk_buffer_pin(stk_device_buffer *buffer) {
   pthread_mutex_lock(&buffer->lock);
   bool present = buffer->storage != NULL;
   if (present && buffer->pins++ == 0) buffer->pinned = stk_storage_retain(buffer->storage);
@@ -141,7 +141,7 @@ stk_status stk_buffer_pin(stk_buffer *buffer) {
   return present ? STK_OK : deleted_failure();
 }
 
-stk_status stk_buffer_unpin(stk_buffer *buffer) {
+stk_status stk_buffer_unpin(stk_device_buffer *buffer) {
   stk_storage *unpinned = NULL;
   pthread_mutex_lock(&buffer->lock);
   bool was_pinned = buffer->pins > 0;
@@ -154,7 +154,7 @@ stk_status stk_buffer_unpin(stk_buffer *buffer) {
   return was_pinned ? STK_OK : stk_fail(STK_INVALID_ARGUMENT, "the buffer is not pinned");
 }
 
-stk_status stk_buffer_address(stk_buffer *buffer, void **out) {
+stk_status stk_buffer_address(stk_device_buffer *buffer, void **out) {
   pthread_mutex_lock(&buffer->lock);
   const stk_storage *storage = buffer->storage ? buffer->storage : buffer->pinned;
   *out = storage ? stk_storage_data(storage) : NULL;

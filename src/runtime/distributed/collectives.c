@@ -1,4 +1,4 @@
-/* The collectives of ir/collectives.h, between threads. Each member offers its step, and reads the
+/* The collectives of ir/collectives.h, between threads. Each member offers its in, and reads the
  * others' operands in place. */
 #include "base/util.h"
 #include "runtime/distributed/fold.h"
@@ -20,28 +20,27 @@ static stk_status find_listed_group(const stk_host *host, stk_ints groups, int s
   return STK_OK;
 }
 
-static stk_status meet_as(const stk_step *step, const stk_group *group, stk_meeting *meeting) {
-  return stk_team_meet(step->evaluation->host, group, stk_collective_signature(step->node),
-                       (void *)step, meeting);
+static stk_status meet_as(const stk_invocation *in, const stk_group *group, stk_meeting *meeting) {
+  return stk_team_meet(in->host, group, stk_collective_signature(in->node), (void *)in, meeting);
 }
 
-static stk_status meet(const stk_step *step, stk_meeting *local, stk_meeting *spanning) {
-  const stk_host *host = step->evaluation->host;
-  int team = stk_team_size(host), size = stk_target_number(step->node, "size");
-  stk_ints groups = stk_node_ints(step->node, STK_ATTR_REPLICA_GROUPS);
-  bool spans = stk_target_number(step->node, "processes") > 0;
+static stk_status meet(const stk_invocation *in, stk_meeting *local, stk_meeting *spanning) {
+  const stk_host *host = in->host;
+  int team = stk_team_size(host), size = stk_target_number(in->node, "size");
+  stk_ints groups = stk_node_ints(in->node, STK_ATTR_REPLICA_GROUPS);
+  bool spans = stk_target_number(in->node, "processes") > 0;
   stk_group group = stk_team_block(host, team);
   if (groups.count)
     STK_TRY(find_listed_group(host, groups, size, &group));
-  else if (spans ? team != stk_target_number(step->node, "replicas") : size && team % size)
+  else if (spans ? team != stk_target_number(in->node, "replicas") : size && team % size)
     return stk_fail(STK_INVALID_ARGUMENT, "%d replicas cannot form groups of %d", team, size);
   else if (size && !spans)
     group = stk_team_block(host, size);
-  return meet_as(step, &group, spans ? spanning : local);
+  return meet_as(in, &group, spans ? spanning : local);
 }
 
 typedef struct {
-  const stk_step *const *steps;
+  const stk_invocation *const *steps;
   const stk_group *group;
   int tiles;
 } reduction;
@@ -71,25 +70,26 @@ static void all_reduce_part(void *context, int tile) {
 /* The members must cut the tensors alike, so all go by the first one's tiles. */
 static stk_status all_reduce(void *const *offers, const stk_group *group) {
   enum { BYTES_FOR_A_TILE = 1 << 16 };
-  const stk_step *const *steps = (const stk_step *const *)offers;
-  const stk_share *first = stk_team_share(steps[0]->evaluation->host);
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers;
+  const stk_share *first = stk_team_share(steps[0]->host);
   int64_t bytes = 0;
   for (int t = 0; t < steps[0]->node->operand_count; t++)
-    bytes += stk_shape_bytes(stk_operand_shape(steps[0], t));
+    bytes += stk_shape_bytes(steps[0]->node->operands[t]->shape);
   int64_t tiles = first ? stk_pool_tiles(first->pool) : 1;
   reduction r = {steps, group, (int)stk_clamp(bytes / group->count / BYTES_FOR_A_TILE, 1, tiles)};
   if (r.tiles == 1)
     all_reduce_part(&r, 0);
   else
-    stk_pool_parallel(stk_team_share(steps[group->position]->evaluation->host)->pool, r.tiles,
-                      all_reduce_part, &r);
+    stk_pool_parallel(stk_team_share(steps[group->position]->host)->pool, r.tiles, all_reduce_part,
+                      &r);
   return STK_OK;
 }
 
 static stk_status reduce_scatter(void *const *offers, const stk_group *group) {
-  const stk_step *const *steps = (const stk_step *const *)offers, *own = steps[group->position];
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers,
+                              *own = steps[group->position];
   for (int t = 0; t < own->node->operand_count; t++) {
-    stk_shape row = stk_result_shape(own, t);
+    stk_shape row = own->node->results[t].shape;
     if (!stk_shape_bytes(row)) continue;
     const char *sources[STK_MAX_UNITS];
     for (int i = 0; i < group->count; i++)
@@ -103,8 +103,9 @@ static stk_status reduce_scatter(void *const *offers, const stk_group *group) {
 
 /* Row i of the result is row `row` of member i's operand. */
 static stk_status collect_rows(void *const *offers, const stk_group *group, int row) {
-  const stk_step *const *steps = (const stk_step *const *)offers, *own = steps[group->position];
-  int64_t bytes = stk_shape_bytes(stk_result_shape(own, 0)) / group->count;
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers,
+                              *own = steps[group->position];
+  int64_t bytes = stk_shape_bytes(own->node->results[0].shape) / group->count;
   for (int i = 0; bytes && i < group->count; i++)
     memcpy((char *)own->results[0] + i * bytes, (const char *)steps[i]->operands[0] + row * bytes,
            (size_t)bytes);
@@ -120,8 +121,9 @@ static stk_status all_to_all(void *const *offers, const stk_group *group) {
 }
 
 static stk_status permute(void *const *offers, const stk_group *group) {
-  const stk_step *const *steps = (const stk_step *const *)offers, *own = steps[group->position];
-  stk_shape shape = stk_result_shape(own, 0);
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers,
+                              *own = steps[group->position];
+  stk_shape shape = own->node->results[0].shape;
   stk_ints pairs = stk_node_ints(own->node, STK_ATTR_REPLICA_GROUPS);
   for (int i = 0; i < pairs.count; i++)
     if (pairs.items[i] >= group->count)
@@ -135,26 +137,26 @@ static stk_status permute(void *const *offers, const stk_group *group) {
   return STK_OK;
 }
 
-stk_status stk_eval_all_reduce(const stk_step *step) {
-  return meet(step, all_reduce, stk_spanning_all_reduce);
+stk_status stk_serve_all_reduce(const stk_invocation *in) {
+  return meet(in, all_reduce, stk_spanning_all_reduce);
 }
 
-stk_status stk_eval_all_gather(const stk_step *step) {
-  return meet(step, all_gather, stk_spanning_all_gather);
+stk_status stk_serve_all_gather(const stk_invocation *in) {
+  return meet(in, all_gather, stk_spanning_all_gather);
 }
 
-stk_status stk_eval_reduce_scatter(const stk_step *step) {
-  return meet(step, reduce_scatter, stk_spanning_reduce_scatter);
+stk_status stk_serve_reduce_scatter(const stk_invocation *in) {
+  return meet(in, reduce_scatter, stk_spanning_reduce_scatter);
 }
 
-stk_status stk_eval_all_to_all(const stk_step *step) { return meet(step, all_to_all, NULL); }
+stk_status stk_serve_all_to_all(const stk_invocation *in) { return meet(in, all_to_all, NULL); }
 
-stk_status stk_eval_collective_permute(const stk_step *step) {
-  stk_group all = stk_team_block(step->evaluation->host, stk_team_size(step->evaluation->host));
-  return meet_as(step, &all, permute);
+stk_status stk_serve_collective_permute(const stk_invocation *in) {
+  stk_group all = stk_team_block(in->host, stk_team_size(in->host));
+  return meet_as(in, &all, permute);
 }
 
-stk_status stk_eval_member(const stk_step *step) {
-  *(uint32_t *)step->results[0] = (uint32_t)stk_team_member(step->evaluation->host);
+stk_status stk_serve_member(const stk_invocation *in) {
+  *(uint32_t *)in->results[0] = (uint32_t)stk_team_member(in->host);
   return STK_OK;
 }

@@ -7,7 +7,7 @@
 
 /* A letter goes to each of the group's processes, and holds a section for each tensor. */
 typedef struct {
-  const stk_step *const *steps;
+  const stk_invocation *const *steps;
   const stk_node *node;
   int replicas;
   stk_opcode reducer;
@@ -23,13 +23,12 @@ static stk_shape shape_of(const transfer *r, int tensor) {
 
 static stk_status open_transfer(transfer *r, void *const *offers, const stk_group *group,
                                 section_size *section) {
-  const stk_step *const *steps = (const stk_step *const *)offers;
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers;
   *r = (transfer){steps, steps[0]->node, group->count, .reducer = stk_reducer_of(steps[0]->node)};
   r->post.count = stk_target_number(r->node, "size") / r->replicas;
   for (int t = 0; t < r->node->operand_count; t++) r->post.bytes += section(r, t);
   int64_t room = stk_max(r->replicas, r->post.count) * (int64_t)sizeof(char *);
-  STK_TRY(
-      stk_post_open(&r->post, stk_collective_signature(r->node), room, steps[0]->evaluation->host));
+  STK_TRY(stk_post_open(&r->post, stk_collective_signature(r->node), room, steps[0]->host));
   r->sources = r->post.scratch;
   return STK_OK;
 }

@@ -5,7 +5,7 @@
 #define STK_RUNTIME_DISTRIBUTED_SPANNING_H
 
 #include "runtime/distributed/team.h"
-#include "runtime/reference/evaluation.h"
+#include "runtime/host/invocation.h"
 
 stk_meeting stk_spanning_all_reduce, stk_spanning_all_gather, stk_spanning_reduce_scatter;
 

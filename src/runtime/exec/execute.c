@@ -6,6 +6,7 @@
 #include "runtime/exec/pipeline.h"
 #include "runtime/exec/steps/steps.h"
 #include "runtime/host/float_mode.h"
+#include "runtime/host/invocation.h"
 #include "runtime/profile/timing.h"
 #include "runtime/reference/reference.h"
 
@@ -14,6 +15,8 @@ static stk_step_runner *const runners[] = {
     [STK_STEP_PACK] = stk_run_pack,         [STK_STEP_GATHER] = stk_run_gather,
     [STK_STEP_SCATTER] = stk_run_scatter,   [STK_STEP_LEND] = stk_run_lend,
     [STK_STEP_WINOGRAD] = stk_run_winograd, [STK_STEP_FFT] = stk_run_fft,
+    [STK_STEP_SORT] = stk_run_sort,         [STK_STEP_TOP_K] = stk_run_top_k,
+    [STK_STEP_SCAN] = stk_run_scan,
 };
 
 typedef struct {
@@ -38,8 +41,8 @@ static stk_frame frame_of_part(const band_job *job, int part) {
 }
 
 static int64_t start_of_part(const stk_band *band, int part) {
-  int64_t granules = stk_ceil_div(band->units, band->granule);
-  return stk_min(band->units, granules * part / band->parts * band->granule);
+  int64_t granules = stk_ceil_div(band->strips, band->granule);
+  return stk_min(band->strips, granules * part / band->parts * band->granule);
 }
 
 static void run_chunk(const band_job *job, const stk_frame *frame, int64_t end) {
@@ -47,11 +50,11 @@ static void run_chunk(const band_job *job, const stk_frame *frame, int64_t end) 
   stk_stopwatch watch = stk_stopwatch_start(job->timed);
   for (int s = 0; s < band->steps.count; s++) {
     const stk_step *step = band->steps.items[s];
-    int64_t scale = step->extent == band->units ? 1 : step->extent / band->units;
+    int64_t scale = step->extent == band->strips ? 1 : step->extent / band->strips;
     if (step->code)
       step->code(frame->args, frame->results, frame->workspace);
     else
-      runners[step->kind](step, frame, frame->first_unit * scale, end * scale);
+      runners[step->kind](step, frame, frame->first_strip * scale, end * scale);
     if (watch.start_ns) stk_step_timed(band, s, &watch);
   }
 }
@@ -62,9 +65,9 @@ static void run_part(void *context, int part) {
   uint64_t mode = stk_flush_subnormals();
   stk_frame frame = frame_of_part(job, part);
   int64_t end = start_of_part(band, part + 1);
-  for (frame.first_unit = start_of_part(band, part); frame.first_unit < end;
-       frame.first_unit += band->chunk_units) {
-    run_chunk(job, &frame, stk_min(frame.first_unit + band->chunk_units, end));
+  for (frame.first_strip = start_of_part(band, part); frame.first_strip < end;
+       frame.first_strip += band->chunk_strips) {
+    run_chunk(job, &frame, stk_min(frame.first_strip + band->chunk_strips, end));
     frame.first_chunk = false;
   }
   stk_set_float_mode(mode);
@@ -104,7 +107,7 @@ static void run_band(band_job *job) {
   const stk_band *band = job->band;
   if (stk_band_runs_whole(band)) {
     stk_frame frame = frame_of_part(job, 0);
-    run_chunk(job, &frame, band->units);
+    run_chunk(job, &frame, band->strips);
     return;
   }
   run_parts(job->run->pool, job, run_part);
@@ -208,6 +211,8 @@ static stk_status run_call(const band_job *job) {
     addresses[call->operand_count + i] = stk_address(&frame, call->results[i]);
   if (step->kind == STK_STEP_CASE) return run_case(step, &frame, inner);
   if (step->kind == STK_STEP_PIPELINE) return run_pipeline(job, &frame, inner);
+  if (step->kind == STK_STEP_INVOKE)
+    return stk_invoke(&(stk_invocation){step->node, inner.args, inner.results, inner.host});
   return stk_evaluate_node(step->node, inner.args, inner.results, inner.host);
 }
 
@@ -216,7 +221,7 @@ static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, in
   int64_t start_ns = stk_tracing() && first < end ? stk_time_pass(&plan->bands.items[first]) : 0;
   for (int b = first; b < end; b++) {
     band_job job = {kernels, run, &plan->bands.items[b], start_ns != 0};
-    if (job.band->steps.count == 1 && job.band->steps.items[0]->kind >= STK_STEP_EVALUATE) {
+    if (job.band->steps.count == 1 && stk_step_is_call(job.band->steps.items[0])) {
       stk_stopwatch watch = stk_stopwatch_start(job.timed);
       STK_TRY(run_call(&job));
       if (watch.start_ns) stk_step_timed(job.band, 0, &watch);

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/trace.h"
 #include "runtime/distributed/team.h"
-#include "runtime/reference/evaluation.h"
+#include "runtime/host/invocation.h"
 #include "runtime/reference/reference.h"
 
 typedef struct {
@@ -169,9 +169,9 @@ static stk_status prepare(void *context) {
   return stk_read_pipeline(&e->arena, e->node, &e->pipeline);
 }
 
-stk_status stk_eval_pipeline(const stk_step *step) {
-  evaluation e = {.node = step->node};
-  stk_run run = {.args = step->operands, .results = step->results, .host = step->evaluation->host};
+stk_status stk_serve_pipeline(const stk_invocation *in) {
+  evaluation e = {.node = in->node};
+  stk_run run = {.args = in->operands, .results = in->results, .host = in->host};
   stk_status status = stk_arena_try(&e.arena, prepare, &e);
   if (!status) {
     run.workspace = stk_malloc_aligned((size_t)e.pipeline->bytes);

@@ -24,7 +24,7 @@ static int donor_of(const frame *f, int result) {
 }
 
 /* The argument that the caller gives up for this result, or NULL. */
-static stk_buffer *gift_for(const frame *f, int result) {
+static stk_device_buffer *gift_for(const frame *f, int result) {
   int donor = donor_of(f, result);
   return donor < 0 || stk_ints_contain(f->call->kept, donor) ? NULL : f->call->args[donor];
 }
@@ -63,8 +63,8 @@ static stk_status place_result(frame *f, int result) {
   stk_shape shape = f->graph->main->results.items[result]->shape;
   int slot = f->arg_count + result;
   int donor = donor_of(f, result);
-  stk_buffer **out = &f->call->results[result];
-  stk_buffer *gift = gift_for(f, result);
+  stk_device_buffer **out = &f->call->results[result];
+  stk_device_buffer *gift = gift_for(f, result);
   if (gift && stk_buffer_surrender(gift)) {
     f->addresses[slot] = f->addresses[donor];
     return stk_buffer_create(f->device, shape, f->held[donor], out);
@@ -89,7 +89,7 @@ static stk_status prepare(frame *f, int64_t workspace_bytes) {
 /* If the program will run, the donors that were copied go too; if not, the others come back. */
 static void settle_donors(const frame *f, bool will_run) {
   for (int i = 0; i < f->result_count; i++) {
-    stk_buffer *gift = gift_for(f, i);
+    stk_device_buffer *gift = gift_for(f, i);
     if (!gift) continue;
     bool in_place = f->addresses[f->arg_count + i] && !f->held[f->arg_count + i];
     if (will_run && !in_place) stk_buffer_delete(gift);

@@ -37,13 +37,14 @@ stk_status stk_set_saved_options(stk_config *config, stk_bytes file);
 stk_status stk_executable_load(stk_device *device, stk_bytes file, stk_executable **out);
 
 typedef struct {
-  stk_buffer *const *args;
+  stk_device_buffer *const *args;
   size_t arg_count;
-  stk_ints kept;        /* the arguments that survive although the program would take them */
-  stk_buffer **results; /* room for each of the program's; the caller owns them after a success */
-  stk_host *host;       /* as in stk_run */
-  stk_device *device;   /* NULL for the one that it was compiled for */
-  stk_pool *pool;       /* NULL for the device's own tiles */
+  stk_ints kept; /* the arguments that survive although the program would take them */
+  stk_device_buffer *
+      *results;       /* room for each of the program's; the caller owns them after a success */
+  stk_host *host;     /* as in stk_run */
+  stk_device *device; /* NULL for the one that it was compiled for */
+  stk_pool *pool;     /* NULL for the device's own tiles */
 } stk_call;
 
 /* Returns when the results are written. Donated arguments are deleted, unless the call fails before

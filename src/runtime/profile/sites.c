@@ -7,8 +7,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/trace.h"
-#include "compiler/passes.h"
 #include "ir/cost.h"
+#include "plan/print.h"
 
 typedef struct {
   char text[256];
@@ -80,8 +80,8 @@ static int64_t bytes_moved(const stk_step *step) {
   if (step->kind == STK_STEP_LOOP) most = loop_size(&step->loop->loop);
   if (step->kind == STK_STEP_GATHER || step->kind == STK_STEP_SCATTER)
     most = step->indexed->boxes->elements;
-  if (step->kind >= STK_STEP_WHILE || step->kind == STK_STEP_LEND ||
-      (step->kind == STK_STEP_EVALUATE && step->call->borrows))
+  if (stk_step_has_plans(step) || step->kind == STK_STEP_LEND ||
+      (step->kind == STK_STEP_INVOKE && step->call->borrows))
     return 0;
   for (int u = 0; u < step->uses.count; u++) {
     const stk_use *use = &step->uses.items[u];
@@ -93,7 +93,7 @@ static int64_t bytes_moved(const stk_step *step) {
 }
 
 static bool runs_plans(const stk_step *step) {
-  return step->kind >= STK_STEP_CASE || (step->kind == STK_STEP_WHILE && !step->call->code);
+  return stk_step_has_plans(step) && !step->call->code;
 }
 
 /* The end of a long path says more than its start. */
@@ -105,11 +105,12 @@ static void set_source(stk_site_info *site, const stk_node *node) {
 
 static void describe_step(const stk_step *step, stk_site_info *site) {
   label name = {""};
-  append(&name, "%s", stk_step_kind_name(step->kind));
+  append(&name, "%s", stk_step_name(step));
   if (step->kind == STK_STEP_LOOP) site->flops = describe_loop(&step->loop->loop, &name);
   if (step->kind == STK_STEP_PRODUCT) site->flops = describe_product(step, &name);
   if (step->kind == STK_STEP_WINOGRAD) site->flops = describe_winograd(step->winograd, &name);
-  if (step->kind == STK_STEP_EVALUATE) site->flops = describe_node(step->node, &name);
+  if (step->kind == STK_STEP_EVALUATE || step->kind == STK_STEP_INVOKE)
+    site->flops = describe_node(step->node, &name);
   site->kind = runs_plans(step) ? STK_SITE_CONTROL : STK_SITE_STEP;
   site->bytes = bytes_moved(step);
   stk_copy_printable(site->name, sizeof site->name, name.text);

@@ -2,18 +2,17 @@
 #ifndef STK_RUNTIME_REFERENCE_EVALUATION_H
 #define STK_RUNTIME_REFERENCE_EVALUATION_H
 
-#include "ir/targets.h"
-#include "runtime/host/host.h"
+#include "runtime/host/invocation.h"
 
 /* Shared by everything below one call of runtime/reference/reference.h. */
 typedef struct {
   stk_host *host;
-  stk_arena arena; /* the frames */
+  stk_arena arena; /* the scopes */
   int64_t work;    /* since the last poll, roughly in elements */
-} stk_evaluation;
+} stk_evaluator;
 
 /* The state for running one region any number of times. */
-typedef struct stk_frame stk_frame;
+typedef struct stk_scope stk_scope;
 
 /* One node to evaluate. Unless the node has effects, at least one result is not empty. A
  * result of `call`, `while` or `dynamic_update_slice` may have the address of an operand. */
@@ -21,11 +20,11 @@ typedef struct {
   const stk_node *node;
   const void *const *operands;
   void *const *results;
-  stk_evaluation *evaluation;
-  stk_frame **frames; /* one for each of the node's regions, NULL until it first runs */
-} stk_step;
+  stk_evaluator *evaluator;
+  stk_scope **scopes; /* one for each of the node's regions, NULL until it first runs */
+} stk_evaluation;
 
-typedef stk_status stk_eval_fn(const stk_step *step);
+typedef stk_status stk_eval_fn(const stk_evaluation *eval);
 
 /* elementwise.c */
 stk_eval_fn stk_eval_arithmetic, stk_eval_convert, stk_eval_compare, stk_eval_is_finite,
@@ -52,45 +51,39 @@ stk_eval_fn stk_eval_rng, stk_eval_rng_bit_generator;
 stk_eval_fn stk_eval_call, stk_eval_while, stk_eval_case, stk_eval_map;
 
 #define STK_DECLARE_TARGET_FUNCTION(name, rule, function) stk_eval_fn stk_eval_##function;
-STK_TARGETS(STK_DECLARE_TARGET_FUNCTION)
+STK_EVALUATED_TARGETS(STK_DECLARE_TARGET_FUNCTION)
 
 /* Looks the op up in the table and runs it. */
-stk_status stk_step_run(const stk_step *step);
+stk_status stk_evaluation_run(const stk_evaluation *eval);
 
-/* The frame for one of the node's regions. It lives as long as the evaluation. */
-stk_status stk_step_frame(const stk_step *step, int region, stk_frame **out);
+/* The scope for one of the node's regions. It lives as long as the evaluation. */
+stk_status stk_evaluation_scope(const stk_evaluation *eval, int region, stk_scope **out);
 
 /* A result may have the address of an argument. Values that fit a scalar cost no allocation. */
-stk_status stk_frame_run(stk_frame *frame, const void *const *args, void *const *results);
+stk_status stk_scope_run(stk_scope *scope, const void *const *args, void *const *results);
 
 /* Room for a region's caller to keep its lists: a pointer for each parameter, and for each result
  * a pointer to space for one element. */
-const void **stk_frame_args(stk_frame *frame);
-void *const *stk_frame_scalars(stk_frame *frame);
+const void **stk_scope_args(stk_scope *scope);
+void *const *stk_scope_scalars(stk_scope *scope);
 
 /* Counts work done, and polls the host every few milliseconds' worth. */
-static inline stk_status stk_step_progress(const stk_step *step, int64_t work) {
+static inline stk_status stk_evaluation_progress(const stk_evaluation *eval, int64_t work) {
   enum { WORK_PER_POLL = 1 << 20 };
-  stk_evaluation *evaluation = step->evaluation;
-  evaluation->work += work + 1;
-  if (evaluation->work < WORK_PER_POLL) return STK_OK;
-  evaluation->work = 0;
-  stk_host *host = evaluation->host;
+  stk_evaluator *evaluator = eval->evaluator;
+  evaluator->work += work + 1;
+  if (evaluator->work < WORK_PER_POLL) return STK_OK;
+  evaluator->work = 0;
+  stk_host *host = evaluator->host;
   return host && host->poll ? host->poll(host) : STK_OK;
 }
 
-static inline stk_shape stk_operand_shape(const stk_step *step, int index) {
-  return step->node->operands[index]->shape;
+static inline stk_shape stk_operand_shape(const stk_evaluation *eval, int index) {
+  return eval->node->operands[index]->shape;
 }
 
-static inline stk_shape stk_result_shape(const stk_step *step, int index) {
-  return step->node->results[index].shape;
-}
-
-/* An empty tensor's address may be NULL, which memcpy does not allow. */
-static inline void stk_copy_tensor(stk_shape shape, void *target, const void *source) {
-  int64_t bytes = stk_shape_bytes(shape);
-  if (bytes && target != source) memcpy(target, source, (size_t)bytes);
+static inline stk_shape stk_result_shape(const stk_evaluation *eval, int index) {
+  return eval->node->results[index].shape;
 }
 
 #endif

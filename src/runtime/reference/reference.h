@@ -1,5 +1,6 @@
 /* The reference evaluator: each op written plainly, on one thread. It is the oracle for the fast
- * paths, and runs the ops and types that they leave out. It expects a verified graph.
+ * paths, and runs the ops and types that they leave out. Nothing in it is tuned. It expects a
+ * verified graph.
  *
  * Tensors are dense and row-major. `host` may be NULL. */
 #ifndef STK_RUNTIME_REFERENCE_REFERENCE_H

@@ -7,6 +7,7 @@
 
 #include "base/dtype.h"
 #include "ir/ops.h"
+#include "kernels/real_maximum.h"
 
 /* The type's kind picks the member. A signed integer is sign-extended; bool is unsigned. */
 typedef union {
@@ -49,12 +50,6 @@ static inline uint64_t stk_low_bits(uint64_t x, int bits) { return x & UINT64_MA
 
 static inline int64_t stk_sign_extend(uint64_t x, int bits) {
   return (int64_t)(x << (64 - bits)) >> (64 - bits);
-}
-
-/* NaN wins, and +0 is above -0. */
-static inline double stk_real_maximum(double x, double y) {
-  if (x == y) return signbit(x) ? y : x;
-  return x > y || isnan(x) ? x : y;
 }
 
 /* Unlike real + imag * I, this keeps infinities and signed zeros. */

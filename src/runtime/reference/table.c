@@ -1,13 +1,14 @@
 /* Which function evaluates which op. */
 #include "runtime/reference/evaluation.h"
-#include "runtime/reference/typed.h"
 
+#define NO_FUNCTION(name, rule, function) NULL,
 #define AS_FUNCTION(name, rule, function) stk_eval_##function,
-static stk_eval_fn *const targets[] = {STK_TARGETS(AS_FUNCTION)};
+static stk_eval_fn *const targets[] = {STK_SERVED_TARGETS(NO_FUNCTION)
+                                           STK_EVALUATED_TARGETS(AS_FUNCTION)};
 
-static stk_status custom_call(const stk_step *step) {
-  int row = stk_target_of(step->node);
-  return row < 0 ? stk_check_target(step->node) : targets[row](step);
+static stk_status custom_call(const stk_evaluation *eval) {
+  int row = stk_target_of(eval->node);
+  return row < 0 ? stk_check_target(eval->node) : targets[row](eval);
 }
 
 /* An elementwise op without a row is one of stk_scalar_apply's. */
@@ -55,21 +56,17 @@ static stk_eval_fn *const evaluators[STK_OP_COUNT] = {
     [STK_OP_CUSTOM_CALL] = custom_call,
 };
 
-static bool has_work(const stk_node *node) {
-  for (int i = 0; i < node->result_count; i++)
-    if (stk_shape_bytes(node->results[i].shape)) return true;
-  return stk_node_has_effects(node);
-}
-
-stk_status stk_step_run(const stk_step *step) {
-  const stk_node *node = step->node;
-  if (!has_work(node)) return STK_OK;
+stk_status stk_evaluation_run(const stk_evaluation *eval) {
+  const stk_node *node = eval->node;
+  if (stk_is_served(node))
+    return stk_invoke(
+        &(stk_invocation){node, eval->operands, eval->results, eval->evaluator->host});
+  if (!stk_node_has_work(node)) return STK_OK;
   bool elementwise = stk_ops[node->op].traits & STK_ELEMENTWISE;
-  if (elementwise && node->results[0].shape.rank && stk_run_typed_loop(step)) return STK_OK;
   stk_eval_fn *evaluate = evaluators[node->op];
   if (!evaluate && elementwise) evaluate = stk_eval_arithmetic;
   stk_status status =
-      evaluate ? evaluate(step) : stk_fail(STK_UNIMPLEMENTED, "the op is not supported");
+      evaluate ? evaluate(eval) : stk_fail(STK_UNIMPLEMENTED, "the op is not supported");
   /* A failure from inside a region already names its place. */
   return status && !node->regions.count ? stk_node_blame(node, status) : status;
 }

@@ -81,12 +81,12 @@ TEST(threads_fill_the_caches_of_one_dataset) {
 static stk_device device;
 
 static stk_status run(void *executable, uint32_t *digest) {
-  stk_buffer *results[4] = {0};
+  stk_device_buffer *results[4] = {0};
   stk_host host = {0};
   stk_status status =
       stk_executable_run(executable, &(stk_call){.results = results, .host = &host});
   stk_host_finish(&host);
-  for (stk_buffer **result = results; *result; result++) {
+  for (stk_device_buffer **result = results; *result; result++) {
     float values[64] = {0};
     if (!status) status = stk_buffer_download(*result, values, NULL);
     fold_bytes(digest, values, sizeof values);

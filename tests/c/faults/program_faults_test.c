@@ -19,7 +19,7 @@ static stk_status compile_and_run(void *context, uint32_t *digest) {
   static stk_device device;
   trial *t = context;
   stk_executable *executable = NULL;
-  stk_buffer *results[MOST_RESULTS] = {0};
+  stk_device_buffer *results[MOST_RESULTS] = {0};
   stk_host host = {0};
   stk_compile_options options = {.reference = t->on_reference};
   stk_storage_trim();

@@ -43,7 +43,7 @@ static void run_on_zeros(const stk_executable *executable, stk_device *device) {
   const stk_region *entry = stk_program_graph(stk_executable_program(executable))->main;
   if (!is_small(entry) || entry->params.count > MAX_ARITY || entry->results.count > MAX_ARITY)
     return;
-  stk_buffer *args[MAX_ARITY] = {0}, *results[MAX_ARITY] = {0};
+  stk_device_buffer *args[MAX_ARITY] = {0}, *results[MAX_ARITY] = {0};
   for (int i = 0; i < entry->params.count; i++)
     assert_ok(stk_buffer_upload(device, entry->params.items[i]->shape, zeros, NULL, &args[i]));
   impatient_host host = {{.poll = stop_long_loops}, 2};

@@ -64,7 +64,7 @@ static const float sample_input[8] = {1, 2, 3, 4, 5, 6, 7, 8};
 typedef struct {
   stk_device device;
   stk_executable *executable;
-  stk_buffer *args[2], *results[4];
+  stk_device_buffer *args[2], *results[4];
   stk_call call;
 } sample_run;
 
@@ -85,7 +85,7 @@ static void tear_down(sample_run *run) {
   assert_int_equal(stk_storage_read_stats().in_use, 0);
 }
 
-static void assert_holds(stk_buffer *buffer, const float *expected) {
+static void assert_holds(stk_device_buffer *buffer, const float *expected) {
   float values[8];
   assert_ok(stk_buffer_download(buffer, values, NULL));
   assert_memory_equal(values, expected, sizeof values);
@@ -104,7 +104,7 @@ TEST(a_kept_argument_is_not_donated) {
 TEST(wrong_arguments_are_named_and_nothing_is_donated) {
   sample_run run;
   set_up(&run);
-  stk_call call = {(stk_buffer *[]){run.args[0], run.args[0]}, 2, .results = run.results};
+  stk_call call = {(stk_device_buffer *[]){run.args[0], run.args[0]}, 2, .results = run.results};
   assert_fails(stk_executable_run(run.executable, &call), STK_INVALID_ARGUMENT,
                "argument 1 is float32[2,4], but the program takes int32[]");
   call.arg_count = 1;

@@ -30,7 +30,7 @@ static void run_if_small(const stk_executable *executable, stk_device *device) {
   const stk_region *entry = stk_program_graph(stk_executable_program(executable))->main;
   if (!is_small(entry) || entry->params.count > MOST_TENSORS || entry->results.count > MOST_TENSORS)
     return;
-  stk_buffer *args[MOST_TENSORS] = {0}, *results[MOST_TENSORS] = {0};
+  stk_device_buffer *args[MOST_TENSORS] = {0}, *results[MOST_TENSORS] = {0};
   bool ready = true;
   for (int i = 0; ready && i < entry->params.count; i++)
     ready = fuzz_accepts(

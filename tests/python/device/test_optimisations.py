@@ -90,9 +90,13 @@ def test_schedulers_differ_in_their_peak(plan):
 
 
 def test_look_ahead_sees_only_within_its_bounds(plan):
+    def alone(x):
+        """A sort of columns shares a band with nothing."""
+        return jnp.sort(x, axis=0)
+
     def program(x):
-        lasting = jnp.sort(x[:3000])
-        return jnp.sort(jnp.sort(x)[:2]).sum() + jnp.sort(lasting * jnp.sort(x[:9]).sum()).sum(1)
+        lasting = alone(x[:3000])
+        return alone(alone(x)[:2]).sum() + alone(lasting * alone(x[:9]).sum()).sum(1)
 
     def order(**bounds):
         options = {f"scheduling.maximum_scheduler_{name}": value for name, value in bounds.items()}

@@ -182,11 +182,11 @@ static void trace_case(tracer *t, call_site *site) {
 
 /* ---- Functions ---- */
 
-static tracer *new_tracer(const x86_assembler *a, const stk_compiler *compiler, scalar given[3]) {
+static tracer *new_tracer(const x86_assembler *a, const stk_codegen *codegen, scalar given[3]) {
   static const int registers[] = {RDI, RSI, RDX};
   tracer *t = STK_NEW(a->arena, tracer, 1);
   t->code.arena = a->arena;
-  t->code.vector_bytes = compiler->kernels->isa == STK_ISA_AVX512 ? 64 : 32;
+  t->code.vector_bytes = codegen->kernels->isa == STK_ISA_AVX512 ? 64 : 32;
   t->code.stack_bytes = TABLES_OFFSET;
   for (int i = 0; i < 3; i++)
     given[i] = scalar_add(&t->code, (scalar_op){SCALAR_GIVEN, .immediate = registers[i]});
@@ -200,10 +200,10 @@ static tensor *tensor_through(tracer *t, const stk_buffer *buffer, scalar table,
                           scalar_load(&t->code, STK_I64, table, offset), 0);
 }
 
-bool x86_tiny_step(x86_assembler *a, const stk_compiler *compiler, const stk_band *band,
+bool x86_tiny_step(x86_assembler *a, const stk_codegen *codegen, const stk_band *band,
                    const stk_step *step) {
   scalar given[3];
-  tracer *t = new_tracer(a, compiler, given);
+  tracer *t = new_tracer(a, codegen, given);
   trace_scope scope = {.own = STK_NEW(a->arena, tensor *, step->uses.count), .only_step = step};
   for (int u = 0; u < step->uses.count; u++) {
     const stk_buffer *buffer = step->uses.items[u].buffer;
@@ -237,10 +237,10 @@ static void take_outside_tensors(tracer *t, call_site *site, scalar state) {
             ->unchanging = true;
 }
 
-bool x86_whole_while(x86_assembler *a, const stk_compiler *compiler, const stk_step *step,
+bool x86_whole_while(x86_assembler *a, const stk_codegen *codegen, const stk_step *step,
                      const x86_blocks *blocks) {
   scalar given[3];
-  tracer *t = new_tracer(a, compiler, given);
+  tracer *t = new_tracer(a, codegen, given);
   t->services = given[1];
   t->blocks = blocks;
   t->holds_values = true;

@@ -1,8 +1,9 @@
-/* Steps that hand whole buffers to other code: loops, branches and the reference evaluator. */
+/* Steps that hand whole buffers to other code: loops, branches, the host and the evaluator. */
 #include "base/memory.h"
 #include "compiler/lower/lowering.h"
 #include "ir/custom_call.h"
 #include "ir/pipeline.h"
+#include "ir/targets.h"
 
 static stk_call_step *new_call(stk_lowering *l) {
   const stk_node *node = l->node;
@@ -64,13 +65,13 @@ static void borrow_results(stk_plan *plan, stk_call_step *call) {
   }
 }
 
-void stk_lower_to_evaluator(stk_lowering *l) {
+void stk_lower_to_call(stk_lowering *l) {
   stk_call_step *call = new_call(l);
   pass_operands_and_results(l, call);
   if (is_infeed(l->node)) borrow_results(l->draft->plan, call);
-  stk_emit(
-      l, (stk_step){
-             .kind = STK_STEP_EVALUATE, .call = call, .scratch_bytes = address_table_bytes(call)});
+  stk_emit(l, (stk_step){.kind = stk_is_served(l->node) ? STK_STEP_INVOKE : STK_STEP_EVALUATE,
+                         .call = call,
+                         .scratch_bytes = address_table_bytes(call)});
 }
 
 void stk_lower_case(stk_lowering *l) {

@@ -8,13 +8,13 @@ enum { DEEPEST = 6, LEAST_BYTES = 64 << 10 };
 typedef struct {
   stk_lowering *l;
   const bool *reduced;
-} summer;
+} term_sums;
 
 static bool is_made_by(const stk_value *value, stk_opcode op) {
   return value->node && value->node->op == op;
 }
 
-static bool is_factor(const summer *s, const stk_value *value) {
+static bool is_factor(const term_sums *s, const stk_value *value) {
   if (!is_made_by(value, STK_OP_BROADCAST_IN_DIM)) return false;
   stk_ints axes = stk_node_ints(value->node, STK_ATTR_BROADCAST_DIMENSIONS);
   for (int a = 0; a < axes.count; a++)
@@ -23,17 +23,17 @@ static bool is_factor(const summer *s, const stk_value *value) {
 }
 
 /* Which operand of a product is a factor, or -1. */
-static int factor_of(const summer *s, const stk_value *value) {
+static int factor_of(const term_sums *s, const stk_value *value) {
   for (int i = 0; is_made_by(value, STK_OP_MULTIPLY) && i < 2; i++)
     if (is_factor(s, value->node->operands[i])) return i;
   return -1;
 }
 
-static stk_term term_of(const summer *s, const stk_value *value) {
+static stk_term term_of(const term_sums *s, const stk_value *value) {
   return (stk_term){s->l->values[value->id].expr, value->shape};
 }
 
-static stk_expr sum_of_product(const summer *s, const stk_value *value, int depth) {
+static stk_expr sum_of_product(const term_sums *s, const stk_value *value, int depth) {
   int i = depth < DEEPEST ? factor_of(s, value) : -1;
   if (i < 0) return stk_fold(s->l, STK_OP_ADD, term_of(s, value), s->reduced);
   stk_view first = {0};
@@ -45,13 +45,13 @@ static stk_expr sum_of_product(const summer *s, const stk_value *value, int dept
 }
 
 /* A sum that is scaled by a constant waits for nothing. */
-static bool has_computed_factor(const summer *s, const stk_value *value) {
+static bool has_computed_factor(const term_sums *s, const stk_value *value) {
   int i = factor_of(s, value);
   return i >= 0 && stk_expr_value(term_of(s, value->node->operands[i]).expr)->kind != STK_CONSTANT;
 }
 
 stk_expr stk_sum_by_terms(stk_lowering *l, const bool *reduced) {
-  const summer s = {l, reduced};
+  const term_sums s = {l, reduced};
   const stk_value *value = l->node->operands[0];
   stk_dtype dtype = l->node->results[0].shape.dtype;
   bool negated = is_made_by(value, STK_OP_NEGATE);

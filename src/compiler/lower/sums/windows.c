@@ -71,12 +71,29 @@ static stk_expr fold_windows(stk_lowering *l, stk_opcode op, const windows *w, s
   return stk_fold(l, op, all, reduced);
 }
 
-/* A running total: the evaluator takes these in linear time. */
-static bool is_cumulative(const windows *w) {
+/* The axis of a running total, whose windows reach to its end; or -1. */
+static int cumulative_axis(const windows *w) {
   enum { SHORT_AXIS = 32 };
   for (int a = 0; a < w->shape.rank; a++)
-    if (w->sizes[a] > SHORT_AXIS && stk_max(w->low[a], w->high[a]) >= w->sizes[a] - 1) return true;
-  return false;
+    if (w->sizes[a] > SHORT_AXIS && stk_max(w->low[a], w->high[a]) >= w->sizes[a] - 1) return a;
+  return -1;
+}
+
+static stk_expr scan(stk_lowering *l, stk_opcode op, const windows *w, int axis, stk_term x) {
+  stk_lines_step *s = stk_new_lines(l, axis, 2);
+  s->scan = stk_scan_for(op, x.shape.dtype);
+  s->forward = w->low[axis] > 0;
+  for (int a = 0; a < w->shape.rank; a++)
+    if (w->strides[a] != 1 || w->dilations[a] != 1 || w->shape.dims[a] != x.shape.dims[a])
+      return NULL;
+  stk_expr initial = stk_convert(l, stk_operand(l, 1).expr, x.shape.dtype);
+  if (!s->scan || !x.expr || !initial || w->taps != s->length || w->sizes[axis] != s->length)
+    return NULL;
+  s->inputs[s->input_count++] = stk_dense(l, x.expr);
+  s->inputs[s->input_count++] = stk_dense(l, initial);
+  s->outputs[0] = stk_new_buffer(l->draft, x.shape.dtype, stk_shape_elements(w->shape));
+  stk_emit(l, (stk_step){.kind = STK_STEP_SCAN, .lines = s});
+  return stk_convert(l, stk_expr_buffer(l->arena, s->outputs[0]), w->shape.dtype);
 }
 
 stk_expr stk_lower_reduce_window(stk_lowering *l) {
@@ -85,11 +102,12 @@ stk_expr stk_lower_reduce_window(stk_lowering *l) {
   stk_dtype wide = stk_widened(shape.dtype);
   windows w;
   if (op == STK_OP_COUNT || !l->kernels->fold[op][wide].each_row ||
-      !read_windows(l->node, shape, &w) || is_cumulative(&w))
+      !read_windows(l->node, shape, &w))
     return NULL;
   stk_term x = stk_operand(l, 0);
   x.expr = stk_convert(l, stk_convert(l, x.expr, shape.dtype), wide);
   x.shape.dtype = wide;
+  if (cumulative_axis(&w) >= 0) return scan(l, op, &w, cumulative_axis(&w), x);
   x = window_input(l, &w, x, stk_splat(l, wide, stk_identity(op, wide), 1));
   stk_expr totals = w.taps > MOST_FUSED_TAPS ? fold_windows(l, op, &w, x) : tap_of(l, &w, x, 0);
   for (int64_t tap = 1; w.taps <= MOST_FUSED_TAPS && tap < w.taps; tap++)

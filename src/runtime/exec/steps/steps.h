@@ -12,7 +12,7 @@ typedef struct {
   char *workspace;
   char *tile_memory, *scratch;
   const stk_use *accumulators;
-  int64_t first_unit; /* of the chunk */
+  int64_t first_strip; /* of the chunk */
   bool first_part;  /* it accumulates into the buffers themselves; the others keep partial totals */
   bool first_chunk; /* of its part, so its totals start afresh */
 } stk_frame;
@@ -23,7 +23,7 @@ static inline char *stk_address(const stk_frame *frame, const stk_buffer *buffer
   switch (place->home) {
     case STK_IN_WORKSPACE: return frame->workspace + place->offset;
     case STK_IN_TILE:
-      return frame->tile_memory + (place->offset - frame->first_unit * place->unit_bytes);
+      return frame->tile_memory + (place->offset - frame->first_strip * place->strip_bytes);
     case STK_IN_ARGUMENT: return (char *)frame->args[place->offset];
     case STK_IN_RESULT: return frame->results[place->offset];
     case STK_IN_LOAN: return *(char **)(frame->workspace + place->offset);
@@ -41,6 +41,6 @@ static inline char *stk_totals_address(const stk_frame *frame, const stk_buffer 
 typedef void stk_step_runner(const stk_step *step, const stk_frame *frame, int64_t begin,
                              int64_t end);
 stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_winograd, stk_run_fft,
-    stk_run_gather, stk_run_scatter, stk_run_lend;
+    stk_run_gather, stk_run_scatter, stk_run_lend, stk_run_sort, stk_run_top_k, stk_run_scan;
 
 #endif

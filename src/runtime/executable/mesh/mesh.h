@@ -30,10 +30,10 @@ const stk_program *stk_mesh_region(const stk_mesh_program *program, int index);
 
 /* As stk_call, with the buffers listed by device and then by position. */
 typedef struct {
-  stk_buffer *const *const *args;
+  stk_device_buffer *const *const *args;
   size_t arg_count;
   stk_ints kept;
-  stk_buffer **const *results;
+  stk_device_buffer **const *results;
   stk_host *host; /* not NULL */
 } stk_mesh_call;
 

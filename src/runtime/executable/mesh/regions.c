@@ -4,10 +4,10 @@
 #include "runtime/device/transfer.h"
 #include "runtime/exec/execute.h"
 #include "runtime/executable/mesh/parts.h"
-#include "runtime/reference/evaluation.h"
+#include "runtime/host/invocation.h"
 
 typedef struct {
-  const stk_step *step;
+  const stk_invocation *in;
   const stk_manual_region *region;
   const stk_program *program;
 } region_run;
@@ -33,12 +33,13 @@ stk_status stk_mesh_each(const stk_mesh_program *program, stk_team_work *work, v
 
 /* Operands and results are numbered in one run. */
 static stk_sharding find_port(const region_run *r, int port, int device, stk_shard_place *place) {
-  int result = port - r->step->node->operand_count;
+  int result = port - r->in->node->operand_count;
   stk_sharding sharding =
       (result < 0 ? r->region->operands[port] : r->region->results[result]).manual;
-  stk_place_shard(sharding,
-                  result < 0 ? stk_operand_shape(r->step, port) : stk_result_shape(r->step, result),
-                  device, place);
+  stk_place_shard(
+      sharding,
+      result < 0 ? r->in->node->operands[port]->shape : r->in->node->results[result].shape, device,
+      place);
   return sharding;
 }
 
@@ -46,20 +47,19 @@ static stk_sharding find_port(const region_run *r, int port, int device, stk_sha
  * it. Gives the bytes that it needs otherwise. */
 static int64_t room_for(const region_run *r, int port, int device, stk_shard_place *place) {
   stk_sharding sharding = find_port(r, port, device, place);
-  bool is_ours =
-      port < r->step->node->operand_count || stk_first_holder(sharding, device) == device;
+  bool is_ours = port < r->in->node->operand_count || stk_first_holder(sharding, device) == device;
   if (is_ours && stk_strides_are_dense(place->shape, place->strides)) return 0;
   return stk_round_up(stk_shape_bytes(place->shape), STK_CACHE_LINE);
 }
 
 static char *in_whole(const region_run *r, int port, const stk_shard_place *place) {
-  int result = port - r->step->node->operand_count;
-  char *whole = result < 0 ? (char *)r->step->operands[port] : r->step->results[result];
+  int result = port - r->in->node->operand_count;
+  char *whole = result < 0 ? (char *)r->in->operands[port] : r->in->results[result];
   return place->offset ? whole + place->offset : whole;
 }
 
 static int port_count(const region_run *r) {
-  return r->step->node->operand_count + r->step->node->result_count;
+  return r->in->node->operand_count + r->in->node->result_count;
 }
 
 static int64_t table_bytes(const region_run *r) {
@@ -69,7 +69,7 @@ static int64_t table_bytes(const region_run *r) {
 /* The memory holds a table of addresses, the shards that need room, and the workspace. */
 static stk_status run_in(const region_run *r, stk_host *host, char *memory) {
   void **addresses = (void **)memory;
-  int operands = r->step->node->operand_count, device = host->member;
+  int operands = r->in->node->operand_count, device = host->member;
   stk_pool *pool = stk_team_share(host)->pool;
   stk_shard_place place;
   memory += table_bytes(r);
@@ -104,12 +104,12 @@ static stk_status run_instance(void *context, stk_host *host) {
   return status;
 }
 
-stk_status stk_eval_manual(const stk_step *step) {
-  stk_host *host = step->evaluation->host;
+stk_status stk_serve_manual(const stk_invocation *in) {
+  stk_host *host = in->host;
   if (!host || !host->mesh)
     return stk_fail(STK_FAILED_PRECONDITION, "a manual region runs only on its program's devices");
-  int index = (int)stk_node_int(step->node, STK_ATTR_SHARDING) - 1;
-  region_run r = {step, &host->mesh->partitioning.regions.items[index],
+  int index = (int)stk_node_int(in->node, STK_ATTR_SHARDING) - 1;
+  region_run r = {in, &host->mesh->partitioning.regions.items[index],
                   stk_mesh_region(host->mesh, index)};
   return stk_mesh_each(host->mesh, run_instance, &r, host);
 }

@@ -9,7 +9,7 @@ typedef struct {
   const stk_graph *graph;
   int devices;
   stk_pool *pool;
-  stk_buffer **args, **results; /* whole */
+  stk_device_buffer **args, **results; /* whole */
 } mesh_run;
 
 /* The argument that the caller gives up for this result, or -1. */
@@ -146,7 +146,7 @@ static stk_status run_whole(const mesh_run *r) {
 static stk_status gather_and_run(mesh_run *r) {
   STK_TRY(stk_joint_pool(r->program->devices, r->devices, &r->pool));
   size_t count = r->call->arg_count + (size_t)r->graph->main->results.count;
-  r->args = stk_calloc(count + 1, sizeof(stk_buffer *));
+  r->args = stk_calloc(count + 1, sizeof(stk_device_buffer *));
   if (!r->args) return stk_out_of_memory();
   r->results = r->args + r->call->arg_count;
   stk_status status = run_whole(r);

@@ -126,24 +126,26 @@ static stk_status tridiagonal_solve(stk_matrices *job) {
                     pivots, b, &job->lda, &job->info);
 }
 
-stk_status stk_eval_cholesky(const stk_step *step) { return stk_for_each_matrix(step, cholesky); }
-stk_status stk_eval_triangular_solve(const stk_step *step) {
-  return stk_for_each_matrix(step, triangular_solve);
+stk_status stk_eval_cholesky(const stk_evaluation *eval) {
+  return stk_for_each_matrix(eval, cholesky);
 }
-stk_status stk_eval_qr(const stk_step *step) { return stk_for_each_matrix(step, qr); }
-stk_status stk_eval_pivoted_qr(const stk_step *step) {
-  return stk_for_each_matrix(step, pivoted_qr);
+stk_status stk_eval_triangular_solve(const stk_evaluation *eval) {
+  return stk_for_each_matrix(eval, triangular_solve);
 }
-stk_status stk_eval_reflectors(const stk_step *step) {
-  return stk_for_each_matrix(step, reflectors);
+stk_status stk_eval_qr(const stk_evaluation *eval) { return stk_for_each_matrix(eval, qr); }
+stk_status stk_eval_pivoted_qr(const stk_evaluation *eval) {
+  return stk_for_each_matrix(eval, pivoted_qr);
 }
-stk_status stk_eval_lu(const stk_step *step) { return stk_for_each_matrix(step, lu); }
-stk_status stk_eval_hessenberg(const stk_step *step) {
-  return stk_for_each_matrix(step, hessenberg);
+stk_status stk_eval_reflectors(const stk_evaluation *eval) {
+  return stk_for_each_matrix(eval, reflectors);
 }
-stk_status stk_eval_tridiagonal(const stk_step *step) {
-  return stk_for_each_matrix(step, tridiagonal);
+stk_status stk_eval_lu(const stk_evaluation *eval) { return stk_for_each_matrix(eval, lu); }
+stk_status stk_eval_hessenberg(const stk_evaluation *eval) {
+  return stk_for_each_matrix(eval, hessenberg);
 }
-stk_status stk_eval_tridiagonal_solve(const stk_step *step) {
-  return stk_for_each_matrix(step, tridiagonal_solve);
+stk_status stk_eval_tridiagonal(const stk_evaluation *eval) {
+  return stk_for_each_matrix(eval, tridiagonal);
+}
+stk_status stk_eval_tridiagonal_solve(const stk_evaluation *eval) {
+  return stk_for_each_matrix(eval, tridiagonal_solve);
 }

@@ -18,8 +18,8 @@ static stk_dtype working_dtype(stk_dtype dtype) {
   return stk_dtype_kind_of(dtype) == STK_KIND_FLOAT && dtype != STK_F64 ? STK_F32 : dtype;
 }
 
-static matrix_type type_of(const stk_step *step, stk_shape shape) {
-  int batch_rank = stk_operand_shape(step, 0).rank - 2;
+static matrix_type type_of(const stk_evaluation *eval, stk_shape shape) {
+  int batch_rank = stk_operand_shape(eval, 0).rank - 2;
   return (matrix_type){shape.dtype, working_dtype(shape.dtype), shape.dims[batch_rank],
                        shape.rank > batch_rank + 1 ? shape.dims[batch_rank + 1] : 1};
 }
@@ -114,26 +114,26 @@ static void store(matrix_type type, void *source, bool failed, void *staging, ch
   if (converts) stk_convert_elements(type.working, staging, type.stored, target, count);
 }
 
-static stk_status run_item(const stk_step *step, stk_status (*routine)(stk_matrices *job),
+static stk_status run_item(const stk_evaluation *eval, stk_status (*routine)(stk_matrices *job),
                            stk_matrices *job, int64_t item, void *staging) {
-  for (int i = 0; i < step->node->operand_count; i++)
-    load(type_of(step, stk_operand_shape(step, i)), step->operands[i], item, staging, job->in[i]);
+  for (int i = 0; i < eval->node->operand_count; i++)
+    load(type_of(eval, stk_operand_shape(eval, i)), eval->operands[i], item, staging, job->in[i]);
   job->info = 0;
   job->temporary_count = 0;
   STK_TRY(routine(job));
-  for (int i = 0; i < step->node->result_count; i++)
-    store(type_of(step, stk_result_shape(step, i)), job->out[i], job->info != 0, staging,
-          step->results[i], item);
-  return stk_step_progress(step, job->m * job->n * job->k / 16);
+  for (int i = 0; i < eval->node->result_count; i++)
+    store(type_of(eval, stk_result_shape(eval, i)), job->out[i], job->info != 0, staging,
+          eval->results[i], item);
+  return stk_evaluation_progress(eval, job->m * job->n * job->k / 16);
 }
 
-static stk_status allocate_matrices(const stk_step *step, stk_matrices *job, void **staging) {
-  int operands = step->node->operand_count;
+static stk_status allocate_matrices(const stk_evaluation *eval, stk_matrices *job, void **staging) {
+  int operands = eval->node->operand_count;
   int64_t staged = 0;
-  for (int i = 0; i < operands + step->node->result_count; i++) {
+  for (int i = 0; i < operands + eval->node->result_count; i++) {
     stk_shape shape =
-        i < operands ? stk_operand_shape(step, i) : stk_result_shape(step, i - operands);
-    matrix_type type = type_of(step, shape);
+        i < operands ? stk_operand_shape(eval, i) : stk_result_shape(eval, i - operands);
+    matrix_type type = type_of(eval, shape);
     if (stk_max(type.rows, 1) * stk_max(type.columns, 1) > INT_MAX)
       return stk_fail(STK_INVALID_ARGUMENT, "%s is too large for LAPACK",
                       stk_shape_format(shape).text);
@@ -146,10 +146,11 @@ static stk_status allocate_matrices(const stk_step *step, stk_matrices *job, voi
   return *staging ? STK_OK : stk_out_of_memory();
 }
 
-stk_status stk_for_each_matrix(const stk_step *step, stk_status (*routine)(stk_matrices *job)) {
-  stk_shape shape = stk_operand_shape(step, 0);
-  matrix_type first = type_of(step, shape);
-  stk_matrices job = {.node = step->node,
+stk_status stk_for_each_matrix(const stk_evaluation *eval,
+                               stk_status (*routine)(stk_matrices *job)) {
+  stk_shape shape = stk_operand_shape(eval, 0);
+  matrix_type first = type_of(eval, shape);
+  stk_matrices job = {.node = eval->node,
                       .dtype = first.working,
                       .is_complex = stk_dtype_kind_of(shape.dtype) == STK_KIND_COMPLEX,
                       .m = first.rows,
@@ -158,10 +159,10 @@ stk_status stk_for_each_matrix(const stk_step *step, stk_status (*routine)(stk_m
                       .lda = stk_max(first.rows, 1)};
   STK_TRY(stk_lapack_integers(&job.integers));
   void *staging = NULL;
-  stk_status status = allocate_matrices(step, &job, &staging);
+  stk_status status = allocate_matrices(eval, &job, &staging);
   for (int64_t item = 0, items = stk_product(shape.dims, shape.rank - 2); item < items && !status;
        item++)
-    status = run_item(step, routine, &job, item, staging);
+    status = run_item(eval, routine, &job, item, staging);
   for (int i = 0; i < STK_MOST_MATRIX_OPERANDS; i++) stk_free(job.in[i]);
   for (int i = 0; i < STK_MOST_MATRIX_RESULTS; i++) stk_free(job.out[i]);
   for (int i = 0; i < STK_MATRIX_TEMPORARIES; i++) stk_free(job.temporaries[i].data);

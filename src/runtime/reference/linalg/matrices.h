@@ -31,7 +31,8 @@ typedef struct {
   bool out_of_memory;
 } stk_matrices;
 
-stk_status stk_for_each_matrix(const stk_step *step, stk_status (*routine)(stk_matrices *job));
+stk_status stk_for_each_matrix(const stk_evaluation *eval,
+                               stk_status (*routine)(stk_matrices *job));
 
 /* Moves an operand to a result of its size, for a routine that works in place, and returns that. */
 void *stk_matrices_in_place(stk_matrices *job, int operand, int result);

@@ -124,7 +124,7 @@ static stk_status schur(stk_matrices *job) {
                     &job->info);
 }
 
-stk_status stk_eval_eigh(const stk_step *step) { return stk_for_each_matrix(step, eigh); }
-stk_status stk_eval_svd(const stk_step *step) { return stk_for_each_matrix(step, svd); }
-stk_status stk_eval_eig(const stk_step *step) { return stk_for_each_matrix(step, eig); }
-stk_status stk_eval_schur(const stk_step *step) { return stk_for_each_matrix(step, schur); }
+stk_status stk_eval_eigh(const stk_evaluation *eval) { return stk_for_each_matrix(eval, eigh); }
+stk_status stk_eval_svd(const stk_evaluation *eval) { return stk_for_each_matrix(eval, svd); }
+stk_status stk_eval_eig(const stk_evaluation *eval) { return stk_for_each_matrix(eval, eig); }
+stk_status stk_eval_schur(const stk_evaluation *eval) { return stk_for_each_matrix(eval, schur); }

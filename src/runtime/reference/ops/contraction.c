@@ -20,10 +20,10 @@ static void append(axis_order *order, stk_ints axes) {
   for (int i = 0; i < axes.count; i++) order->items[order->count++] = axes.items[i];
 }
 
-static stk_dtype widest_dtype(const stk_step *step) {
+static stk_dtype widest_dtype(const stk_evaluation *eval) {
   stk_dtype wide = STK_I64;
   for (int i = 0; i < 3; i++) {
-    stk_shape shape = i < 2 ? stk_operand_shape(step, i) : stk_result_shape(step, 0);
+    stk_shape shape = i < 2 ? stk_operand_shape(eval, i) : stk_result_shape(eval, 0);
     if (stk_dtype_kind_of(shape.dtype) == STK_KIND_COMPLEX) return STK_C128;
     if (stk_dtype_kind_of(shape.dtype) == STK_KIND_FLOAT) wide = STK_F64;
   }
@@ -31,30 +31,31 @@ static stk_dtype widest_dtype(const stk_step *step) {
 }
 
 /* NULL if memory ran out. */
-static void *widen(const stk_step *step, int operand, const axis_order *order, stk_dtype wide) {
-  stk_shape shape = stk_operand_shape(step, operand);
+static void *widen(const stk_evaluation *eval, int operand, const axis_order *order,
+                   stk_dtype wide) {
+  stk_shape shape = stk_operand_shape(eval, operand);
   int64_t count = stk_shape_elements(shape);
   void *moved = stk_malloc((size_t)stk_shape_bytes(shape));
   void *widened = moved ? stk_malloc((size_t)count * stk_dtype_size(wide)) : NULL;
   if (widened) {
-    stk_transpose(shape, step->operands[operand], order->items, moved);
+    stk_transpose(shape, eval->operands[operand], order->items, moved);
     stk_convert_elements(shape.dtype, moved, wide, widened, count);
   }
   stk_free(moved);
   return widened;
 }
 
-static stk_status contract(const stk_step *step, const axis_order *lhs, const axis_order *rhs,
-                           stk_status (*compute)(const stk_step *, const wide_operands *)) {
-  if (!stk_shape_elements(stk_operand_shape(step, 0)) ||
-      !stk_shape_elements(stk_operand_shape(step, 1))) {
-    memset(step->results[0], 0, (size_t)stk_shape_bytes(stk_result_shape(step, 0)));
+static stk_status contract(const stk_evaluation *eval, const axis_order *lhs, const axis_order *rhs,
+                           stk_status (*compute)(const stk_evaluation *, const wide_operands *)) {
+  if (!stk_shape_elements(stk_operand_shape(eval, 0)) ||
+      !stk_shape_elements(stk_operand_shape(eval, 1))) {
+    memset(eval->results[0], 0, (size_t)stk_shape_bytes(stk_result_shape(eval, 0)));
     return STK_OK;
   }
-  wide_operands operands = {.wide = widest_dtype(step)};
-  operands.lhs = widen(step, 0, lhs, operands.wide);
-  operands.rhs = widen(step, 1, rhs, operands.wide);
-  stk_status status = operands.lhs && operands.rhs ? compute(step, &operands) : stk_out_of_memory();
+  wide_operands operands = {.wide = widest_dtype(eval)};
+  operands.lhs = widen(eval, 0, lhs, operands.wide);
+  operands.rhs = widen(eval, 1, rhs, operands.wide);
+  stk_status status = operands.lhs && operands.rhs ? compute(eval, &operands) : stk_out_of_memory();
   stk_free(operands.lhs);
   stk_free(operands.rhs);
   return status;
@@ -76,12 +77,12 @@ static void add_products(const wide_operands *operands, int64_t lhs_at, int64_t 
   *total = sum;
 }
 
-static void write_total(const stk_step *step, stk_dtype wide, int64_t at, stk_scalar total) {
-  stk_dtype dtype = stk_result_shape(step, 0).dtype;
+static void write_total(const stk_evaluation *eval, stk_dtype wide, int64_t at, stk_scalar total) {
+  stk_dtype dtype = stk_result_shape(eval, 0).dtype;
   stk_scalar stored;
   stk_scalar_store(wide, &stored, 0, total);
   stk_convert_elements(wide, &stored, dtype,
-                       (char *)step->results[0] + (size_t)at * stk_dtype_size(dtype), 1);
+                       (char *)eval->results[0] + (size_t)at * stk_dtype_size(dtype), 1);
 }
 
 static int64_t product_over(stk_shape shape, stk_ints axes) {
@@ -91,10 +92,10 @@ static int64_t product_over(stk_shape shape, stk_ints axes) {
 }
 
 /* [batch, rows, depth] by [batch, columns, depth]. */
-static stk_status multiply_matrices(const stk_step *step, const wide_operands *operands) {
-  stk_shape lhs = stk_operand_shape(step, 0), result = stk_result_shape(step, 0);
-  stk_ints summed = stk_node_ints(step->node, STK_ATTR_LHS_CONTRACTING_DIMENSIONS);
-  int batch_rank = stk_node_ints(step->node, STK_ATTR_LHS_BATCHING_DIMENSIONS).count;
+static stk_status multiply_matrices(const stk_evaluation *eval, const wide_operands *operands) {
+  stk_shape lhs = stk_operand_shape(eval, 0), result = stk_result_shape(eval, 0);
+  stk_ints summed = stk_node_ints(eval->node, STK_ATTR_LHS_CONTRACTING_DIMENSIONS);
+  int batch_rank = stk_node_ints(eval->node, STK_ATTR_LHS_BATCHING_DIMENSIONS).count;
   int first_column_axis = lhs.rank - summed.count;
   int64_t rows = stk_product(result.dims + batch_rank, first_column_axis - batch_rank);
   int64_t columns = stk_product(result.dims + first_column_axis, result.rank - first_column_axis);
@@ -103,31 +104,31 @@ static stk_status multiply_matrices(const stk_step *step, const wide_operands *o
     for (int64_t column = 0; column < columns; column++) {
       stk_scalar total = {0};
       add_products(operands, row * depth, (row / rows * columns + column) * depth, depth, &total);
-      write_total(step, operands->wide, row * columns + column, total);
+      write_total(eval, operands->wide, row * columns + column, total);
     }
-    STK_TRY(stk_step_progress(step, columns * depth));
+    STK_TRY(stk_evaluation_progress(eval, columns * depth));
   }
   return STK_OK;
 }
 
-static axis_order dot_order(const stk_step *step, int operand, stk_attr_key batching,
+static axis_order dot_order(const stk_evaluation *eval, int operand, stk_attr_key batching,
                             stk_attr_key contracting) {
-  stk_ints batch = stk_node_ints(step->node, batching);
-  stk_ints summed = stk_node_ints(step->node, contracting);
+  stk_ints batch = stk_node_ints(eval->node, batching);
+  stk_ints summed = stk_node_ints(eval->node, contracting);
   axis_order order = {0};
   append(&order, batch);
-  for (int i = 0; i < stk_operand_shape(step, operand).rank; i++)
+  for (int i = 0; i < stk_operand_shape(eval, operand).rank; i++)
     if (!stk_ints_contain(batch, i) && !stk_ints_contain(summed, i)) order.items[order.count++] = i;
   append(&order, summed);
   return order;
 }
 
-stk_status stk_eval_dot_general(const stk_step *step) {
+stk_status stk_eval_dot_general(const stk_evaluation *eval) {
   axis_order lhs =
-      dot_order(step, 0, STK_ATTR_LHS_BATCHING_DIMENSIONS, STK_ATTR_LHS_CONTRACTING_DIMENSIONS);
+      dot_order(eval, 0, STK_ATTR_LHS_BATCHING_DIMENSIONS, STK_ATTR_LHS_CONTRACTING_DIMENSIONS);
   axis_order rhs =
-      dot_order(step, 1, STK_ATTR_RHS_BATCHING_DIMENSIONS, STK_ATTR_RHS_CONTRACTING_DIMENSIONS);
-  return contract(step, &lhs, &rhs, multiply_matrices);
+      dot_order(eval, 1, STK_ATTR_RHS_BATCHING_DIMENSIONS, STK_ATTR_RHS_CONTRACTING_DIMENSIONS);
+  return contract(eval, &lhs, &rhs, multiply_matrices);
 }
 
 /* A tensor of a convolution with its axes in the order [outer, spatial..., inner]. */
@@ -148,21 +149,21 @@ static convolution_tensor arrange(const stk_node *node, stk_shape shape, stk_att
   return tensor;
 }
 
-static convolution_tensor arrange_input(const stk_step *step) {
-  return arrange(step->node, stk_operand_shape(step, 0), STK_ATTR_INPUT_BATCH_DIMENSION,
+static convolution_tensor arrange_input(const stk_evaluation *eval) {
+  return arrange(eval->node, stk_operand_shape(eval, 0), STK_ATTR_INPUT_BATCH_DIMENSION,
                  STK_ATTR_INPUT_SPATIAL_DIMENSIONS, STK_ATTR_INPUT_FEATURE_DIMENSION);
 }
 
-static convolution_tensor arrange_kernel(const stk_step *step) {
-  return arrange(step->node, stk_operand_shape(step, 1), STK_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION,
+static convolution_tensor arrange_kernel(const stk_evaluation *eval) {
+  return arrange(eval->node, stk_operand_shape(eval, 1), STK_ATTR_KERNEL_OUTPUT_FEATURE_DIMENSION,
                  STK_ATTR_KERNEL_SPATIAL_DIMENSIONS, STK_ATTR_KERNEL_INPUT_FEATURE_DIMENSION);
 }
 
 /* The output keeps its own layout. */
-static convolution_tensor arrange_output(const stk_step *step) {
-  stk_shape shape = stk_result_shape(step, 0);
+static convolution_tensor arrange_output(const stk_evaluation *eval) {
+  stk_shape shape = stk_result_shape(eval, 0);
   convolution_tensor output =
-      arrange(step->node, shape, STK_ATTR_OUTPUT_BATCH_DIMENSION,
+      arrange(eval->node, shape, STK_ATTR_OUTPUT_BATCH_DIMENSION,
               STK_ATTR_OUTPUT_SPATIAL_DIMENSIONS, STK_ATTR_OUTPUT_FEATURE_DIMENSION);
   stk_strides strides = stk_strides_of(shape);
   for (int i = 0; i < shape.rank; i++) output.strides.of[i] = strides.of[output.order.items[i]];
@@ -170,7 +171,7 @@ static convolution_tensor arrange_output(const stk_step *step) {
 }
 
 typedef struct {
-  const stk_step *step;
+  const stk_evaluation *eval;
   const wide_operands *operands;
   convolution_tensor input, kernel, output;
   int spatial_rank;
@@ -179,7 +180,7 @@ typedef struct {
 } convolution;
 
 static void place_window(convolution *conv, const int64_t *position) {
-  const stk_node *node = conv->step->node;
+  const stk_node *node = conv->eval->node;
   stk_ints reversal = stk_node_ints(node, STK_ATTR_WINDOW_REVERSAL);
   conv->input_at = conv->kernel_at = conv->output_at = 0;
   stk_walk_init(&conv->taps);
@@ -208,7 +209,7 @@ static void place_window(convolution *conv, const int64_t *position) {
 /* Every output feature of one image at the current window. A feature's group picks its share of
  * the input's features, or of the input's batch. */
 static stk_status convolve_window(convolution *conv, int64_t image) {
-  const stk_node *node = conv->step->node;
+  const stk_node *node = conv->eval->node;
   int last = conv->spatial_rank + 1;
   int64_t features = conv->output.dims[last], depth = conv->kernel.dims[last];
   int64_t per_feature_group = features / stk_node_int(node, STK_ATTR_FEATURE_GROUP_COUNT);
@@ -224,18 +225,18 @@ static stk_status convolve_window(convolution *conv, int64_t image) {
       add_products(conv->operands, taps->at[0], taps->at[1], depth, &total);
     int64_t output_at = conv->output_at + image * conv->output.strides.of[0] +
                         feature * conv->output.strides.of[last];
-    write_total(conv->step, conv->operands->wide, output_at, total);
+    write_total(conv->eval, conv->operands->wide, output_at, total);
   }
-  return stk_step_progress(conv->step, features * conv->kernel.strides.of[0]);
+  return stk_evaluation_progress(conv->eval, features * conv->kernel.strides.of[0]);
 }
 
-static stk_status convolve(const stk_step *step, const wide_operands *operands) {
-  convolution conv = {.step = step,
+static stk_status convolve(const stk_evaluation *eval, const wide_operands *operands) {
+  convolution conv = {.eval = eval,
                       .operands = operands,
-                      .input = arrange_input(step),
-                      .kernel = arrange_kernel(step),
-                      .output = arrange_output(step),
-                      .spatial_rank = stk_result_shape(step, 0).rank - 2};
+                      .input = arrange_input(eval),
+                      .kernel = arrange_kernel(eval),
+                      .output = arrange_output(eval),
+                      .spatial_rank = stk_result_shape(eval, 0).rank - 2};
   int64_t position[STK_MAX_RANK] = {0};
   do {
     place_window(&conv, position);
@@ -245,7 +246,7 @@ static stk_status convolve(const stk_step *step, const wide_operands *operands) 
   return STK_OK;
 }
 
-stk_status stk_eval_convolution(const stk_step *step) {
-  axis_order input = arrange_input(step).order, kernel = arrange_kernel(step).order;
-  return contract(step, &input, &kernel, convolve);
+stk_status stk_eval_convolution(const stk_evaluation *eval) {
+  axis_order input = arrange_input(eval).order, kernel = arrange_kernel(eval).order;
+  return contract(eval, &input, &kernel, convolve);
 }

@@ -4,7 +4,7 @@
 #include "runtime/reference/ops/dft.h"
 
 typedef struct {
-  const stk_step *step;
+  const stk_evaluation *eval;
   stk_arena arena;
   bool real, inverse, single;
   int rank;
@@ -16,13 +16,13 @@ typedef struct {
 } transform;
 
 static void load(const transform *t, int64_t at, int64_t count, double *target) {
-  const void *tensor = t->step->operands[0];
+  const void *tensor = t->eval->operands[0];
   if (!t->single) memcpy(target, (const double *)tensor + at, (size_t)count * sizeof(double));
   for (int64_t i = 0; t->single && i < count; i++) target[i] = ((const float *)tensor)[at + i];
 }
 
 static void store(const transform *t, int64_t at, int64_t count, const double *source) {
-  void *tensor = t->step->results[0];
+  void *tensor = t->eval->results[0];
   double scale = t->inverse ? 1 / (double)(t->rows * t->length) : 1;
   for (int64_t i = 0; i < count; i++)
     if (t->single)
@@ -112,22 +112,22 @@ static stk_status transform_batch(void *context) {
   if (halves) t->half_roots = stk_roots_of_unity(&t->arena, t->length);
   t->line = STK_NEW(&t->arena, stk_pair, longest);
   t->spectrum = STK_NEW(&t->arena, stk_pair, t->rows * t->width);
-  stk_shape shape = stk_operand_shape(t->step, 0);
+  stk_shape shape = stk_operand_shape(t->eval, 0);
   for (int64_t item = 0, items = stk_product(shape.dims, shape.rank - t->rank); item < items;
        item++) {
     transform_item(t, item);
-    STK_TRY(stk_step_progress(t->step, t->rows * t->length));
+    STK_TRY(stk_evaluation_progress(t->eval, t->rows * t->length));
   }
   return STK_OK;
 }
 
-stk_status stk_eval_fft(const stk_step *step) {
-  stk_ints lengths = stk_node_ints(step->node, STK_ATTR_FFT_LENGTH);
-  int64_t type = stk_node_int(step->node, STK_ATTR_FFT_TYPE);
-  transform t = {.step = step,
+stk_status stk_eval_fft(const stk_evaluation *eval) {
+  stk_ints lengths = stk_node_ints(eval->node, STK_ATTR_FFT_LENGTH);
+  int64_t type = stk_node_int(eval->node, STK_ATTR_FFT_TYPE);
+  transform t = {.eval = eval,
                  .real = type == STK_RFFT || type == STK_IRFFT,
                  .inverse = type == STK_IFFT || type == STK_IRFFT,
-                 .single = stk_real_dtype(stk_operand_shape(step, 0).dtype) == STK_F32,
+                 .single = stk_real_dtype(stk_operand_shape(eval, 0).dtype) == STK_F32,
                  .rank = lengths.count,
                  .lengths = lengths.items,
                  .rows = stk_product(lengths.items, lengths.count - 1),

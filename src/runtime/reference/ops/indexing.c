@@ -32,17 +32,17 @@ static int64_t batch_stride(const window_pairing *pairing, const stk_node *node,
   return 0;
 }
 
-static void pair_windows(const stk_step *step, const attribute_names *names, int indices_operand,
-                         stk_shape windows, window_pairing *pairing) {
-  const stk_node *node = step->node;
-  stk_shape indices = stk_operand_shape(step, indices_operand);
+static void pair_windows(const stk_evaluation *eval, const attribute_names *names,
+                         int indices_operand, stk_shape windows, window_pairing *pairing) {
+  const stk_node *node = eval->node;
+  stk_shape indices = stk_operand_shape(eval, indices_operand);
   stk_strides index_strides = stk_strides_of(indices), strides = stk_strides_of(windows);
   int64_t vector_axis = stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM);
-  pairing->operand = stk_operand_shape(step, 0);
+  pairing->operand = stk_operand_shape(eval, 0);
   pairing->operand_strides = stk_strides_of(pairing->operand);
   pairing->indexed_axes = stk_node_ints(node, names->indexed_axes);
   pairing->index_dtype = indices.dtype;
-  pairing->indices = step->operands[indices_operand];
+  pairing->indices = eval->operands[indices_operand];
   pairing->index_stride = vector_axis < indices.rank ? index_strides.of[vector_axis] : 0;
   for (int i = 0; i < pairing->operand.rank; i++) pairing->window_sizes[i] = 1;
   stk_walk_init(&pairing->batch);
@@ -79,40 +79,40 @@ static bool locate_window(const window_pairing *pairing, int64_t *offset) {
   return inside;
 }
 
-stk_status stk_eval_gather(const stk_step *step) {
+stk_status stk_eval_gather(const stk_evaluation *eval) {
   static const attribute_names names = {
       STK_ATTR_OFFSET_DIMS, STK_ATTR_COLLAPSED_SLICE_DIMS, STK_ATTR_OPERAND_BATCHING_DIMS,
       STK_ATTR_START_INDICES_BATCHING_DIMS, STK_ATTR_START_INDEX_MAP};
-  stk_shape result = stk_result_shape(step, 0);
-  if (!stk_shape_elements(stk_operand_shape(step, 0))) {
-    memset(step->results[0], 0, (size_t)stk_shape_bytes(result));
+  stk_shape result = stk_result_shape(eval, 0);
+  if (!stk_shape_elements(stk_operand_shape(eval, 0))) {
+    memset(eval->results[0], 0, (size_t)stk_shape_bytes(result));
     return STK_OK;
   }
   window_pairing pairing;
-  pair_windows(step, &names, 1, result, &pairing);
+  pair_windows(eval, &names, 1, result, &pairing);
   stk_walk *batch = &pairing.batch;
   stk_walk_axis inner = stk_walk_take_inner(&pairing.window);
   for (bool more = stk_walk_start(batch, 0, 0, 0); more; more = stk_walk_next(batch)) {
     int64_t offset = 0;
     locate_window(&pairing, &offset);
-    stk_walk_copy(&pairing.window, inner, stk_dtype_size(result.dtype), step->results[0],
-                  batch->at[0], step->operands[0], offset);
+    stk_walk_copy(&pairing.window, inner, stk_dtype_size(result.dtype), eval->results[0],
+                  batch->at[0], eval->operands[0], offset);
   }
   return STK_OK;
 }
 
 /* As in XLA, a window that reaches outside the operand is dropped whole. */
-stk_status stk_eval_scatter(const stk_step *step) {
+stk_status stk_eval_scatter(const stk_evaluation *eval) {
   static const attribute_names names = {
       STK_ATTR_UPDATE_WINDOW_DIMS, STK_ATTR_INSERTED_WINDOW_DIMS, STK_ATTR_INPUT_BATCHING_DIMS,
       STK_ATTR_SCATTER_INDICES_BATCHING_DIMS, STK_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS};
-  int inputs = step->node->result_count;
-  const void *const *updates = step->operands + inputs + 1;
-  STK_TRY(stk_eval_copy(step));
+  int inputs = eval->node->result_count;
+  const void *const *updates = eval->operands + inputs + 1;
+  STK_TRY(stk_eval_copy(eval));
   stk_fold fold;
-  STK_TRY(stk_fold_init(&fold, step, 0));
+  STK_TRY(stk_fold_init(&fold, eval, 0));
   window_pairing pairing;
-  pair_windows(step, &names, inputs, stk_operand_shape(step, inputs + 1), &pairing);
+  pair_windows(eval, &names, inputs, stk_operand_shape(eval, inputs + 1), &pairing);
   stk_walk *batch = &pairing.batch, *window = &pairing.window;
   if (window->empty) return STK_OK;
   for (bool more = stk_walk_start(batch, 0, 0, 0); more; more = stk_walk_next(batch)) {

@@ -94,22 +94,22 @@ static void fill_by_threefry(generator *state, stk_shape shape, void *tensor) {
       }
 }
 
-stk_status stk_eval_rng_bit_generator(const stk_step *step) {
-  stk_shape output = stk_result_shape(step, 1);
-  size_t state_bytes = (size_t)stk_shape_bytes(stk_operand_shape(step, 0));
+stk_status stk_eval_rng_bit_generator(const stk_evaluation *eval) {
+  stk_shape output = stk_result_shape(eval, 1);
+  size_t state_bytes = (size_t)stk_shape_bytes(stk_operand_shape(eval, 0));
   if (state_bytes != 2 * sizeof(uint64_t) && state_bytes != sizeof(generator))
     return stk_fail(STK_INVALID_ARGUMENT, "the state must have 128 or 192 bits, but is %s",
-                    stk_shape_format(stk_operand_shape(step, 0)).text);
+                    stk_shape_format(stk_operand_shape(eval, 0)).text);
   if (stk_dtype_bits(output.dtype) < 1 || stk_dtype_bits(output.dtype) > 64)
     return stk_fail(STK_UNIMPLEMENTED, "cannot generate %s", stk_dtype_name(output.dtype));
   generator state = {0};
-  memcpy(&state, step->operands[0], state_bytes);
+  memcpy(&state, eval->operands[0], state_bytes);
   if (state_bytes < sizeof state) state.high = state.key;
-  if (stk_node_int(step->node, STK_ATTR_RNG_ALGORITHM) == ALGORITHM_THREEFRY)
-    fill_by_threefry(&state, output, step->results[1]);
+  if (stk_node_int(eval->node, STK_ATTR_RNG_ALGORITHM) == ALGORITHM_THREEFRY)
+    fill_by_threefry(&state, output, eval->results[1]);
   else
-    fill_by_philox(&state, output, step->results[1]);
-  memcpy(step->results[0], &state, state_bytes);
+    fill_by_philox(&state, output, eval->results[1]);
+  memcpy(eval->results[0], &state, state_bytes);
   return STK_OK;
 }
 
@@ -129,20 +129,20 @@ static stk_scalar draw(bool normal, const stk_scalar_type *type, stk_scalar a, s
   return x.f == b.f ? a : x; /* rounding must not reach the open end */
 }
 
-stk_status stk_eval_rng(const stk_step *step) {
-  stk_shape shape = stk_result_shape(step, 0);
+stk_status stk_eval_rng(const stk_evaluation *eval) {
+  stk_shape shape = stk_result_shape(eval, 0);
   stk_scalar_type type = stk_scalar_type_of(shape.dtype);
-  bool normal = stk_node_int(step->node, STK_ATTR_RNG_DISTRIBUTION) == STK_NORMAL;
-  stk_scalar a = stk_scalar_load(shape.dtype, step->operands[0], 0);
-  stk_scalar b = stk_scalar_load(shape.dtype, step->operands[1], 0);
+  bool normal = stk_node_int(eval->node, STK_ATTR_RNG_DISTRIBUTION) == STK_NORMAL;
+  stk_scalar a = stk_scalar_load(shape.dtype, eval->operands[0], 0);
+  stk_scalar b = stk_scalar_load(shape.dtype, eval->operands[1], 0);
   int64_t count = stk_shape_elements(shape);
-  generator state = {.key = stk_draw_noise(step->evaluation->host)};
+  generator state = {.key = stk_draw_noise(eval->evaluator->host)};
   for (int64_t at = 0; at < count; at++) {
     uint32_t words[4];
     uint64_t bits[2];
     philox(&state, words);
     memcpy(bits, words, sizeof bits);
-    stk_scalar_store(shape.dtype, step->results[0], at, draw(normal, &type, a, b, bits));
+    stk_scalar_store(shape.dtype, eval->results[0], at, draw(normal, &type, a, b, bits));
   }
   return STK_OK;
 }

@@ -1,30 +1,29 @@
 /* Reductions over axes and over windows. As in XLA, padding takes no part in a window. */
 #include "runtime/reference/body.h"
 #include "runtime/reference/ops/window.h"
-#include "runtime/reference/scan.h"
 #include "runtime/reference/walk.h"
 
-static const void *const *initial_values(const stk_step *step) {
-  return step->operands + step->node->result_count;
+static const void *const *initial_values(const stk_evaluation *eval) {
+  return eval->operands + eval->node->result_count;
 }
 
 /* One element of the results, from the inputs' elements that `box` and `inner` reach. */
 static stk_status reduce_box(stk_fold *fold, stk_walk *box, stk_walk_axis inner, int64_t input_at,
                              int64_t result_at) {
-  const stk_step *step = fold->step;
-  stk_fold_start(fold, initial_values(step), 0);
+  const stk_evaluation *eval = fold->eval;
+  stk_fold_start(fold, initial_values(eval), 0);
   for (bool more = stk_walk_start(box, input_at, 0, 0); more; more = stk_walk_next(box))
-    STK_TRY(stk_fold_add(fold, step->operands, box->at[0], inner.strides[0], inner.size));
-  stk_fold_write(fold, step->results, result_at);
+    STK_TRY(stk_fold_add(fold, eval->operands, box->at[0], inner.strides[0], inner.size));
+  stk_fold_write(fold, eval->results, result_at);
   return STK_OK;
 }
 
-stk_status stk_eval_reduce(const stk_step *step) {
-  stk_shape input = stk_operand_shape(step, 0);
+stk_status stk_eval_reduce(const stk_evaluation *eval) {
+  stk_shape input = stk_operand_shape(eval, 0);
   stk_strides strides = stk_strides_of(input);
-  stk_ints axes = stk_node_ints(step->node, STK_ATTR_DIMENSIONS);
+  stk_ints axes = stk_node_ints(eval->node, STK_ATTR_DIMENSIONS);
   stk_fold fold;
-  STK_TRY(stk_fold_init(&fold, step, 0));
+  STK_TRY(stk_fold_init(&fold, eval, 0));
   stk_walk kept, reduced;
   stk_walk_init(&kept);
   stk_walk_init(&reduced);
@@ -44,9 +43,9 @@ typedef struct {
   stk_window_axis axes[STK_MAX_RANK];
 } pooling_window;
 
-static void read_window(const stk_step *step, pooling_window *window) {
-  const stk_node *node = step->node;
-  stk_shape input = stk_operand_shape(step, 0);
+static void read_window(const stk_evaluation *eval, pooling_window *window) {
+  const stk_node *node = eval->node;
+  stk_shape input = stk_operand_shape(eval, 0);
   bool dilates = node->op == STK_OP_REDUCE_WINDOW;
   window->rank = input.rank;
   window->strides = stk_strides_of(input);
@@ -91,37 +90,30 @@ static int cumulative_axis(const pooling_window *window, stk_shape result) {
 }
 
 static stk_status accumulate(stk_fold *fold, const pooling_window *window, int axis) {
-  const stk_step *step = fold->step;
+  const stk_evaluation *eval = fold->eval;
   int64_t length = window->axes[axis].input_size, stride = window->strides.of[axis];
   bool forward = window->axes[axis].low_padding > 0;
-  stk_scan_fn *scan = fold->frame ? NULL : stk_scan_for(fold->op, fold->type.dtype);
-  if (scan) {
-    stk_scan_shape shape = {stk_product(stk_result_shape(step, 0).dims, axis), length, stride,
-                            forward};
-    scan(shape, step->operands[0], step->operands[1], step->results[0]);
-    return STK_OK;
-  }
   stk_walk lines;
   stk_walk_init(&lines);
   for (int i = 0; i < window->rank; i++)
     if (i != axis) stk_walk_add(&lines, window->axes[i].input_size, window->strides.of[i], 0, 0);
   for (bool more = stk_walk_start(&lines, 0, 0, 0); more; more = stk_walk_next(&lines)) {
-    stk_fold_start(fold, initial_values(step), 0);
+    stk_fold_start(fold, initial_values(eval), 0);
     for (int64_t i = 0; i < length; i++) {
       int64_t at = lines.at[0] + (forward ? i : length - 1 - i) * stride;
-      STK_TRY(stk_fold_add(fold, step->operands, at, 0, 1));
-      stk_fold_write(fold, step->results, at);
+      STK_TRY(stk_fold_add(fold, eval->operands, at, 0, 1));
+      stk_fold_write(fold, eval->results, at);
     }
   }
   return STK_OK;
 }
 
-stk_status stk_eval_reduce_window(const stk_step *step) {
-  stk_shape result = stk_result_shape(step, 0);
+stk_status stk_eval_reduce_window(const stk_evaluation *eval) {
+  stk_shape result = stk_result_shape(eval, 0);
   pooling_window window;
-  read_window(step, &window);
+  read_window(eval, &window);
   stk_fold fold;
-  STK_TRY(stk_fold_init(&fold, step, 0));
+  STK_TRY(stk_fold_init(&fold, eval, 0));
   int axis = cumulative_axis(&window, result);
   if (axis >= 0) return accumulate(&fold, &window, axis);
   int64_t position[STK_MAX_RANK] = {0};
@@ -149,20 +141,20 @@ static stk_status select_in_window(const stk_comparator *keeps, const pooling_wi
   return STK_OK;
 }
 
-stk_status stk_eval_select_and_scatter(const stk_step *step) {
-  stk_shape source = stk_operand_shape(step, 1);
+stk_status stk_eval_select_and_scatter(const stk_evaluation *eval) {
+  stk_shape source = stk_operand_shape(eval, 1);
   pooling_window window;
-  read_window(step, &window);
+  read_window(eval, &window);
   stk_comparator keeps;
   stk_fold fold;
-  STK_TRY(stk_comparator_init(&keeps, step, 0));
-  STK_TRY(stk_fold_init(&fold, step, 1));
-  stk_fill(stk_result_shape(step, 0), step->results[0], step->operands[2]);
+  STK_TRY(stk_comparator_init(&keeps, eval, 0));
+  STK_TRY(stk_fold_init(&fold, eval, 1));
+  stk_fill(stk_result_shape(eval, 0), eval->results[0], eval->operands[2]);
   int64_t position[STK_MAX_RANK] = {0};
   for (int64_t at = 0, count = stk_shape_elements(source); at < count; at++) {
     int64_t selected = -1;
     STK_TRY(select_in_window(&keeps, &window, position, &selected));
-    if (selected >= 0) STK_TRY(stk_fold_into_results(&fold, selected, step->operands + 1, at));
+    if (selected >= 0) STK_TRY(stk_fold_into_results(&fold, selected, eval->operands + 1, at));
     stk_next_index(position, source.dims, source.rank);
   }
   return STK_OK;

@@ -1,8 +1,5 @@
-#include "runtime/reference/sort_keys.h"
-
-#include <math.h>
-
-#include "runtime/reference/scalar.h"
+/* Sorts whose comparator only compares keys, and top-k. */
+#include "compiler/lower/lowering.h"
 
 static const stk_node *made_by(const stk_value *value, stk_opcode op) {
   return value->node && value->node->op == op ? value->node : NULL;
@@ -20,9 +17,13 @@ static bool is_total(const stk_node *compare) {
 /* Whether the value is a scalar constant: +0, or if not `zero`, a positive NaN. */
 static bool is_constant(const stk_value *value, bool zero) {
   if (!made_by(value, STK_OP_CONSTANT) || value->shape.rank) return false;
-  const void *bytes = stk_node_bytes(value->node, STK_ATTR_VALUE).data;
-  double x = stk_scalar_load(value->shape.dtype, bytes, 0).f;
-  return !signbit(x) && (zero ? x == 0 : isnan(x));
+  stk_dtype dtype = value->shape.dtype;
+  uint64_t bits = 0;
+  memcpy(&bits, stk_node_bytes(value->node, STK_ATTR_VALUE).data, stk_dtype_size(dtype));
+  uint64_t infinity = dtype == STK_F16    ? 0x7c00
+                      : dtype == STK_BF16 ? 0x7f80
+                                          : stk_identity(STK_OP_MINIMUM, dtype);
+  return zero ? bits == 0 : bits > infinity && !(bits >> (stk_dtype_bits(dtype) - 1));
 }
 
 /* The x in select(x != x, NaN, select(x == 0, 0, x)), which is how JAX sorts floats; or NULL. */
@@ -57,8 +58,9 @@ static bool read_key(const stk_node *compare, stk_sort_key *key) {
          stk_dtype_kind_of(key->dtype) != STK_KIND_COMPLEX;
 }
 
-/* Several keys come as: a < b or (a == b and the rest). */
-int stk_find_sort_keys(const stk_region *comparator, stk_sort_key keys[STK_MOST_SORT_KEYS]) {
+/* Finds the keys that the comparator orders by, the most significant first. Returns how many, or 0
+ * if it does anything else. Several keys come as: a < b or (a == b and the rest). */
+static int find_keys(const stk_region *comparator, stk_sort_key keys[STK_MOST_SORT_KEYS]) {
   const stk_value *rest = comparator->results.items[0];
   for (int i = 0; i < comparator->nodes.count; i++)
     if (stk_node_has_effects(comparator->nodes.items[i])) return 0;
@@ -77,66 +79,51 @@ int stk_find_sort_keys(const stk_region *comparator, stk_sort_key keys[STK_MOST_
   return 0;
 }
 
-static uint64_t rank_of_float(float x, bool total_order) {
-  uint32_t bits = stk_f32_bits(x);
-  if (!total_order) bits = isnan(x) ? INT32_MAX : x == 0 ? 0 : bits;
-  return bits ^ (-(bits >> 31) | UINT32_C(1) << 31);
-}
-
-static uint64_t rank_of(const stk_scalar_type *type, stk_scalar x, bool total_order) {
-  uint64_t top = UINT64_C(1) << (type->bits - 1);
-  if (type->kind != STK_KIND_FLOAT) return type->kind == STK_KIND_SIGNED ? x.u + top : x.u;
-  if (type->dtype != STK_F64) return rank_of_float((float)x.f, total_order);
-  if (!total_order) x.u = isnan(x.f) ? INT64_MAX : x.f == 0 ? 0 : x.u;
-  return x.u ^ (-(x.u >> 63) | top);
-}
-
-void stk_rank_items(stk_sort_key key, const void *tensor, stk_sort_item *items, int64_t count) {
-  stk_scalar_type type = stk_scalar_type_of(key.dtype);
-  uint64_t flip = key.descending ? UINT64_MAX : 0;
-  const float *floats = tensor;
-  for (stk_sort_item *item = items; item < items + count; item++)
-    item->rank =
-        flip ^ (key.dtype == STK_F32 ? rank_of_float(floats[item->at], key.total_order)
-                                     : rank_of(&type, stk_scalar_load(key.dtype, tensor, item->at),
-                                               key.total_order));
-}
-
-static void insertion_sort(stk_sort_item *items, int64_t count) {
-  for (int64_t i = 1; i < count; i++) {
-    stk_sort_item item = items[i];
-    int64_t at = i;
-    for (; at > 0 && items[at - 1].rank > item.rank; at--) items[at] = items[at - 1];
-    items[at] = item;
+/* A step with the node's operands and results, and room for as many inputs as there are keys. */
+static stk_lines_step *new_sort(stk_lowering *l, int axis) {
+  const stk_node *node = l->node;
+  stk_lines_step *s = stk_new_lines(l, axis, node->operand_count + STK_MOST_SORT_KEYS);
+  for (int i = 0; i < node->operand_count; i++)
+    s->inputs[s->input_count++] = stk_dense(l, stk_operand(l, i).expr);
+  for (int i = 0; i < node->result_count; i++) {
+    stk_shape shape = node->results[i].shape;
+    s->outputs[i] = stk_new_buffer(l->draft, shape.dtype, stk_shape_elements(shape));
   }
+  return s;
 }
 
-/* Orders the items by the byte of their rank at `shift`. */
-static void distribute(const stk_sort_item *from, stk_sort_item *to, int64_t count, int shift) {
-  int64_t starts[256] = {0};
-  for (int64_t i = 0; i < count; i++) starts[from[i].rank >> shift & 0xff]++;
-  for (int64_t digit = 0, total = 0; digit < 256; digit++) {
-    int64_t size = starts[digit];
-    starts[digit] = total;
-    total += size;
-  }
-  for (int64_t i = 0; i < count; i++) to[starts[from[i].rank >> shift & 0xff]++] = from[i];
+/* Half floats are ranked by a copy in float32. Returns whether there is a kernel for the key. */
+static bool prepare_key(stk_lowering *l, stk_lines_step *s, stk_sort_key *key) {
+  if (key->dtype != STK_F16 && key->dtype != STK_BF16)
+    return l->kernels->compare[STK_LT][key->dtype] != NULL;
+  stk_expr narrow = stk_expr_buffer(l->arena, s->inputs[key->operand]);
+  key->dtype = STK_F32;
+  key->operand = s->input_count;
+  s->inputs[s->input_count++] = stk_dense(l, stk_convert(l, narrow, STK_F32));
+  return true;
 }
 
-void stk_sort_items(stk_sort_item *items, stk_sort_item *spare, int64_t count) {
-  enum { FEW = 64 };
-  if (count <= FEW) {
-    insertion_sort(items, count);
-    return;
-  }
-  uint64_t varying = 0;
-  for (int64_t i = 1; i < count; i++) varying |= items[i].rank ^ items[0].rank;
-  stk_sort_item *sorted = items;
-  for (int shift = 0; shift < 64; shift += 8) {
-    if (!(varying >> shift & 0xff)) continue;
-    stk_sort_item *other = sorted == items ? spare : items;
-    distribute(sorted, other, count, shift);
-    sorted = other;
-  }
-  if (sorted != items) memcpy(items, sorted, (size_t)count * sizeof *items);
+static stk_expr emit(stk_lowering *l, stk_step_kind kind, stk_lines_step *s, int64_t items) {
+  stk_emit(l,
+           (stk_step){
+               .kind = kind, .lines = s, .scratch_bytes = items * (int64_t)sizeof(stk_sort_item)});
+  stk_expr last = NULL;
+  for (int i = 0; i < s->output_count; i++)
+    last = l->values[l->node->results[i].id].expr = stk_expr_buffer(l->arena, s->outputs[i]);
+  return last;
+}
+
+stk_expr stk_lower_sort(stk_lowering *l) {
+  stk_lines_step *s = new_sort(l, (int)stk_node_int(l->node, STK_ATTR_DIMENSION));
+  s->key_count = find_keys(l->node->regions.items[0], s->keys);
+  for (int k = 0; k < s->key_count; k++)
+    if (!prepare_key(l, s, &s->keys[k])) return NULL;
+  return s->key_count ? emit(l, STK_STEP_SORT, s, 2 * s->length) : NULL;
+}
+
+stk_expr stk_lower_top_k(stk_lowering *l) {
+  stk_shape result = l->node->results[0].shape;
+  stk_lines_step *s = new_sort(l, result.rank - 1);
+  if (!prepare_key(l, s, &(stk_sort_key){.dtype = result.dtype})) return NULL;
+  return emit(l, STK_STEP_TOP_K, s, stk_selection_items(result.dims[result.rank - 1]));
 }

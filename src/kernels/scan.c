@@ -1,7 +1,7 @@
-#include "runtime/reference/scan.h"
+#include "kernels/scan.h"
 
 #include "base/util.h"
-#include "runtime/reference/scalar.h"
+#include "kernels/real_maximum.h"
 
 enum { COLUMNS = 256 }; /* scanned side by side, so that memory is read in order */
 
@@ -16,21 +16,18 @@ enum { COLUMNS = 256 }; /* scanned side by side, so that memory is read in order
   static void name(stk_scan_shape shape, const void *input, const void *initial, void *output) { \
     const type *x = input;                                                                       \
     type *y = output;                                                                            \
-    int64_t step = shape.forward ? shape.inner : -shape.inner;                                   \
-    for (int64_t block = 0; block < shape.outer; block++)                                        \
-      for (int64_t column = 0; column < shape.inner; column += COLUMNS) {                        \
-        int64_t at =                                                                             \
-            (block * shape.length + (shape.forward ? 0 : shape.length - 1)) * shape.inner +      \
-            column;                                                                              \
-        int64_t width = stk_min(COLUMNS, shape.inner - column);                                  \
-        wide total = *(const type *)initial, totals[COLUMNS];                                    \
-        for (int64_t j = 0; j < width; j++) totals[j] = total;                                   \
-        for (int64_t i = 0; width == 1 && i < shape.length; i++, at += step)                     \
-          y[at] = (type)(total = combine(total, (wide)x[at]));                                   \
-        for (int64_t i = 0; width > 1 && i < shape.length; i++, at += step)                      \
-          for (int64_t j = 0; j < width; j++)                                                    \
-            y[at + j] = (type)(totals[j] = combine(totals[j], (wide)x[at + j]));                 \
-      }                                                                                          \
+    int64_t step = shape.forward ? shape.stride : -shape.stride;                                 \
+    for (int64_t column = 0; column < shape.lines; column += COLUMNS) {                          \
+      int64_t at = (shape.forward ? 0 : shape.length - 1) * shape.stride + column;               \
+      int64_t width = stk_min(COLUMNS, shape.lines - column);                                    \
+      wide total = *(const type *)initial, totals[COLUMNS];                                      \
+      for (int64_t j = 0; j < width; j++) totals[j] = total;                                     \
+      for (int64_t i = 0; width == 1 && i < shape.length; i++, at += step)                       \
+        y[at] = (type)(total = combine(total, (wide)x[at]));                                     \
+      for (int64_t i = 0; width > 1 && i < shape.length; i++, at += step)                        \
+        for (int64_t j = 0; j < width; j++)                                                      \
+          y[at + j] = (type)(totals[j] = combine(totals[j], (wide)x[at + j]));                   \
+    }                                                                                            \
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

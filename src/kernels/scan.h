@@ -1,13 +1,13 @@
-/* Running totals along one axis, for the common ops and types. They give what stk_fold gives. */
-#ifndef STK_RUNTIME_REFERENCE_SCAN_H
-#define STK_RUNTIME_REFERENCE_SCAN_H
+/* Running totals along one axis, for the common ops and types. */
+#ifndef STK_KERNELS_SCAN_H
+#define STK_KERNELS_SCAN_H
 
 #include "base/dtype.h"
 #include "ir/ops.h"
 
-/* A tensor as the axes before the one scanned, that axis, and the axes after it. */
+/* Adjacent lines, each of `length` elements that lie `stride` apart. */
 typedef struct {
-  int64_t outer, length, inner;
+  int64_t lines, length, stride;
   bool forward;
 } stk_scan_shape;
 

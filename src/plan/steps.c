@@ -1,0 +1,32 @@
+/* The facts about each kind of step. */
+#include "plan/plan.h"
+
+const stk_step_traits stk_step_kinds[] = {
+    [STK_STEP_LOOP] = {.name = "loop", .details_bytes = sizeof(stk_loop_step)},
+    [STK_STEP_PRODUCT] = {.name = "product", .details_bytes = sizeof(stk_product_step)},
+    [STK_STEP_PACK] = {.name = "pack", .details_bytes = sizeof(stk_product_step)},
+    [STK_STEP_WINOGRAD] = {.name = "winograd", .details_bytes = sizeof(stk_winograd_step)},
+    [STK_STEP_FFT] = {.name = "fft", .details_bytes = sizeof(stk_fft_step)},
+    [STK_STEP_GATHER] = {.name = "gather", .details_bytes = sizeof(stk_indexed_step)},
+    [STK_STEP_SCATTER] = {.name = "scatter", .details_bytes = sizeof(stk_indexed_step)},
+    [STK_STEP_LEND] = {.name = "lend", .details_bytes = sizeof(stk_indexed_step)},
+    [STK_STEP_SORT] = {.name = "sort", .details_bytes = sizeof(stk_lines_step)},
+    [STK_STEP_TOP_K] = {.name = "top_k", .details_bytes = sizeof(stk_lines_step)},
+    [STK_STEP_SCAN] = {.name = "scan", .details_bytes = sizeof(stk_lines_step)},
+    [STK_STEP_EVALUATE] = {.name = "evaluate",
+                           .details_bytes = sizeof(stk_call_step),
+                           .is_call = true},
+    [STK_STEP_INVOKE] = {.name = "invoke", .details_bytes = sizeof(stk_call_step), .is_call = true},
+    [STK_STEP_WHILE] = {.name = "while",
+                        .details_bytes = sizeof(stk_call_step),
+                        .is_call = true,
+                        .has_plans = true},
+    [STK_STEP_CASE] = {.name = "case",
+                       .details_bytes = sizeof(stk_call_step),
+                       .is_call = true,
+                       .has_plans = true},
+    [STK_STEP_PIPELINE] = {.name = "pipeline",
+                           .details_bytes = sizeof(stk_call_step),
+                           .is_call = true,
+                           .has_plans = true},
+};

@@ -1,5 +1,5 @@
 """What stands for a Python function in a pipeline's fingerprint. See stk_host_part in
-src/data/fingerprint.h for its three parts."""
+src/data/plan/fingerprint.h for its three parts."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The JAX primitives behind the collectives. Each is a custom call of src/ir/collectives.h.
+"""The JAX primitives behind the collectives. Each is a custom call of src/ir/parallel/collectives.h.
 
 JAX takes them for pure, since every replica drops or keeps the same ones. `group` is the text of a
 call's options, and `size` the number of replicas in the group.

@@ -1,4 +1,4 @@
-"""Traces functions into the tasks of one "stoker.pipeline" call: see src/ir/pipeline.h."""
+"""Traces functions into the tasks of one "stoker.pipeline" call: see src/ir/parallel/pipeline.h."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ class Replication(NamedTuple):
 
     @property
     def options(self) -> str:
-        """For a call that this process's replicas make together: see src/ir/collectives.h."""
+        """For a call that this process's replicas make together: see src/ir/parallel/collectives.h."""
         return f"replicas={self.local}" if self.units > 1 else ""
 
     def group_size(self, wanted: int | None) -> int:

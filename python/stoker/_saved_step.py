@@ -1,4 +1,4 @@
-"""A training step as a file, for `stoker run` and the C API. See src/data/saved_step.h."""
+"""A training step as a file, for `stoker run` and the C API. See src/trainer/saved_step.h."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Seeds, and how an operation's own combines with the global one. See docs/randomness.md.
 
-The settings that this module makes are described in src/data/orders.h.
+The settings that this module makes are described in src/data/plan/orders.h.
 """
 
 from __future__ import annotations

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "base/util.h"
-#include "cli/scan.h"
-#include "cli/schema.h"
+#include "cli/records/scan.h"
+#include "cli/records/schema.h"
 #include "platform/pool.h"
 #include "stoker/input.h"
 

@@ -2,7 +2,7 @@
 #ifndef STK_DATA_FEED_SOURCE_H
 #define STK_DATA_FEED_SOURCE_H
 
-#include "data/iterator.h"
+#include "data/iterator/iterator.h"
 #include "runtime/device/device.h"
 #include "runtime/queues/infeed.h"
 

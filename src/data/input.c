@@ -3,9 +3,9 @@
 
 #include <inttypes.h>
 
-#include "data/iterator.h"
-#include "io/example.h"
+#include "data/iterator/iterator.h"
 #include "io/files.h"
+#include "io/records/example.h"
 
 struct stk_input {
   stk_dataset *plan;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "explain/model.h"
-#include "ir/pipeline.h"
+#include "ir/parallel/pipeline.h"
 #include "plan/print.h"
 
 enum { LEAST_BYTES = 4096, LEAST_STATE_BYTES = 65536, BYTES_A_CYCLE = 16, NAMED_OPS = 8 };

@@ -1,6 +1,6 @@
 #include "ir/lost_updates.h"
 
-#include "ir/collectives.h"
+#include "ir/parallel/collectives.h"
 
 /* What is known of a value. */
 typedef uint8_t traits;

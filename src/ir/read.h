@@ -2,7 +2,7 @@
 #ifndef STK_IR_READ_H
 #define STK_IR_READ_H
 
-#include "ir/sharding.h"
+#include "ir/parallel/sharding.h"
 
 /* The StableHLO release that producers should target. Earlier ones are read too. */
 #define STK_STABLEHLO_VERSION 1, 27, 4

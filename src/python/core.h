@@ -6,7 +6,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "data/map_fn.h"
+#include "data/plan/map_fn.h"
 
 /* Raises the class of stoker.errors that matches. Consumes `status`, and returns NULL. */
 PyObject *stk_py_raise(stk_status status);

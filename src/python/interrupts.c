@@ -1,5 +1,5 @@
 /* Lets Python's signal handlers run while a program does, so that Ctrl-C can stop it. */
-#include "python/queues.h"
+#include "python/device/queues.h"
 
 #include <unistd.h>
 

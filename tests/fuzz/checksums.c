@@ -2,7 +2,7 @@
 #include <zlib.h>
 
 #include "fuzz.h"
-#include "io/record_reader.h"
+#include "io/records/record_reader.h"
 
 static void store(unsigned char *at, uint32_t value) { memcpy(at, &value, sizeof value); }
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "data/random.h"
+#include "data/columns/random.h"
 #include "fuzz.h"
 #include "io/wire.h"
 

@@ -109,7 +109,7 @@ class Options(_Group):
 
 
 def budgets(options: Options) -> dict[str, int]:
-    """The settings of src/data/stages/options.c."""
+    """The settings of src/data/stages/flow/options.c."""
     limits = (options.threading.private_threadpool_size, options.autotune.cpu_budget)
     threads = min((operator.index(limit) for limit in limits if limit), default=0)
     return {

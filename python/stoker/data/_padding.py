@@ -34,7 +34,7 @@ def _padding(spec: TensorSpec, value: Any) -> _arrays.Array:
 
 
 def plan(element_spec: Any, padded_shapes: Any, padding_values: Any) -> tuple[Any, dict[str, Any]]:
-    """The spec of a padded row, and the settings of src/data/padding.h."""
+    """The spec of a padded row, and the settings of src/data/columns/padding.h."""
     leaves = _nest.flatten(element_spec)
     if any(type(leaf) is not TensorSpec for leaf in leaves):
         raise TypeError(f"padded_batch takes only dense tensors, not {element_spec}")

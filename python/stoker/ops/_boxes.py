@@ -288,7 +288,7 @@ class RaggedTensorSpec(BoxSpec):
 
 
 def unbatch_settings(element_spec: Any) -> dict[str, Any]:
-    """What src/data/stages/unbatch.c must know of an element's sparse tensors."""
+    """What src/data/stages/elements/unbatch.c must know of an element's sparse tensors."""
     return {
         f"_sparse.{index}": np.array([spec._stored._code, spec._depth], np.int64)
         for index, spec in enumerate(_nest.flatten(element_spec))

@@ -1,7 +1,7 @@
 /* Merges collectives, so that the replicas meet less often. One waits, together with everything
  * that needs its results, until its bucket is full or something else cannot go on without it. */
 #include "compiler/passes.h"
-#include "ir/collectives.h"
+#include "ir/parallel/collectives.h"
 
 typedef STK_LIST(stk_node *) nodes;
 

@@ -3,7 +3,7 @@
 #ifndef STK_COMPILER_GRAPH_PROPAGATION_H
 #define STK_COMPILER_GRAPH_PROPAGATION_H
 
-#include "ir/sharding.h"
+#include "ir/parallel/sharding.h"
 
 /* Extends the open splits of the partitioning's parameters and results. */
 stk_status stk_propagate_shardings(const stk_graph *graph, stk_partitioning *partitioning);

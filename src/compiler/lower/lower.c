@@ -1,6 +1,6 @@
 /* Walks a region, and decides which values are computed once and which again by each user. */
 #include "compiler/lower/lowering.h"
-#include "ir/pipeline.h"
+#include "ir/parallel/pipeline.h"
 
 static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_BITCAST_CONVERT] = stk_lower_bitcast,

@@ -1,6 +1,6 @@
 /* Ops that run other code, or decide whether to go on. */
+#include "data/columns/random.h"
 #include "data/ops/support.h"
-#include "data/random.h"
 
 /* The columns for one application of a body. */
 typedef struct {

@@ -3,7 +3,7 @@
 #ifndef STK_DATA_OPS_FORMULA_H
 #define STK_DATA_OPS_FORMULA_H
 
-#include "data/map_fn.h"
+#include "data/plan/map_fn.h"
 #include "ir/graph.h"
 
 typedef struct {

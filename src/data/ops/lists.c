@@ -5,7 +5,7 @@
 #include "data/ops/lists.h"
 
 #include "data/ops/support.h"
-#include "io/example.h"
+#include "io/records/example.h"
 
 /* Stores up to `room` values, and returns how many there are. What is not a list counts as empty:
  * whoever makes a box has checked it. */

@@ -2,7 +2,7 @@
 #ifndef STK_DATA_OPS_LISTS_H
 #define STK_DATA_OPS_LISTS_H
 
-#include "data/block.h"
+#include "data/columns/block.h"
 
 /* Makes each of a sparse tensor's boxes keep the dense shape of them all, so that it can go its
  * own way. The bytes of the boxes that this replaces belong to `pins`. */

@@ -2,12 +2,12 @@
  * Operands: the shape, and for stateless_random two integers. Settings: distribution, dtype, and
  * key, which is the user's seed if `seeded`. Otherwise _rank counts the function's unseeded ops,
  * and the key tells apart those of 0.1.0. A call outside a dataset has its `number`. */
-#include "data/random.h"
+#include "data/columns/random.h"
 
 #include <math.h>
 
+#include "data/iterator/release_0_1.h"
 #include "data/ops/support.h"
-#include "data/release_0_1.h"
 
 /* The first three are float32 or float64, and the others int64. */
 typedef enum { UNIFORM, NORMAL, TRUNCATED_NORMAL, NATURAL, PERMUTATION } distribution;

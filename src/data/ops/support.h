@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "base/util.h"
-#include "data/map_fn.h"
+#include "data/plan/map_fn.h"
 
 #define STK_INVALID(...) stk_fail(STK_INVALID_ARGUMENT, __VA_ARGS__)
 #define STK_TEXT(shape) stk_shape_format(shape).text

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/options.h"
 #include "base/util.h"
-#include "io/compression.h"
+#include "io/compression/compression.h"
 #include "io/remote/store.h"
 
 enum {

@@ -7,8 +7,8 @@
 
 #include "base/memory.h"
 #include "base/util.h"
-#include "io/contents.h"
 #include "io/files.h"
+#include "io/records/contents.h"
 
 void stk_text_free(stk_text *text) {
   stk_free(text->data);

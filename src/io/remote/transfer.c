@@ -11,8 +11,8 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "io/chunk.h"
 #include "io/crc32c.h"
+#include "io/memory/chunk.h"
 #include "io/patience.h"
 #include "io/remote/url.h"
 

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "io/chunk.h"
+#include "io/memory/chunk.h"
 #include "io/remote/libraries.h"
 #include "io/remote/store.h"
 

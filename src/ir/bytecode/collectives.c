@@ -1,5 +1,5 @@
-/* StableHLO's collectives, as the custom calls of ir/collectives.h. Replica and partition numbers
- * both name members of the team that runs the program. */
+/* StableHLO's collectives, as the custom calls of ir/parallel/collectives.h. Replica and partition
+ * numbers both name members of the team that runs the program. */
 #include "base/options.h"
 #include "base/util.h"
 #include "ir/bytecode/sdy.h"

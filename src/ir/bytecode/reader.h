@@ -4,7 +4,7 @@
 #define STK_IR_BYTECODE_READER_H
 
 #include "ir/bytecode/decode.h"
-#include "ir/sharding.h"
+#include "ir/parallel/sharding.h"
 
 typedef STK_LIST(stk_value *) stk_values;
 

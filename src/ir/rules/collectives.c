@@ -1,5 +1,5 @@
-/* The rules of the custom calls that ir/collectives.h describes. */
-#include "ir/collectives.h"
+/* The rules of the custom calls that ir/parallel/collectives.h describes. */
+#include "ir/parallel/collectives.h"
 
 #include "base/options.h"
 #include "ir/rules/rules.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "ir/collectives.h"
+#include "ir/parallel/collectives.h"
 #include "runtime/distributed/team.h"
 #include "runtime/host/invocation.h"
 #include "runtime/queues/infeed.h"

@@ -1,5 +1,5 @@
-/* The collectives of ir/collectives.h, between threads. Each member offers its in, and reads the
- * others' operands in place. */
+/* The collectives of ir/parallel/collectives.h, between threads. Each member offers its in, and
+ * reads the others' operands in place. */
 #include "base/util.h"
 #include "runtime/distributed/fold.h"
 #include "runtime/distributed/spanning.h"

@@ -2,7 +2,7 @@
 #ifndef STK_RUNTIME_DISTRIBUTED_FOLD_H
 #define STK_RUNTIME_DISTRIBUTED_FOLD_H
 
-#include "ir/collectives.h"
+#include "ir/parallel/collectives.h"
 
 /* Arrays of one length: the sources are folded in their order, and each target gets the result. */
 typedef struct {

@@ -3,7 +3,7 @@
 #ifndef STK_RUNTIME_EXEC_PIPELINE_H
 #define STK_RUNTIME_EXEC_PIPELINE_H
 
-#include "ir/pipeline.h"
+#include "ir/parallel/pipeline.h"
 #include "runtime/exec/execute.h"
 
 /* Runs a task once. `run` has its unit's pool and host, and the whole pipeline's workspace. */

@@ -2,7 +2,7 @@
 #ifndef STK_RUNTIME_EXEC_REPLICAS_H
 #define STK_RUNTIME_EXEC_REPLICAS_H
 
-#include "ir/collectives.h"
+#include "ir/parallel/collectives.h"
 #include "runtime/device/device.h"
 #include "runtime/exec/execute.h"
 

@@ -1,6 +1,6 @@
 /* Synthetic data: one element, again and again. */
 #include "base/util.h"
-#include "io/chunk.h"
+#include "io/memory/chunk.h"
 #include "runtime/queues/infeed.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* A consumer that takes no time, for measuring a source. */
-#include "io/chunk.h"
+#include "io/memory/chunk.h"
 #include "runtime/queues/infeed.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 #define STK_RUNTIME_QUEUES_INFEED_H
 
 #include "base/shape.h"
-#include "io/chunk.h"
+#include "io/memory/chunk.h"
 #include "runtime/host/host.h"
 #include "runtime/queues/queue.h"
 

@@ -3,7 +3,7 @@
 #ifndef STK_RUNTIME_QUEUES_OUTFEED_H
 #define STK_RUNTIME_QUEUES_OUTFEED_H
 
-#include "io/chunk.h"
+#include "io/memory/chunk.h"
 #include "runtime/host/host.h"
 #include "runtime/queues/queue.h"
 

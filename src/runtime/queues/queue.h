@@ -7,7 +7,7 @@
 #include <stdbool.h>
 
 #include "base/status.h"
-#include "io/ref.h"
+#include "io/memory/ref.h"
 
 typedef enum { STK_INFEED, STK_OUTFEED } stk_queue_kind;
 

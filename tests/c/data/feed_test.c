@@ -4,7 +4,7 @@
 #include "base/options.h"
 #include "check.h"
 #include "data/feed_source.h"
-#include "data/plan_format.h"
+#include "data/plan/plan_format.h"
 #include "runtime/queues/outfeed.h"
 
 enum { MILLISECOND = 1000000, MINUTE_IN_MS = 60000, BATCH = 1 << 17 };

@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "check.h"
-#include "io/example_writer.h"
+#include "io/records/example_writer.h"
 
 enum { FILES = 2, ROWS = 50, RECORDS = FILES * ROWS };
 

@@ -1,11 +1,11 @@
-#include "data/iterator.h"
+#include "data/iterator/iterator.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "check.h"
-#include "io/example_writer.h"
+#include "io/records/example_writer.h"
 
 enum { FILES = 5, ROWS = 3001, BATCH = 7, WIDE = 600 };
 

@@ -4,7 +4,7 @@
 
 #include "base/util.h"
 #include "data/feed_source.h"
-#include "data/plan_format.h"
+#include "data/plan/plan_format.h"
 #include "faults/sweep.h"
 #include "runtime/executable/executable.h"
 #include "runtime/queues/outfeed.h"

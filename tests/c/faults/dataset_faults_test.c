@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/util.h"
-#include "data/iterator.h"
-#include "data/plan_format.h"
+#include "data/iterator/iterator.h"
+#include "data/plan/plan_format.h"
 #include "faults/sweep.h"
 
 typedef struct {

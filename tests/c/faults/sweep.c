@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "io/crc32c.h"
-#include "io/example_writer.h"
+#include "io/records/example_writer.h"
 #include "stoker/config.h"
 
 static char folder[] = "/tmp/stoker faults é-XXXXXX";

@@ -1,4 +1,4 @@
-#include "io/compression.h"
+#include "io/compression/compression.h"
 
 #include "base/util.h"
 #include "check.h"

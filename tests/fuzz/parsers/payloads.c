@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "cli/cli.h"
-#include "io/example.h"
+#include "io/records/example.h"
 #include "pipelines.h"
 
 static void apply_functions(stk_dataset **zip, const char *plan, fuzz_input input) {

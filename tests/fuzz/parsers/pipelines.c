@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "data/plan_format.h"
+#include "data/plan/plan_format.h"
 #include "io/crc32c.h"
 
 stk_dataset *fuzz_stored_plan(const char *name) {

@@ -2,7 +2,7 @@
 #ifndef STK_TESTS_FUZZ_PIPELINES_H
 #define STK_TESTS_FUZZ_PIPELINES_H
 
-#include "data/iterator.h"
+#include "data/iterator/iterator.h"
 #include "fuzz.h"
 
 /* From inputs/plans/NAME. Release it. */

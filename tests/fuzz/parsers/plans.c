@@ -1,5 +1,5 @@
 /* The recipe of a dataset, as a saved step holds it: decoded, and then run. */
-#include "data/plan_format.h"
+#include "data/plan/plan_format.h"
 #include "pipelines.h"
 
 static void check_round_trip(const stk_dataset *dataset) {

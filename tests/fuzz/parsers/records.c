@@ -4,7 +4,7 @@
 
 #include "fuzz.h"
 #include "io/files.h"
-#include "io/record_reader.h"
+#include "io/records/record_reader.h"
 
 typedef struct {
   int64_t bytes, records, failures;

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "compiler/lower/lowering.h"
 #include "ir/custom_call.h"
-#include "ir/pipeline.h"
+#include "ir/parallel/pipeline.h"
 #include "ir/targets.h"
 
 static stk_call_step *new_call(stk_lowering *l) {

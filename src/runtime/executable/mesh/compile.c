@@ -1,7 +1,7 @@
 #include "base/memory.h"
 #include "base/util.h"
 #include "compiler/graph/propagation.h"
-#include "ir/collectives.h"
+#include "ir/parallel/collectives.h"
 #include "ir/read.h"
 #include "ir/verify.h"
 #include "runtime/executable/mesh/parts.h"

@@ -4,7 +4,7 @@
 #ifndef STK_RUNTIME_EXECUTABLE_MESH_MESH_H
 #define STK_RUNTIME_EXECUTABLE_MESH_MESH_H
 
-#include "ir/sharding.h"
+#include "ir/parallel/sharding.h"
 #include "runtime/executable/executable.h"
 
 typedef struct stk_mesh_program stk_mesh_program;

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from stoker import _options
-from stoker.ipu import _names
+from stoker._config import options as _options
+from stoker.ipu._config import names
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 MARK = "<!-- scripts/option_pages.py writes the rest of this page. -->\n"
@@ -75,10 +75,10 @@ def ipu_row(name: str, works: bool) -> list[str]:
 
 
 def ipu_tables() -> str:
-    working = {name for name, option in _names.options().items() if option._native}
+    working = {name for name, option in names.options().items() if option._native}
     working.add("compilation_poplar_options")
-    options = (ipu_row(name, name in working) for name in _names.DEFAULTS)
-    flags = (ipu_row(name, f"flags.{name}" in _options.table()) for name in _names.FLAGS)
+    options = (ipu_row(name, name in working) for name in names.DEFAULTS)
+    flags = (ipu_row(name, f"flags.{name}" in _options.table()) for name in names.FLAGS)
     heads = ["Name", "Here", "Difference"]
     return table("IPUConfig's options", heads, options) + table("TF_POPLAR_FLAGS", heads, flags)
 

@@ -21,18 +21,18 @@ if TYPE_CHECKING:
     from stoker import replicas as replicas
     from stoker import tf as tf
     from stoker import train as train
-    from stoker._benchmarks import dataset_benchmark as dataset_benchmark
-    from stoker._benchmarks import infeed_benchmark as infeed_benchmark
-    from stoker._explain import explain as explain
-    from stoker._logging_hook import LoggingHook as LoggingHook
-    from stoker._profile import profile as profile
-    from stoker._profile_callback import ProfileCallback as ProfileCallback
-    from stoker._queues import InfeedQueue as InfeedQueue
-    from stoker._queues import OutfeedMode as OutfeedMode
-    from stoker._queues import OutfeedQueue as OutfeedQueue
-    from stoker._saved_step import load_state as load_state
-    from stoker._saved_step import save_step as save_step
-    from stoker._strategy import Strategy as Strategy
+    from stoker._device.benchmarks import dataset_benchmark as dataset_benchmark
+    from stoker._device.benchmarks import infeed_benchmark as infeed_benchmark
+    from stoker._device.explain import explain as explain
+    from stoker._device.logging_hook import LoggingHook as LoggingHook
+    from stoker._device.profile import profile as profile
+    from stoker._device.queues import InfeedQueue as InfeedQueue
+    from stoker._device.queues import OutfeedMode as OutfeedMode
+    from stoker._device.queues import OutfeedQueue as OutfeedQueue
+    from stoker._device.saved_step import load_state as load_state
+    from stoker._device.saved_step import save_step as save_step
+    from stoker._device.strategy import Strategy as Strategy
+    from stoker._keras.profile_callback import ProfileCallback as ProfileCallback
     from stoker.config import Config as Config
     from stoker.config import configure as configure
     from stoker.config import devices as devices
@@ -60,20 +60,20 @@ _SUBMODULES = (
 # Each name, and the module that defines it.
 _NAMES = {
     "Config": "config",
-    "InfeedQueue": "_queues",
-    "LoggingHook": "_logging_hook",
-    "OutfeedMode": "_queues",
-    "OutfeedQueue": "_queues",
-    "ProfileCallback": "_profile_callback",
-    "Strategy": "_strategy",
-    "dataset_benchmark": "_benchmarks",
-    "infeed_benchmark": "_benchmarks",
+    "InfeedQueue": "_device.queues",
+    "LoggingHook": "_device.logging_hook",
+    "OutfeedMode": "_device.queues",
+    "OutfeedQueue": "_device.queues",
+    "ProfileCallback": "_keras.profile_callback",
+    "Strategy": "_device.strategy",
+    "dataset_benchmark": "_device.benchmarks",
+    "infeed_benchmark": "_device.benchmarks",
     "configure": "config",
     "devices": "config",
-    "explain": "_explain",
-    "load_state": "_saved_step",
-    "profile": "_profile",
-    "save_step": "_saved_step",
+    "explain": "_device.explain",
+    "load_state": "_device.saved_step",
+    "profile": "_device.profile",
+    "save_step": "_device.saved_step",
     "seed_rounding": "config",
 }
 

@@ -11,9 +11,10 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
-from stoker import _core, _options, errors
-from stoker._option_tree import OptionTree, UnknownOptionError
-from stoker._options import AttributeMetadata
+from stoker import _core, errors
+from stoker._config import options as _options
+from stoker._config.options import AttributeMetadata
+from stoker._config.tree import OptionTree, UnknownOptionError
 
 __all__ = [
     "AttributeMetadata",
@@ -108,9 +109,9 @@ def _apply(values: Mapping[str, Any]) -> list[str]:
             raise ValueError(str(error)) from None
         _current = copy.deepcopy(dict(values))
         if "jax" in sys.modules:
-            from stoker import _jax_devices
+            from stoker._jax import devices as jax_devices
 
-            _jax_devices.follow(len(_core.devices()), changed=_core.applied_options() != before)
+            jax_devices.follow(len(_core.devices()), changed=_core.applied_options() != before)
     return notes.splitlines()
 
 

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from stoker import _core, _jax_calls, errors, replicas
+from stoker import _core, errors, replicas
+from stoker._jax import calls
 
 __all__ = ["CustomOp", "Metadata", "include_dir"]
 
@@ -98,14 +99,14 @@ class _Kernel:
             numbers += [int(i in metadata.allocating_indices), alias]
         numbers += gradient_of or [-1] * len(outs)
         line = f"1 {self.library:x} {self.name} {' '.join(map(str, numbers))}\n"
-        target = _jax_calls.Target(
+        target = calls.Target(
             "stoker.custom_op",
             f"the custom op {self.name}",
             line.encode() + attributes,
             stateful=not metadata.is_stateless,
             owner=None if metadata.is_hashable else self,
         )
-        results = _jax_calls.call(target, inputs, outs)
+        results = calls.call(target, inputs, outs)
         for k in metadata.replica_identical_output_indices:
             results[k] = replicas.assume_equal_across_replicas(
                 results[k], check=self.check_replicas
@@ -120,7 +121,7 @@ def _is_differentiable(value: Any) -> bool:
 def _output_type(out: Any) -> Any:
     if not (hasattr(out, "shape") and hasattr(out, "dtype")):
         raise TypeError(f"each of outs needs a shape and a dtype, which {out!r} lacks")
-    return _jax_calls.array_type(out.shape, out.dtype)
+    return calls.array_type(out.shape, out.dtype)
 
 
 class CustomOp:

@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from stoker import _running
-from stoker._queues import InfeedQueue
-from stoker._streams import Stream
+from stoker._device import running
+from stoker._device.queues import InfeedQueue
+from stoker._device.streams import Stream
 
 __all__ = ["repeat", "while_loop"]
 
@@ -31,7 +31,7 @@ def repeat(
     """Runs `body` n times. Returns the list of carried values, or the value if there is one."""
     _check_count("n", n)
     step = _step(body, infeed_queue)
-    with _running.on_device():
+    with running.on_device():
         return _unwrap(lax.fori_loop(0, n, lambda _, carried: step(carried), _wrap(inputs)))
 
 
@@ -53,7 +53,7 @@ def while_loop(
             return wanted
         return jnp.logical_and(wanted, state[0] < maximum_iterations)
 
-    with _running.on_device():
+    with running.on_device():
         start = (0, _wrap(inputs))
         return _unwrap(lax.while_loop(goes_on, lambda s: (s[0] + 1, step(s[1])), start)[1])
 

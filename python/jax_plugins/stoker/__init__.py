@@ -6,8 +6,8 @@ import logging
 def initialize() -> None:
     """Offers the `stoker` platform to JAX. If that fails, JAX carries on without it."""
     try:
-        from stoker import _jax
+        from stoker._jax import plugin
 
-        _jax.register()
+        plugin.register()
     except Exception as error:
         logging.getLogger("stoker").warning("The stoker device is unavailable: %s", error)

@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stoker import _replication, _running
+from stoker._device import replication as _replication
+from stoker._device import running
 from stoker._keras.infeed import Batches
 
 
@@ -20,7 +21,7 @@ class Call:
     first Ctrl-C therefore only asks the step's loop to end, and is raised once they are back.
     """
 
-    def __init__(self, model: Any, scope: _running.Scope) -> None:
+    def __init__(self, model: Any, scope: running.Scope) -> None:
         self.model = model
         self.scope = scope
         self.awaits_fit = False  # until fit's own iterator is ready

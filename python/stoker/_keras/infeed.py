@@ -15,7 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from stoker import _core, _feed, _jax_queues, _replication, _streams, replicas
+from stoker import _core, replicas
+from stoker._device import feed as _feed
+from stoker._device import replication as _replication
+from stoker._device import streams
+from stoker._jax import queues as jax_queues
 from stoker.replicas._collectives import all_reduce
 
 # (state, batch) -> (outputs, state). A replica's also takes whether the batch is its own.
@@ -52,8 +56,8 @@ class Batches:
         return jax.device_put(np.int32(self.feed.number))
 
     @functools.cached_property
-    def structure(self) -> _streams.Structure:
-        return _streams.structure_of(self._feed.dataset.element_spec)
+    def structure(self) -> streams.Structure:
+        return streams.structure_of(self._feed.dataset.element_spec)
 
     def pause(self, paused: bool) -> None:
         """Makes a running loop end after its current step."""
@@ -92,23 +96,23 @@ class Loop:
     def _dequeue(self, queue: Any, layout: _feed.Layout) -> tuple[Any, ...]:
         replication = _replication.current()
         if not self._replicated or replication.local == 1:
-            return _jax_queues.dequeue_threaded(queue, layout)
-        before = _jax_queues.taken(queue)
-        queue, tensors = _jax_queues.dequeue_threaded(queue, layout, f"{replication.options},fill")
-        dealt = (_jax_queues.taken(queue) - before).astype("int32")
+            return jax_queues.dequeue_threaded(queue, layout)
+        before = jax_queues.taken(queue)
+        queue, tensors = jax_queues.dequeue_threaded(queue, layout, f"{replication.options},fill")
+        dealt = (jax_queues.taken(queue) - before).astype("int32")
         return queue, tensors, replicas.index() % replication.local < dealt
 
     def _continues(self, queue: Any, wanted: Any) -> Any:
         if not self._replicated:
-            return _jax_queues.continues(queue, wanted)
+            return jax_queues.continues(queue, wanted)
         replication = _replication.current()
-        here = _jax_queues.continues(queue, wanted, replication.options)
+        here = jax_queues.continues(queue, wanted, replication.options)
         return all_reduce(here, "and") if replication.processes > 1 else here
 
-    def _make_program(self, structure: _streams.Structure, layout: _feed.Layout) -> Any:
+    def _make_program(self, structure: streams.Structure, layout: _feed.Layout) -> Any:
         def one_step(state: Any, queue: Any, most: Any = 1) -> tuple[Any, Any, Any]:
             queue, tensors, *fed = self._dequeue(queue, layout)
-            return *self._step(state, _streams.pack(structure, tensors), *fed), queue
+            return *self._step(state, streams.pack(structure, tensors), *fed), queue
 
         def some_steps(state: Any, queue: Any, most: Any) -> tuple[Any, Any, Any]:
             def iterate(carried: Any) -> Any:

@@ -14,14 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from stoker import _core, _jax_updates, _replication, _running, _synthetic, config, replicas
+from stoker import _core, config, replicas
+from stoker._device import replication as _replication
+from stoker._device import running, synthetic
+from stoker._jax import updates
 from stoker._keras.infeed import Batches
 from stoker.replicas._processes import reduce_over_processes
 from stoker.replicas._training import NORM_GROUP_OPTION, AveragingApply
 
 
 def _is_replicated() -> bool:
-    return _running.default_device() is not None and replicas.count() > 1
+    return running.default_device() is not None and replicas.count() > 1
 
 
 def _weighted_mean(tree: Any, weight: Any, group_size: int | None = None) -> Any:
@@ -89,7 +92,7 @@ def _exact_logs(model: Any, logs: Any, metrics: Any) -> Any:
     return {name: results.get(name, value) for name, value in logs.items()}
 
 
-def _update_in_turn(update: _jax_updates.Update, metrics: list[Any], fed: Any) -> list[Any]:
+def _update_in_turn(update: updates.Update, metrics: list[Any], fed: Any) -> list[Any]:
     """Hands the metrics' variables from replica to replica, which suits any kind of metric."""
     index = replicas.index()
 
@@ -119,7 +122,7 @@ def step(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
             return list(metrics), (logs, *kept)
 
         metrics = list(state[3])
-        update, (logs, trained, others, moments) = _jax_updates.record(own_step, metrics)
+        update, (logs, trained, others, moments) = updates.record(own_step, metrics)
         statistics = {
             i: new
             for i, (new, old) in enumerate(zip(others, given, strict=True))
@@ -155,7 +158,7 @@ def _is_same_everywhere(digest: int) -> bool:
 def may_share_batches(adapter: Any) -> bool:
     """Whether there are several processes, and nothing is known to give each its own batches."""
     shares = getattr(getattr(adapter, "dataset", None), "_shares", None)
-    is_apart = _synthetic.replaces("infeed") or (shares is not None and shares.is_sharded)
+    is_apart = synthetic.replaces("infeed") or (shares is not None and shares.is_sharded)
     return _replication.current().processes > 1 and not all_processes(is_apart)
 
 
@@ -217,7 +220,7 @@ def teach_batch_norm(module: Any) -> None:
     @functools.wraps(plain)
     def moments(layer: Any, inputs: Any, mask: Any) -> Any:
         size = config.get_option(NORM_GROUP_OPTION)
-        if size == 1 or _running.default_device() is None:
+        if size == 1 or running.default_device() is None:
             return plain(layer, inputs, mask)
         where = None if mask is None else jnp.asarray(mask, bool)[..., None]
         pooled = replicas.moments(inputs, tuple(layer._reduction_axes), size, where=where)

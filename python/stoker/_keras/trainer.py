@@ -12,7 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from stoker import _feed, _nest, _replication, _running, _synthetic
+from stoker import _nest
+from stoker._device import feed as _feed
+from stoker._device import replication, running, synthetic
 from stoker._keras import replicated
 from stoker._keras.call import Call
 from stoker._keras.infeed import Batches, Loop
@@ -31,7 +33,7 @@ _STATE_NAMES = {
 
 
 _current_call: contextvars.ContextVar[Call | None] = contextvars.ContextVar("call", default=None)
-_scope_by_model: weakref.WeakKeyDictionary[Any, _running.Scope] = weakref.WeakKeyDictionary()
+_scope_by_model: weakref.WeakKeyDictionary[Any, running.Scope] = weakref.WeakKeyDictionary()
 
 
 class _StepFunction:
@@ -80,7 +82,7 @@ class _StepFunction:
         is_dealt = self._kind == "train" and isinstance(batches, Batches)
         if is_dealt or (call is not None and call.replication.local == 1):
             return self._run(state, batches)
-        with _replication.local_count(1):
+        with replication.local_count(1):
             return self._run(state, batches)
 
     def _run(self, state: Any, batches: Any) -> Any:
@@ -95,7 +97,7 @@ class _StepFunction:
             results = self._run_fed(call, state, batches)
         else:
             results = call.step(self._names, None, lambda: self._plain(state, batches))
-        _running.after_run()
+        running.after_run()
         return results
 
     def _run_fed(self, call: Call, state: Any, batches: Batches) -> tuple[Any, Any]:
@@ -139,7 +141,7 @@ def _can_feed(model: Any, adapter: Any) -> bool:
 
 
 def _warn_of_infeed_options(call: Call) -> None:
-    asked = {"prefetch_depth": call.has_own_depth, "synthetic data": _synthetic.replaces("infeed")}
+    asked = {"prefetch_depth": call.has_own_depth, "synthetic data": synthetic.replaces("infeed")}
     for name in filter(asked.get, asked):
         warnings.warn(
             f"{name} has no effect on these batches, which go through Python and not through an "
@@ -158,7 +160,7 @@ def _feeding(get_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
             _warn_of_infeed_options(call)
             return get_iterator(epochs)
         count = epochs.data_adapter.num_batches
-        if count is None and not epochs.steps_per_epoch and _synthetic.replaces("infeed"):
+        if count is None and not epochs.steps_per_epoch and synthetic.replaces("infeed"):
             raise ValueError("synthetic data has no end, so give the number of steps")
         depth = _feed.check_depth(call.scope.prefetch_depth)
         feed = _feed.Feed(epochs.data_adapter.plain_dataset, depth, call.scope.ordinal)
@@ -182,16 +184,16 @@ def _preparing(reset: Callable[[Any], None]) -> Callable[[Any], None]:
     return reset_and_prepare
 
 
-def _scope_of(model: Any) -> _running.Scope | None:
+def _scope_of(model: Any) -> running.Scope | None:
     """A model that was made in a scope stays on its device, unless another is chosen."""
-    scope = _running.scope.get() or _scope_by_model.get(model)
-    if scope is not None and _running.chosen_device() is None:
+    scope = running.scope.get() or _scope_by_model.get(model)
+    if scope is not None and running.chosen_device() is None:
         return scope
-    device = _running.default_device()
+    device = running.default_device()
     return (
         None
         if device is None
-        else _running.Scope(device.id, scope.prefetch_depth if scope else None)
+        else running.Scope(device.id, scope.prefetch_depth if scope else None)
     )
 
 
@@ -213,7 +215,7 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
         call.has_own_depth = prefetch_depth is not None
         token = _current_call.set(call)
         try:
-            with jax.default_device(scope.device), _running.own_errors(), call.catching_ctrl_c():
+            with jax.default_device(scope.device), running.own_errors(), call.catching_ctrl_c():
                 return method(model, *args, **kwargs)
         except BaseException:
             model.jax_state_sync()  # only fit does this by itself
@@ -252,7 +254,7 @@ def _noting_scope(initialise: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(initialise)
     def init(model: Any, *args: Any, **kwargs: Any) -> None:
         initialise(model, *args, **kwargs)
-        if (scope := _running.scope.get()) is not None:
+        if (scope := running.scope.get()) is not None:
             _scope_by_model[model] = scope
 
     return init

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from stoker import _synthetic
+from stoker._device import synthetic
 
 
 def claims(fn: Callable[..., Any], args: Sequence[Any]) -> bool:
@@ -28,7 +28,7 @@ class Runner:
         self._traces: Any = None
 
     def run(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if _synthetic.replaces("parameters"):
+        if synthetic.replaces("parameters"):
             warnings.warn("synthetic data has no effect on a TensorFlow function", stacklevel=3)
         if self._traces is None:
             from stoker._tensorflow.tracing import Traces

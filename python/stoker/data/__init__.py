@@ -1,6 +1,7 @@
 """The input engine, with the names, arguments and defaults of tf.data. It needs only NumPy."""
 
-from stoker.data import _keras_hook, experimental
+from stoker._keras import hook
+from stoker.data import experimental
 from stoker.data._dataset import (
     AUTOTUNE,
     INFINITE_CARDINALITY,
@@ -32,4 +33,4 @@ __all__ = [
     "prefetch_to_device",
 ]
 
-_keras_hook.install()
+hook.install()

@@ -9,8 +9,8 @@ import contextlib
 import contextvars
 from collections.abc import Iterator, Sequence
 
-from stoker.ops import _trace
 from stoker.ops._tensor import Traced
+from stoker.ops._tracing import values as traced_values
 
 _used: contextvars.ContextVar[list[Traced] | None] = contextvars.ContextVar("used", default=None)
 
@@ -44,4 +44,4 @@ def column(tensor: Traced) -> int:
 def captured(params: Sequence[Traced], results: Sequence[Traced]) -> list[Traced]:
     """The parameters of enclosing functions on which `results` depend."""
     own = set(map(id, params))
-    return [x for x in _trace.parameters(results) if id(x) not in own]
+    return [x for x in traced_values.parameters(results) if id(x) not in own]

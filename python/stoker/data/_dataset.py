@@ -27,9 +27,11 @@ from stoker.data._devices import OnDevice
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options
 from stoker.data._stages import integers, label, stage
-from stoker.ops import _boxes, _trace
+from stoker.ops import _boxes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Composite
+from stoker.ops._tracing import values as traced_values
+from stoker.ops._tracing.values import as_tensor
 
 _Applied = TypeVar("_Applied")
 
@@ -46,7 +48,7 @@ def _is_traced_composite(value: Any) -> bool:
 
 def _has_traced(structure: Any) -> bool:
     leaves = _nest.flatten(structure)
-    return any(_trace.is_traced(leaf) or _is_traced_composite(leaf) for leaf in leaves)
+    return any(traced_values.is_traced(leaf) or _is_traced_composite(leaf) for leaf in leaves)
 
 
 def _slices(arrays: Any, **settings: Any) -> Dataset:
@@ -133,8 +135,8 @@ class Dataset:
         settings: dict[str, Any] = {"function": identity(generator)}
         given = () if args is None else args
         for index, value in enumerate(given):
-            if _trace.is_traced(value):
-                settings[f"{index}.argument"] = _arguments.column(_trace.as_tensor(value))
+            if traced_values.is_traced(value):
+                settings[f"{index}.argument"] = _arguments.column(as_tensor(value))
             else:
                 settings[str(index)] = _arrays.as_array(value).copy()
 
@@ -376,7 +378,7 @@ class Dataset:
         name: str | None = None,
     ) -> Dataset:
         """Draws each element at random from a buffer of the next `buffer_size`."""
-        is_traced = _trace.is_traced(seed)
+        is_traced = traced_values.is_traced(seed)
         seeded = _seeds.of_stage(seed, is_traced=is_traced)
         seeded |= integers(seed=seed) if is_traced else {}
         return stage(

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from stoker import _core, errors
 from stoker.data import _explain, _values
-from stoker.ops import _live, _spec, _trace
+from stoker.ops import _spec
+from stoker.ops._tracing import live, recording
 
 
 class Iterator:
@@ -24,8 +25,8 @@ class Iterator:
         return self
 
     def __next__(self) -> Any:
-        if _trace.tracing():
-            _live.refuse("an iterator")
+        if recording.tracing():
+            live.refuse("an iterator")
         return self._pack(next(self._flat))
 
     def next(self) -> Any:

@@ -13,7 +13,9 @@ import numpy as np
 from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
 from stoker.data import _arguments, _sharing
 from stoker.data._options import Options
-from stoker.ops import _trace
+from stoker.ops._tensor import Traced
+from stoker.ops._tracing import paths
+from stoker.ops._tracing.values import as_tensor, may_draw
 
 if TYPE_CHECKING:
     from stoker.data._dataset import Dataset
@@ -40,7 +42,7 @@ def integers(**values: Any) -> dict[str, int | None]:
     """Settings, any of which may be computed from the arguments of an interleave function."""
     settings = {}
     for name, value in values.items():
-        if not isinstance(value, _trace.Traced):
+        if not isinstance(value, Traced):
             settings[name] = integer(value)
         elif value.dtype.is_integer and not value.shape.rank:
             wide = value if value.dtype is dtypes.int64 else ops.cast(value, dtypes.int64)
@@ -81,7 +83,7 @@ def stage(
     return dataset
 
 
-def _columns(tensors: Sequence[_trace.Traced]) -> _arrays.Array:
+def _columns(tensors: Sequence[Traced]) -> _arrays.Array:
     return np.array([_arguments.column(tensor) for tensor in tensors], np.int64)
 
 
@@ -90,36 +92,36 @@ def specs_of(tensors: Any) -> Any:
 
 
 class Trace(NamedTuple):
-    params: list[_trace.Traced]
+    params: list[Traced]
     returned: Any
     function: _seeds.Function
 
 
 def trace(source: Dataset, function: Callable[..., Any]) -> Trace:
-    element = _nest.map_leaves(_trace.Traced, source._spec)
+    element = _nest.map_leaves(Traced, source._spec)
     with _seeds.in_function() as traced:
-        returned = _trace.call(function, element, _arguments.column)
+        returned = paths.call(function, element, _arguments.column)
     return Trace(_nest.flatten(element), returned, traced)
 
 
 def mapped(source: Dataset, traced: Trace, returned: Any, **settings: Any) -> Dataset:
     """`returned` is computed from the parameters of `traced`."""
     params = traced.params
-    results = _nest.map_leaves(_trace.as_tensor, returned)
+    results = _nest.map_leaves(as_tensor, returned)
     captured = _arguments.captured(params, _nest.flatten(results))
     if all(param.shape.rank and param.shape[0] is None for param in params):
         settings["_loose_rows"] = 1
     if captured:
         source = stage("capture", [source], None, columns=_columns(captured))
-    function = _trace.build([*params, *captured], _nest.flatten(results))
-    if _trace.may_draw(_nest.flatten(results)):
+    function = paths.build([*params, *captured], _nest.flatten(results))
+    if may_draw(_nest.flatten(results)):
         settings |= _seeds.of_map(traced.function)
     return stage("map", [source], specs_of(results), function, **settings)
 
 
 def from_argument(values: Any) -> Dataset:
     """A dataset of one element, computed from the parameters of the interleave function."""
-    tensors = _nest.map_leaves(_trace.as_tensor, values)
+    tensors = _nest.map_leaves(as_tensor, values)
     return stage("argument", [], specs_of(tensors), columns=_columns(_nest.flatten(tensors)))
 
 
@@ -149,7 +151,7 @@ def interleaved(source: Dataset, function: Callable[..., Dataset], **settings: A
 
 def filtered(source: Dataset, predicate: Callable[..., Any], **settings: Any) -> Dataset:
     traced = trace(source, predicate)
-    verdict = _trace.as_tensor(traced.returned)
+    verdict = as_tensor(traced.returned)
     if verdict.dtype is not dtypes.bool or verdict.shape.rank:
         raise ValueError(f"the predicate must return one bool, not {verdict}")
     judged = mapped(source, traced, (*traced.params, verdict), **label("map", None, predicate))

@@ -5,17 +5,19 @@ from typing import Any
 from stoker import dtypes
 from stoker.image._colour import convert_image_dtype
 from stoker.image._geometry import crop_to_bounding_box
-from stoker.ops import _shapes, strings
-from stoker.ops._control import cond, map_fn
-from stoker.ops._elementwise import cast
+from stoker.ops import strings
+from stoker.ops._functions import shapes
+from stoker.ops._functions.control import cond, map_fn
+from stoker.ops._functions.elementwise import cast
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, operand, operation, required
+from stoker.ops._tracing.recording import apply_one
+from stoker.ops._tracing.values import operand, operation, required
 
 
 def _decode(
     contents: Any, channels: Any, dtype: dtypes.DType = dtypes.uint8, **settings: Any
 ) -> Traced:
-    file = _shapes.checked_shape(operand(contents, dtypes.string), ())
+    file = shapes.checked_shape(operand(contents, dtypes.string), ())
     count = int(channels or 0)
     if not 0 <= count <= 4:
         raise ValueError(f"channels must be from 0 to 4, not {channels}")
@@ -64,7 +66,7 @@ def decode_and_crop_jpeg(
     contents: Any, crop_window: Any, channels: int = 0, *more: Any, **options: Any
 ) -> Any:
     """The window is top, left, height and width. The other arguments are decode_jpeg's."""
-    window = _shapes.checked_shape(_shapes.integers(crop_window, "crop_window"), [4])
+    window = shapes.checked_shape(shapes.integers(crop_window, "crop_window"), [4])
     return crop_to_bounding_box(decode_jpeg(contents, channels, *more, **options), *window)
 
 
@@ -124,10 +126,10 @@ def encode_jpeg(
     x = operand(image, dtypes.uint8)
     if format not in ("", "grayscale", "rgb"):
         raise ValueError(f"format must be grayscale or rgb, not {format!r}")
-    x = _shapes.checked_shape(x, [None, None, {"grayscale": 1, "rgb": 3}.get(format)])
+    x = shapes.checked_shape(x, [None, None, {"grayscale": 1, "rgb": 3}.get(format)])
     return apply_one(
         "encode_image",
-        [x, _shapes.integers(quality, "quality")],
+        [x, shapes.integers(quality, "quality")],
         (),
         dtypes.string,
         progressive=bool(progressive),
@@ -145,7 +147,7 @@ def encode_png(image: Any, compression: int = -1) -> Any:
     x = operand(image)
     if (x.shape.rank or 0) > 3:
         return map_fn(lambda one: encode_png(one, compression), x)
-    operands = [x, _shapes.integers(compression, "compression")]
+    operands = [x, shapes.integers(compression, "compression")]
     return apply_one("encode_image", operands, (), dtypes.string, png=True)
 
 
@@ -154,7 +156,7 @@ def adjust_jpeg_quality(image: Any, jpeg_quality: Any, dct_method: str = "") -> 
     """The image as it would be after a JPEG of that quality."""
     x = operand(image)
     file = encode_jpeg(convert_image_dtype(x, dtypes.uint8, saturate=True), quality=jpeg_quality)
-    return _shapes.checked_shape(
+    return shapes.checked_shape(
         convert_image_dtype(decode_jpeg(file, dct_method=dct_method), x.dtype, saturate=True),
         x.shape,
     )

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from stoker import dtypes
-from stoker.ops import _shapes, _slicing, math
-from stoker.ops._elementwise import FLOATS, cast, saturate_cast, select, typed
+from stoker.ops import math
+from stoker.ops._functions import shapes, slicing
+from stoker.ops._functions.elementwise import FLOATS, cast, saturate_cast, select, typed
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import checked, operand, operation
+from stoker.ops._tracing.values import checked, operand, operation
 
 
 @operation
@@ -34,7 +35,7 @@ def _in_floats(image: Any, change: Callable[[Traced], Any]) -> Any:
 
 
 def _scalar(value: Any, dtype: dtypes.DType) -> Traced:
-    return _shapes.checked_shape(cast(value, dtype), ())
+    return shapes.checked_shape(cast(value, dtype), ())
 
 
 @operation
@@ -63,7 +64,7 @@ def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Any:
 
 
 def _to_hsv(x: Traced) -> tuple[Any, Any, Any]:
-    red, green, blue = _slicing.unstack(x, 3, -1)
+    red, green, blue = slicing.unstack(x, 3, -1)
     value = math.maximum(math.maximum(red, green), blue)
     spread = value - math.minimum(math.minimum(red, green), blue)
     offset = select(
@@ -78,19 +79,19 @@ def _to_hsv(x: Traced) -> tuple[Any, Any, Any]:
 def _to_rgb(hue: Any, saturation: Any, value: Any) -> Any:
     sixths = 6 * hue
     levels = abs(sixths - 3) - 1, 2 - abs(sixths - 2), 2 - abs(sixths - 4)
-    return _shapes.stack(
+    return shapes.stack(
         [(1 - saturation + saturation * math.clip_by_value(x, 0, 1)) * value for x in levels], -1
     )
 
 
 @operation
 def rgb_to_hsv(images: Any) -> Any:
-    return _shapes.stack(_to_hsv(operand(images)), -1)
+    return shapes.stack(_to_hsv(operand(images)), -1)
 
 
 @operation
 def hsv_to_rgb(images: Any) -> Any:
-    return _to_rgb(*_slicing.unstack(*typed("hsv_to_rgb", FLOATS, images), 3, -1))
+    return _to_rgb(*slicing.unstack(*typed("hsv_to_rgb", FLOATS, images), 3, -1))
 
 
 @operation
@@ -110,8 +111,8 @@ def adjust_hue(image: Any, delta: Any) -> Any:
 
     def change(x: Traced) -> Any:
         # Lifted to a least channel of 0, so that negative values keep their range too.
-        red, green, blue = _slicing.unstack(x, 3, -1)
-        least = _shapes.expand_dims(math.minimum(math.minimum(red, green), blue), -1)
+        red, green, blue = slicing.unstack(x, 3, -1)
+        least = shapes.expand_dims(math.minimum(math.minimum(red, green), blue), -1)
         hue, saturation, value = _to_hsv(x - least)
         return _to_rgb((hue + cast(delta, x.dtype)) % 1, saturation, value) + least
 
@@ -121,8 +122,8 @@ def adjust_hue(image: Any, delta: Any) -> Any:
 @operation
 def rgb_to_grayscale(images: Any) -> Any:
     def change(x: Traced) -> Any:
-        red, green, blue = _slicing.unstack(x, 3, -1)
-        return _shapes.expand_dims(red * 0.2989 + green * 0.587 + blue * 0.114, -1)
+        red, green, blue = slicing.unstack(x, 3, -1)
+        return shapes.expand_dims(red * 0.2989 + green * 0.587 + blue * 0.114, -1)
 
     return _in_floats(images, change)
 
@@ -130,14 +131,14 @@ def rgb_to_grayscale(images: Any) -> Any:
 @operation
 def grayscale_to_rgb(images: Any) -> Any:
     x = operand(images)
-    return _shapes.concat([_shapes.checked_shape(x, x.shape[:-1] + [1])] * 3, -1)
+    return shapes.concat([shapes.checked_shape(x, x.shape[:-1] + [1])] * 3, -1)
 
 
 @operation
 def per_image_standardization(image: Any) -> Any:
     """float32 with mean 0 and variance 1 in each image."""
     x, axes = cast(image, dtypes.float32), np.array([-3, -2, -1])
-    least = math.rsqrt(cast(math.reduce_prod(_shapes.shape(x)[-3:]), dtypes.float32))
+    least = math.rsqrt(cast(math.reduce_prod(shapes.shape(x)[-3:]), dtypes.float32))
     return (x - math.reduce_mean(x, axes, True)) / math.maximum(
         math.reduce_std(x, axes, True), least
     )

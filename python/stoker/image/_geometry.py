@@ -3,11 +3,13 @@
 from typing import Any
 
 from stoker import dtypes
-from stoker.ops import _shapes, _slicing, math
-from stoker.ops._control import switch_case
-from stoker.ops._elementwise import cast
+from stoker.ops import math
+from stoker.ops._functions import shapes, slicing
+from stoker.ops._functions.control import switch_case
+from stoker.ops._functions.elementwise import cast
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, checked, fixed_value, operand, operation
+from stoker.ops._tracing.recording import apply_one
+from stoker.ops._tracing.values import checked, fixed_value, operand, operation
 
 
 class ResizeMethod:
@@ -29,11 +31,11 @@ def as_images(image: Any) -> Traced:
     x = operand(image)
     if x.shape.rank not in (None, 3, 4):
         raise ValueError(f"expected an image of 3 axes or a batch of 4, found {x}")
-    return x if x.shape else _shapes.checked_shape(x, [None] * 3)
+    return x if x.shape else shapes.checked_shape(x, [None] * 3)
 
 
 def _size(x: Traced) -> Any:
-    return _shapes.shape(x)[-3:-1]
+    return shapes.shape(x)[-3:-1]
 
 
 @operation
@@ -47,13 +49,13 @@ def resize(
     """Gives float32, except that "nearest" keeps the type."""
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
-    x, target = as_images(images), _shapes.checked_shape(_shapes.integers(size, "size"), [2])
+    x, target = as_images(images), shapes.checked_shape(shapes.integers(size, "size"), [2])
     if preserve_aspect_ratio:
         old = cast(_size(x), dtypes.float32)
         target = cast(
             math.round(old * math.reduce_min(cast(target, old.dtype) / old)), dtypes.int32
         )
-    dims = x.shape[:-3] + _shapes.described(target) + x.shape[-1:]
+    dims = x.shape[:-3] + shapes.described(target) + x.shape[-1:]
     dtype = x.dtype if method == ResizeMethod.NEAREST_NEIGHBOR else dtypes.float32
     return apply_one(
         "resize", [x, target], dims, dtype, method=_METHODS.index(method), antialias=bool(antialias)
@@ -66,10 +68,10 @@ def crop_to_bounding_box(
 ) -> Any:
     x = as_images(image)
     for size in (target_height, target_width):  # to `slice`, -1 would mean all the rest
-        x = checked(x, _shapes.integers(size, "a size") > 0, "a crop must have a positive size")
+        x = checked(x, shapes.integers(size, "a size") > 0, "a crop must have a positive size")
     batch = len(x.shape) - 3
     begin = [0] * batch + [offset_height, offset_width, 0]
-    return _slicing.slice(x, begin, [-1] * batch + [target_height, target_width, -1])
+    return slicing.slice(x, begin, [-1] * batch + [target_height, target_width, -1])
 
 
 @operation
@@ -77,19 +79,19 @@ def pad_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Any:
     x = as_images(image)
-    before = cast(_shapes.integers([offset_height, offset_width], "offsets"), dtypes.int32)
-    target = _shapes.integers([target_height, target_width], "sizes")
+    before = cast(shapes.integers([offset_height, offset_width], "offsets"), dtypes.int32)
+    target = shapes.integers([target_height, target_width], "sizes")
     after = cast(target, dtypes.int32) - before - _size(x)
     amounts = [[0, 0]] * (len(x.shape) - 3) + [[before[i], after[i]] for i in (0, 1)] + [[0, 0]]
-    dims = x.shape[:-3] + _shapes.described(target) + x.shape[-1:]
-    return _shapes.checked_shape(_shapes.pad(x, amounts), dims)
+    dims = x.shape[:-3] + shapes.described(target) + x.shape[-1:]
+    return shapes.checked_shape(shapes.pad(x, amounts), dims)
 
 
 @operation
 def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Any:
     """Crops or pads with zeros around the centre."""
     x = as_images(image)
-    target = cast(_shapes.integers([target_height, target_width], "sizes"), dtypes.int32)
+    target = cast(shapes.integers([target_height, target_width], "sizes"), dtypes.int32)
     excess = _size(x) - target
     x = crop_to_bounding_box(x, *math.maximum(excess // 2, 0), *math.minimum(_size(x), target))
     return pad_to_bounding_box(x, *math.maximum(-excess // 2, 0), target_height, target_width)
@@ -106,7 +108,7 @@ def resize_with_pad(
     """Resizes without distortion, and pads with zeros around the centre."""
     x = as_images(image)
     old = cast(_size(x), dtypes.float32)
-    target = cast(_shapes.integers([target_height, target_width], "sizes"), dtypes.float32)
+    target = cast(shapes.integers([target_height, target_width], "sizes"), dtypes.float32)
     new = old / math.reduce_max(old / target)
     offsets = cast(math.maximum((target - new) / 2, 0), dtypes.int32)
     x = resize(x, cast(new, dtypes.int32), method, antialias=antialias)
@@ -132,24 +134,24 @@ def central_crop(image: Any, central_fraction: Any) -> Any:
 
 @operation
 def flip_left_right(image: Any) -> Any:
-    return _slicing.reverse(as_images(image), [-2])
+    return slicing.reverse(as_images(image), [-2])
 
 
 @operation
 def flip_up_down(image: Any) -> Any:
-    return _slicing.reverse(as_images(image), [-3])
+    return slicing.reverse(as_images(image), [-3])
 
 
 @operation
 def transpose(image: Any) -> Any:
     x = as_images(image)
-    return _shapes.transpose(x, [1, 0, 2] if x.shape.rank == 3 else [0, 2, 1, 3])
+    return shapes.transpose(x, [1, 0, 2] if x.shape.rank == 3 else [0, 2, 1, 3])
 
 
 @operation
 def rot90(image: Any, k: Any = 1) -> Any:
     """`k` quarter turns, anticlockwise."""
-    x, turns = as_images(image), _shapes.integers(k, "k") % 4
+    x, turns = as_images(image), shapes.integers(k, "k") % 4
     ways = [
         lambda: x,
         lambda: transpose(flip_left_right(x)),

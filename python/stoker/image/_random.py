@@ -6,9 +6,10 @@ from typing import Any
 
 from stoker import dtypes
 from stoker.image import _codecs, _colour, _geometry
-from stoker.ops import _control, _shapes, _slicing, random
-from stoker.ops._elementwise import cast
-from stoker.ops._trace import operand, operation, required
+from stoker.ops import random
+from stoker.ops._functions import control, shapes, slicing
+from stoker.ops._functions.elementwise import cast
+from stoker.ops._tracing.values import operand, operation, required
 
 
 def _maybe(flip: Callable[[Any], Any], image: Any, seed: Any) -> Any:
@@ -16,13 +17,13 @@ def _maybe(flip: Callable[[Any], Any], image: Any, seed: Any) -> Any:
     x = _geometry.as_images(image)
 
     def choose(one: Any, draw: Any) -> Any:
-        return _control.cond(draw < 0.5, lambda: flip(one), lambda: one)
+        return control.cond(draw < 0.5, lambda: flip(one), lambda: one)
 
-    draws = random.uniform(_shapes.shape(x)[:-3], seed=seed)
+    draws = random.uniform(shapes.shape(x)[:-3], seed=seed)
     return (
         choose(x, draws)
         if x.shape.rank == 3
-        else _control.map_fn(lambda pair: choose(*pair), (x, draws))
+        else control.map_fn(lambda pair: choose(*pair), (x, draws))
     )
 
 
@@ -39,11 +40,11 @@ def random_flip_up_down(image: Any, seed: Any = None) -> Any:
 @operation
 def random_crop(value: Any, size: Any, seed: Any = None) -> Any:
     """A part of `size`, which has an entry for every axis."""
-    x, dims = operand(value), _shapes.integers(size, "size")
-    slack = _shapes.shape(x, dtypes.int64) - cast(dims, dtypes.int64)
+    x, dims = operand(value), shapes.integers(size, "size")
+    slack = shapes.shape(x, dtypes.int64) - cast(dims, dtypes.int64)
     slack = required(slack, slack >= 0, "random_crop: the size is larger than the tensor")
-    draws = random.uniform(_shapes.shape(dims), 0, 2**62, dtypes.int64, seed)
-    return _slicing.slice(x, draws % (slack + 1), dims)
+    draws = random.uniform(shapes.shape(dims), 0, 2**62, dtypes.int64, seed)
+    return slicing.slice(x, draws % (slack + 1), dims)
 
 
 def _between(lower: float, upper: float, seed: Any, least: float = 0) -> Any:

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker import _arrays, dtypes
-from stoker.ops import _boxes, _reductions, _shapes, _slicing
+from stoker.ops import _boxes
+from stoker.ops._functions import reductions, shapes, slicing
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply, operand, operation, required
+from stoker.ops._tracing.recording import apply
+from stoker.ops._tracing.values import operand, operation, required
 
 Features = Mapping[str, Any]
 
@@ -164,11 +166,11 @@ def _sparse(records: Traced, feature: SparseFeature) -> Any:
         indices.append(
             required(index.values, index._parts[3] == values._parts[3], message)[:, None]
         )
-    dims = _shapes.concat([_shapes.shape(records, dtypes.int64), np.ravel(feature.size)], 0)
-    places, items = _shapes.concat(indices, 1), values.values
+    dims = shapes.concat([shapes.shape(records, dtypes.int64), np.ravel(feature.size)], 0)
+    places, items = shapes.concat(indices, 1), values.values
     for axis in () if feature.already_sorted else reversed(range(places.shape[1])):
-        order = _reductions.argsort(places[:, axis])
-        places, items = _slicing.gather(places, order), _slicing.gather(items, order)
+        order = reductions.argsort(places[:, axis])
+        places, items = slicing.gather(places, order), slicing.gather(items, order)
     return _boxes.SparseTensor(places, items, dims)
 
 
@@ -211,7 +213,7 @@ def _one_record(serialized: Any) -> Traced:
     record = operand(serialized, dtypes.string)
     if record.shape.rank:
         raise ValueError(f"expected one record, found {record}; the other parsers take a batch")
-    return _shapes.checked_shape(record, ())
+    return shapes.checked_shape(record, ())
 
 
 @operation
@@ -239,7 +241,7 @@ def parse_sequence_example(
                 boxes.shape, dtypes.as_dtype(features[name].dtype), 2
             )
             splits = spec._open(boxes)._parts[3]
-            lengths[name] = _shapes.reshape(splits[1:] - splits[:-1], _shapes.shape(records))
+            lengths[name] = shapes.reshape(splits[1:] - splits[:-1], shapes.shape(records))
     context = parse_example(records, context_features) if context_features else {}
     return context, {name: lists[name][0] for name in _in_order(features)}, lengths
 

@@ -6,7 +6,7 @@ Importing it reads TF_POPLAR_FLAGS. docs/from-ipu.md lists what is the same and 
 import importlib
 from typing import Any
 
-from stoker.ipu import _flags
+from stoker.ipu._config import flags
 
 _SUBMODULES = (
     "all_to_all_op",
@@ -36,7 +36,7 @@ _SUBMODULES = (
     "utils",
 )
 
-_flags.read_environment()
+flags.read_environment()
 
 
 def __getattr__(name: str) -> Any:

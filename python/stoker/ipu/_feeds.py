@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from stoker import _feed
-from stoker._queues import InfeedQueue, OutfeedMode, OutfeedQueue
-from stoker._strategy import Strategy
+from stoker._device import feed
+from stoker._device.queues import InfeedQueue, OutfeedMode, OutfeedQueue
+from stoker._device.strategy import Strategy
 from stoker.data import Dataset
-from stoker.ipu._names import without_effect
+from stoker.ipu._config.names import without_effect
 from stoker.ipu.utils import _device
 
 
@@ -65,7 +65,7 @@ class IPUInfeedQueue(InfeedQueue):
             data_to_prefetch=data_to_prefetch,
         )
         without_effect(replication_factor=(replication_factor, None))
-        depth = _feed.check_depth(data_to_prefetch if prefetch_depth is None else prefetch_depth)
+        depth = feed.check_depth(data_to_prefetch if prefetch_depth is None else prefetch_depth)
         super().__init__(dataset, depth, device_ordinal=device_ordinal)
         self.dequeued = False
         self._is_deleted = False

@@ -8,9 +8,9 @@ from typing import Any
 
 from stoker import config as native
 from stoker import errors
-from stoker._options import AttributeMetadata
-from stoker.ipu import _auto_report, _names
-from stoker.ipu._names import (
+from stoker._config.options import AttributeMetadata
+from stoker.ipu._config import auto_report, names
+from stoker.ipu._config.names import (
     ExecutionProfileType,
     MergeRemoteBuffersBehaviour,
     NoEffectWarning,
@@ -43,12 +43,12 @@ class IPUConfig(native.Config):
     """A `stoker.Config` with the IPU's names. Options that do nothing here warn when set."""
 
     def _options(self) -> Mapping[str, AttributeMetadata]:
-        return _names.options()
+        return names.options()
 
     def _store(self, option: AttributeMetadata, value: Any) -> None:
         if not option._native and value != option.default and not isinstance(value, dict):
-            _names.warn_no_effect(option.name, stacklevel=3)
-        for name in (option.name, *_names.SYNONYMS.get(option.name, ())):
+            names.warn_no_effect(option.name, stacklevel=3)
+        for name in (option.name, *names.SYNONYMS.get(option.name, ())):
             self._values[name] = value
 
     def _native_values(self) -> dict[str, Any]:
@@ -61,9 +61,9 @@ class IPUConfig(native.Config):
                 )
             elif isinstance(value, dict):
                 for key in value:
-                    if name != "compilation_poplar_options" or key not in _auto_report.KEYS:
-                        _names.warn_no_effect(f"{name}[{key!r}]", stacklevel=4)
-        if reports := _auto_report.directory(self._given().get("compilation_poplar_options", {})):
+                    if name != "compilation_poplar_options" or key not in auto_report.KEYS:
+                        names.warn_no_effect(f"{name}[{key!r}]", stacklevel=4)
+        if reports := auto_report.directory(self._given().get("compilation_poplar_options", {})):
             values.setdefault("flags.profile_directory", reports)
         _scale_io_tiles(values)
         return values
@@ -103,7 +103,7 @@ def configure_ipu_system(
     global _applied
     if not isinstance(config, IPUConfig):
         raise TypeError(f"configure_ipu_system takes an IPUConfig, not {config!r}")
-    _names.check_host("device", device)
+    names.check_host("device", device)
     if _applied is not None and _applied != config:
         if not reset_configuration:
             raise errors.FailedPreconditionError(
@@ -124,7 +124,7 @@ def reset_ipu_configuration() -> None:
 def get_ipu_config(session: object = None) -> list[IPUConfig]:
     """A copy of the applied configuration for each device. There are no sessions to pass."""
     if session is not None:
-        _names.warn_no_effect("get_ipu_config's session", stacklevel=2)
+        names.warn_no_effect("get_ipu_config's session", stacklevel=2)
     if _applied is None:
         raise RuntimeError("No IPU devices are configured: call configure_ipu_system first")
     return [copy.copy(_applied) for _ in native.devices()]

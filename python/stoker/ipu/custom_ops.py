@@ -6,9 +6,9 @@ from typing import Any
 
 import jax
 
-from stoker import _jax_calls
+from stoker._jax import calls
 from stoker.custom_ops import CustomOp
-from stoker.ipu._names import without_effect
+from stoker.ipu._config.names import without_effect
 
 __all__ = ["precompiled_user_op"]
 
@@ -37,7 +37,7 @@ def precompiled_user_op(
     types: list[Any] | None = None
     if outs is not None:
         pairs = zip(outs["output_shapes"], outs["output_types"], strict=True)
-        types = [_jax_calls.array_type(shape, dtype) for shape, dtype in pairs]
+        types = [calls.array_type(shape, dtype) for shape, dtype in pairs]
     with jax.named_scope(name):
         results = op(
             *inputs,

@@ -1,9 +1,9 @@
 """The input benchmarks, with the IPU's argument lists."""
 
-from stoker import _benchmarks
-from stoker._benchmarks import infeed_benchmark
+from stoker._device import benchmarks
+from stoker._device.benchmarks import infeed_benchmark
 from stoker.data import Dataset
-from stoker.ipu._names import without_effect
+from stoker.ipu._config.names import without_effect
 
 __all__ = ["dataset_benchmark", "infeed_benchmark"]
 
@@ -18,6 +18,6 @@ def dataset_benchmark(
 ) -> str:
     """`stoker.dataset_benchmark`. A dataset's options always apply."""
     without_effect(apply_options=(apply_options, True))
-    return _benchmarks.dataset_benchmark(
+    return benchmarks.dataset_benchmark(
         dataset, number_of_epochs, elements_per_epochs, print_stats, do_memcpy=do_memcpy
     )

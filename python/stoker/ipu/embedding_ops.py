@@ -9,7 +9,7 @@ from typing import Any, Self
 import jax
 
 from stoker import nn
-from stoker.ipu._names import without_effect
+from stoker.ipu._config.names import without_effect
 
 __all__ = [
     "HostEmbedding",

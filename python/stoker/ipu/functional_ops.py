@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from stoker import nn
-from stoker.ipu._names import without_effect
+from stoker.ipu._config.names import without_effect
 
 __all__ = ["outlined_function"]
 

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 
 from stoker import pipelining
-from stoker.ipu._names import warn_no_effect
+from stoker.ipu._config.names import warn_no_effect
 from stoker.pipelining import (
     OptimizerFunctionOutput,
     PipelineSchedule,

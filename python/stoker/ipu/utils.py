@@ -4,9 +4,9 @@ import re
 import warnings
 
 from stoker import config as _native
-from stoker.ipu import _functions, _names
 from stoker.ipu import config as _config
-from stoker.ipu._functions import *  # noqa: F403
+from stoker.ipu._config import functions, names
+from stoker.ipu._config.functions import *  # noqa: F403
 from stoker.ipu.config import *  # noqa: F403
 
 __all__ = [
@@ -17,20 +17,20 @@ __all__ = [
     "reset_ipu_seed",
     "running_on_ipu_model",
 ]
-__all__ += _functions.__all__
+__all__ += functions.__all__
 __all__ += _config.__all__
 
 
 def reset_ipu_seed(seed: int, device: str = "/device:IPU:0", cpu_device: str = "cpu") -> None:
     """Reseeds stochastic rounding, whose one stream serves all devices."""
     _device(device)
-    _names.check_host("cpu_device", cpu_device)
+    names.check_host("cpu_device", cpu_device)
     _native.seed_rounding(seed)
 
 
 def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:
     """The number of units in a device such as "/device:IPU:0"."""
-    _names.check_host("device", device)
+    names.check_host("device", device)
     return len(_device(ipu_device).units)
 
 

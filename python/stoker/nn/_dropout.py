@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from stoker import _jax_calls
+from stoker._jax import calls
 
-_FRESH_SEED = _jax_calls.Target("stoker.fresh_seed", "dropout without a seed", reads_operands=False)
+_FRESH_SEED = calls.Target("stoker.fresh_seed", "dropout without a seed", reads_operands=False)
 
 
 def check_rate(rate: float) -> None:
@@ -18,8 +18,8 @@ def check_rate(rate: float) -> None:
 
 def _key(seed: Any, x: jax.Array) -> Any:
     if seed is None:
-        pair = _jax_calls.array_type([2], jnp.uint32)
-        (seed,) = _jax_calls.call(_FRESH_SEED, [jax.lax.stop_gradient(x)], [pair])
+        pair = calls.array_type([2], jnp.uint32)
+        (seed,) = calls.call(_FRESH_SEED, [jax.lax.stop_gradient(x)], [pair])
     seed = jnp.asarray(seed)
     if jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
         return seed

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from stoker._jax_checks import checked_ids
+from stoker._jax.checks import checked_ids
 
 
 def as_indices(ids: Any) -> jax.Array:

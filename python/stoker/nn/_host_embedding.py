@@ -15,8 +15,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from stoker import _core, _jax_calls
-from stoker._jax_primitives import is_differentiating
+from stoker import _core
+from stoker._jax import calls
+from stoker._jax.primitives import is_differentiating
 from stoker.nn._embedding import as_indices
 
 _BYTES_AT_A_TIME = 1 << 24
@@ -155,11 +156,11 @@ class HostEmbedding:
         if isinstance(self._table, np.memmap):
             self._table.flush()
 
-    def _target(self, name: str, clip: bool) -> _jax_calls.Target:
+    def _target(self, name: str, clip: bool) -> calls.Target:
         if jax.dtypes.canonicalize_dtype(self._table.dtype) != self._table.dtype:
             raise TypeError(f"a table of {self._table.dtype} needs JAX's x64 mode")
         config = self._key + (",clip" if clip else "")
-        return _jax_calls.Target(name, "a host embedding", config.encode(), owner=self._handle)
+        return calls.Target(name, "a host embedding", config.encode(), owner=self._handle)
 
     def _indices(self, indices: Any) -> tuple[jax.Array, tuple[int, ...]]:
         if len(self._table) > 1 << 31 and jax.dtypes.canonicalize_dtype(np.int64) != np.int64:
@@ -175,10 +176,10 @@ class HostEmbedding:
         """
         ids, shape = self._indices(indices)
         target = self._target("stoker.table_lookup", clip_indices)
-        result = _jax_calls.array_type(shape, self._table.dtype)
+        result = calls.array_type(shape, self._table.dtype)
 
         def rows(ids: jax.Array, _: Any) -> Any:
-            return _jax_calls.call(target, [ids], [result])[0]
+            return calls.call(target, [ids], [result])[0]
 
         def backward(ids: jax.Array, gradients: jax.Array) -> tuple[None, None]:
             self.update(ids, gradients, clip_indices)
@@ -208,4 +209,4 @@ class HostEmbedding:
             raise ValueError(f"the gradients must have the shape {shape}, not {gradients.shape}")
         rate = self._learning_rate if learning_rate is None else learning_rate
         wide = jnp.promote_types(self._table.dtype, jnp.float32)
-        _jax_calls.call(target, [ids, gradients, jnp.asarray(rate, wide).reshape(())], [])
+        calls.call(target, [ids, gradients, jnp.asarray(rate, wide).reshape(())], [])

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from stoker import _jax_calls
+from stoker._jax import calls
 
 
 def outlined_function(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -15,6 +15,6 @@ def outlined_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def outlined(*args: Any, **kwargs: Any) -> Any:
-        return _jax_calls.call_out_of_line(functools.partial(function, **kwargs), args)
+        return calls.call_out_of_line(functools.partial(function, **kwargs), args)
 
     return outlined

@@ -5,7 +5,7 @@ Given no traced tensor, an operation runs at once and returns tensors that are N
 
 from stoker.ops import bitwise, debugging, lookup, math, nn, random, sparse, strings
 from stoker.ops._boxes import RaggedTensor, RaggedTensorSpec, SparseTensor, SparseTensorSpec
-from stoker.ops._control import (
+from stoker.ops._functions.control import (
     case,
     cond,
     function,
@@ -15,9 +15,9 @@ from stoker.ops._control import (
     switch_case,
     vectorized_map,
 )
-from stoker.ops._elementwise import cast, complex, saturate_cast
-from stoker.ops._reductions import argsort, bitcast, matmul, norm, sort
-from stoker.ops._shapes import (
+from stoker.ops._functions.elementwise import cast, complex, saturate_cast
+from stoker.ops._functions.reductions import argsort, bitcast, matmul, norm, sort
+from stoker.ops._functions.shapes import (
     broadcast_to,
     concat,
     constant,
@@ -47,7 +47,7 @@ from stoker.ops._shapes import (
     zeros,
     zeros_like,
 )
-from stoker.ops._slicing import (
+from stoker.ops._functions.slicing import (
     boolean_mask,
     gather,
     gather_nd,

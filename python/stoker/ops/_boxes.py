@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from stoker import _nest, dtypes
-from stoker.ops import _shapes, _slicing
-from stoker.ops._elementwise import cast
+from stoker.ops._functions import shapes, slicing
+from stoker.ops._functions.elementwise import cast
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Composite, Traced
-from stoker.ops._trace import apply, apply_one, computed, operand, operation
+from stoker.ops._tracing.recording import apply, apply_one
+from stoker.ops._tracing.values import computed, operand, operation
 
 
 class BoxSpec(TensorSpec):
@@ -54,7 +55,7 @@ def padded(
 ) -> Traced:
     """The values in the boxes, each list filled up to the longest."""
     dims = boxes.shape + [None] * (depth - exact) + inner
-    value = _shapes.zero(dtype) if padding is None else _shapes.reshape(operand(padding, dtype), ())
+    value = shapes.zero(dtype) if padding is None else shapes.reshape(operand(padding, dtype), ())
     return apply_one(
         "dense_lists",
         [boxes, value],
@@ -107,8 +108,8 @@ class Boxed(Composite):
         if spec.dtype is spec._stored or default_value is None:
             return cast(padded(boxes, spec._stored, spec._depth, default_value), spec.dtype)
         values, indices, dims = _flat_parts(spec, boxes)[:3]
-        filled = _shapes.fill(dims, operand(default_value, spec.dtype))
-        return _slicing.tensor_scatter_nd_update(filled, indices, values)
+        filled = shapes.fill(dims, operand(default_value, spec.dtype))
+        return slicing.tensor_scatter_nd_update(filled, indices, values)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dtype}{self.shape}>"
@@ -173,17 +174,15 @@ class SparseTensor(Boxed):
         if self._boxes is not None:
             return super()._dense(default_value)
         value = (
-            _shapes.zero(self.dtype)
-            if default_value is None
-            else operand(default_value, self.dtype)
+            shapes.zero(self.dtype) if default_value is None else operand(default_value, self.dtype)
         )
-        filled = _shapes.fill(self.dense_shape, value)
-        return _slicing.tensor_scatter_nd_update(filled, self.indices, self.values)
+        filled = shapes.fill(self.dense_shape, value)
+        return slicing.tensor_scatter_nd_update(filled, self.indices, self.values)
 
 
 @operation
 def _sparse_parts(values: Any, indices: Any, dense_shape: Any) -> list[Any]:
-    positions = (_shapes.integers(x, "indices and dense_shape") for x in (indices, dense_shape))
+    positions = (shapes.integers(x, "indices and dense_shape") for x in (indices, dense_shape))
     return [operand(values), *(cast(x, dtypes.int64) for x in positions)]
 
 
@@ -234,15 +233,15 @@ class RaggedTensor(Boxed):
         for axis, size in enumerate(() if shape is None else shape):
             if size is None:
                 continue
-            missing = cast(size, dtypes.int32) - _shapes.shape(dense)[axis]
+            missing = cast(size, dtypes.int32) - shapes.shape(dense)[axis]
             amounts = [
-                [0, _slicing.where(missing > 0, missing, 0) if a == axis else 0]
+                [0, slicing.where(missing > 0, missing, 0) if a == axis else 0]
                 for a in range(len(dense.shape))
             ]
-            dense = _shapes.pad(
+            dense = shapes.pad(
                 dense, amounts, constant_values=0 if default_value is None else default_value
             )
-            dense = _slicing.window(dense, axis, 0, size)
+            dense = slicing.window(dense, axis, 0, size)
         return dense
 
     def to_sparse(self) -> Any:

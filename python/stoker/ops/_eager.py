@@ -69,7 +69,7 @@ class Array(np.ndarray[Any, np.dtype[Any]], Tensor):
 
     def __getitem__(self, key: Any) -> Any:
         if _has_traced(key):
-            return importlib.import_module("stoker.ops._slicing").index(self, key)
+            return importlib.import_module("stoker.ops._functions.slicing").index(self, key)
         found = super().__getitem__(key)
         return found if isinstance(found, np.ndarray) else self._of(found)
 

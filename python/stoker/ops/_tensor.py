@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
 from stoker import dtypes
-from stoker.ops._graph import Node, Output
 from stoker.ops._spec import TensorShape, TensorSpec
+from stoker.ops._tracing.graph import Node, Output
 
 
 def _function(path: str) -> Any:
@@ -75,7 +75,7 @@ class Traced(Tensor):
         return self._spec.dtype
 
     def set_shape(self, shape: Any) -> None:
-        checked = _function("_shapes.checked_shape")(self, shape)
+        checked = _function("_functions.shapes.checked_shape")(self, shape)
         self._spec, self._output = checked._spec, checked._output
 
     def __len__(self) -> int:
@@ -87,7 +87,7 @@ class Traced(Tensor):
         return (self[i] for i in range(len(self)))
 
     def __bool__(self) -> bool:
-        return bool(_function("_trace.decide")(self))
+        return bool(_function("_tracing.paths.decide")(self))
 
     def _has_no_value(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -104,7 +104,7 @@ class Traced(Tensor):
             "can run inside numpy_function"
         )
 
-    __getitem__ = _method("_slicing.index")
+    __getitem__ = _method("_functions.slicing.index")
     __neg__, __abs__ = _method("math.negative"), _method("math.abs")
     __invert__ = _method("bitwise.invert")
     __add__, __radd__ = _pair("math.add")
@@ -114,7 +114,7 @@ class Traced(Tensor):
     __floordiv__, __rfloordiv__ = _pair("math.floordiv")
     __mod__, __rmod__ = _pair("math.floormod")
     __pow__, __rpow__ = _pair("math.pow")
-    __matmul__, __rmatmul__ = _pair("_reductions.matmul")
+    __matmul__, __rmatmul__ = _pair("_functions.reductions.matmul")
     __and__, __rand__ = _pair("bitwise.bitwise_and")
     __or__, __ror__ = _pair("bitwise.bitwise_or")
     __xor__, __rxor__ = _pair("bitwise.bitwise_xor")

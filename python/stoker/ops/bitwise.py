@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from stoker.ops._elementwise import INTEGERS, pointwise, typed
+from stoker.ops._functions.elementwise import INTEGERS, pointwise, typed
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import fixed_value, operand, operation
+from stoker.ops._tracing.values import fixed_value, operand, operation
 
 __all__ = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
 

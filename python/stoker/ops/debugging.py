@@ -5,7 +5,8 @@ from typing import Any
 
 from stoker import dtypes
 from stoker.ops import math
-from stoker.ops._trace import add_check, add_effect, operand, operation, required
+from stoker.ops._tracing.effects import add_check, add_effect
+from stoker.ops._tracing.values import operand, operation, required
 
 __all__ = [
     "Assert",

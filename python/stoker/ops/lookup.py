@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from stoker import _arrays, dtypes
-from stoker.ops import _slicing
 from stoker.ops._boxes import SparseTensor
-from stoker.ops._elementwise import select
+from stoker.ops._functions import slicing
+from stoker.ops._functions.elementwise import select
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, operand, operation
+from stoker.ops._tracing.recording import apply_one
+from stoker.ops._tracing.values import operand, operation
 
 __all__ = ["KeyValueTensorInitializer", "StaticHashTable"]
 
@@ -46,8 +47,8 @@ class StaticHashTable:
         count, table = operand(np.int64(0)), np.concatenate([self._keys[:1], self._keys])
         for bit in reversed(range(self.size().bit_length())):
             more = select(count + 2**bit < self.size(), count + 2**bit, self.size())
-            count = select(_slicing.gather(table, more) <= keys, more, count)
-        return select(_slicing.gather(table, count) == keys, count, 0)
+            count = select(slicing.gather(table, more) <= keys, more, count)
+        return select(slicing.gather(table, count) == keys, count, 0)
 
     @operation
     def lookup(self, keys: Any) -> Any:
@@ -55,8 +56,8 @@ class StaticHashTable:
             return keys.with_values(self.lookup(keys.values))
         x = operand(keys, self.key_dtype)
         if x.dtype is not dtypes.string:
-            return _slicing.gather(self._values, self._count_up_to(x))
+            return slicing.gather(self._values, self._count_up_to(x))
         places = apply_one("find_strings", [x, operand(self._keys)], x.shape, dtypes.int64)
-        return _slicing.gather(self._values, places + 1)
+        return slicing.gather(self._values, places + 1)
 
     __getitem__ = lookup

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stoker import dtypes
-from stoker.ops import _shapes
-from stoker.ops._elementwise import (
+from stoker.ops._functions import shapes
+from stoker.ops._functions.elementwise import (
     FLOATS,
     INEXACT,
     NUMBERS,
@@ -22,7 +22,7 @@ from stoker.ops._elementwise import (
     strings_equal,
     typed,
 )
-from stoker.ops._reductions import (
+from stoker.ops._functions.reductions import (
     argmax,
     argmin,
     count_nonzero,
@@ -42,7 +42,7 @@ from stoker.ops._reductions import (
     top_k,
 )
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import alike, fixed_value, operand, operation, required
+from stoker.ops._tracing.values import alike, fixed_value, operand, operation, required
 from stoker.ops.strings import join as _join
 
 __all__ = [
@@ -186,7 +186,7 @@ def add(x: Any, y: Any) -> Any:
 @operation
 def add_n(inputs: Sequence[Any]) -> Any:
     first, *rest = alike(inputs)
-    return functools.reduce(add, (_shapes.shaped_like(x, first, "add_n") for x in rest), first)
+    return functools.reduce(add, (shapes.shaped_like(x, first, "add_n") for x in rest), first)
 
 
 @operation
@@ -374,4 +374,4 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
     low, high = (operand(limit, x.dtype) for limit in (clip_value_min, clip_value_max))
     clipped = maximum(minimum(x, high), low)
     scalars = low.shape.rank == high.shape.rank == 0
-    return clipped if scalars else _shapes.shaped_like(clipped, x, "clip_by_value")
+    return clipped if scalars else shapes.shaped_like(clipped, x, "clip_by_value")

@@ -12,10 +12,13 @@ import numpy as np
 
 from stoker import _seeds, dtypes
 from stoker._seeds import set_seed
-from stoker.ops import _shapes, _slicing, _trace, math
-from stoker.ops._elementwise import cast, select
+from stoker.ops import math
+from stoker.ops._functions import shapes, slicing
+from stoker.ops._functions.elementwise import cast, select
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, fixed_value, operand, operation, required
+from stoker.ops._tracing import recording
+from stoker.ops._tracing.recording import apply_one
+from stoker.ops._tracing.values import fixed_value, operand, operation, required
 
 __all__ = [
     "categorical",
@@ -46,12 +49,12 @@ def _seeding(seed: Any, kind: Hashable) -> dict[str, int]:
     if function := _seeds.function.get():
         if seed is not None:
             return {"key": _seeds.mixed(seed), "seeded": True}
-        position = _trace.next_position()
+        position = recording.next_position()
         return {"key": position, "seeded": False, "_rank": function.rank(position)}
     trace, calls = _calls.get((None, {}))
-    if trace is None or trace is not _trace.tracing():
-        _calls.set((_trace.tracing(), calls := {}))
-    position = _trace.next_position()
+    if trace is None or trace is not recording.tracing():
+        _calls.set((recording.tracing(), calls := {}))
+    position = recording.next_position()
     if position not in calls:
         calls[position] = _seeds.next_call(seed, kind) | {"seeded": True}
     return calls[position]
@@ -62,11 +65,11 @@ def _draw(
 ) -> Traced:
     """A seed is None, an integer, or for a stateless draw a tensor of two. Outside a dataset, each
     distribution and type has its own sequence, and so has each kind that the draw is `of`."""
-    dims = _shapes.integers(shape, "a shape")
+    dims = shapes.integers(shape, "a shape")
     if distribution < _NATURAL and not dtype.is_floating:
         raise TypeError(f"this distribution gives floats, not {dtype}")
     drawn = dtypes.float32 if dtype.name in _FRACTION_BITS else dtype
-    result = _shapes.described(dims), drawn
+    result = shapes.described(dims), drawn
     settings = {"distribution": distribution, "dtype": drawn._code}
     if isinstance(seed, Traced):
         return apply_one("stateless_random", [dims, seed], *result, **settings)
@@ -75,7 +78,7 @@ def _draw(
 
 
 def _pair(seed: Any) -> Traced:
-    return _shapes.checked_shape(_shapes.integers(seed, "a seed"), [2])
+    return shapes.checked_shape(shapes.integers(seed, "a seed"), [2])
 
 
 @operation
@@ -129,8 +132,8 @@ def gamma(
     tries = 8  # of Marsaglia and Tsang's method, each of which succeeds 19 times in 20 or more
     kind = dtypes.as_dtype(dtype)
     a, b = (cast(operand(x, kind), dtypes.float64) for x in (alpha, 1 if beta is None else beta))
-    sizes = cast(_shapes.reshape(_shapes.integers(shape, "a shape"), [-1]), dtypes.int32)
-    dims = _shapes.concat([[3 * tries + 1], sizes, _shapes.shape(a + b)], 0)
+    sizes = cast(shapes.reshape(shapes.integers(shape, "a shape"), [-1]), dtypes.int32)
+    dims = shapes.concat([[3 * tries + 1], sizes, shapes.shape(a + b)], 0)
     units = iter(1 - uniform(dims, dtype=dtypes.float64, seed=seed))
     value = d = select(a < 1, a + 1, a) - 1 / 3
     for _ in range(tries):
@@ -148,16 +151,16 @@ def gamma(
 def shuffle(value: Any, seed: Any = None) -> Any:
     """Along the first axis."""
     x = operand(value)
-    return _slicing.gather(
-        x, _draw(_PERMUTATION, _shapes.shape(x)[:1], dtypes.int64, seed, x.dtype.name)
+    return slicing.gather(
+        x, _draw(_PERMUTATION, shapes.shape(x)[:1], dtypes.int64, seed, x.dtype.name)
     )
 
 
 @operation
 def categorical(logits: Any, num_samples: Any, dtype: Any = dtypes.int64, seed: Any = None) -> Any:
     """For each row of unnormalised log-probabilities, `num_samples` classes."""
-    x = _shapes.checked_shape(cast(logits, dtypes.float64), [None, None])
-    rows, classes = _shapes.shape(x)
+    x = shapes.checked_shape(cast(logits, dtypes.float64), [None, None])
+    rows, classes = shapes.shape(x)
     noise = math.log(-math.log(uniform([rows, num_samples, classes], 1e-300, 1, x.dtype, seed)))
     return math.argmax(x[:, None] - noise, -1, dtype)
 

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from stoker.ops import _shapes, _slicing
 from stoker.ops._boxes import SparseTensor
-from stoker.ops._trace import operand, operation, required
+from stoker.ops._functions import shapes, slicing
+from stoker.ops._tracing.values import operand, operation, required
 
 __all__ = ["SparseTensor", "to_dense"]
 
 
 def _without_repeats(sparse: SparseTensor) -> SparseTensor:
     """Of two entries in one place, only one reads its own number back."""
-    numbers = _shapes.range(_shapes.size(sparse.values))
-    kept = _slicing.gather_nd(sparse.with_values(numbers)._dense(None), sparse.indices)
+    numbers = shapes.range(shapes.size(sparse.values))
+    kept = slicing.gather_nd(sparse.with_values(numbers)._dense(None), sparse.indices)
     values = required(operand(sparse.values), kept == numbers, "to_dense: an index is repeated")
     return sparse.with_values(values)
 

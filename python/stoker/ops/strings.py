@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from stoker import dtypes
-from stoker.ops import _control, _shapes
 from stoker.ops._boxes import RaggedTensorSpec, ragged
-from stoker.ops._elementwise import broadcast_together
+from stoker.ops._functions import control, shapes
+from stoker.ops._functions.elementwise import broadcast_together
 from stoker.ops._tensor import Traced
-from stoker.ops._trace import apply_one, operand, operation
+from stoker.ops._tracing.recording import apply_one
+from stoker.ops._tracing.values import operand, operation
 
 __all__ = ["join", "length", "lower", "split", "strip", "substr", "to_number", "upper"]
 
@@ -35,8 +36,8 @@ def _on_characters(function: Callable[..., Any], result: dtypes.DType, *values: 
     """Unicode is left to Python."""
     each = np.vectorize(function, [result.dtype])
     call = functools.wraps(function)(lambda *arrays: each(*(np.array(x, object) for x in arrays)))
-    returned = _control.numpy_function(call, values, result, stateful=False)
-    return _shapes.checked_shape(returned, values[0].shape)
+    returned = control.numpy_function(call, values, result, stateful=False)
+    return shapes.checked_shape(returned, values[0].shape)
 
 
 @operation
@@ -79,17 +80,15 @@ def _part_of_text(text: bytes, pos: int, count: int) -> str:
 @operation
 def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE") -> Any:
     x = operand(input, dtypes.string)
-    bounds = [_shapes.integers(value, "pos and len") for value in (pos, len)]
+    bounds = [shapes.integers(value, "pos and len") for value in (pos, len)]
     utf8 = _is_utf8(unit, "BYTE", "UTF8_CHAR")
     if not utf8 and not any(bound.shape.rank for bound in bounds):
-        return _each("substring", x, dtypes.string, _shapes.integers([pos, len], "pos and len"))
+        return _each("substring", x, dtypes.string, shapes.integers([pos, len], "pos and len"))
     whole = broadcast_together(x, *bounds)
     if utf8:
         return _on_characters(_part_of_text, dtypes.string, *whole)
-    parts = _control.map_fn(
-        lambda row: substr(*row), tuple(_shapes.reshape(z, [-1]) for z in whole)
-    )
-    return _shapes.reshape(parts, _shapes.shape(whole[0]))
+    parts = control.map_fn(lambda row: substr(*row), tuple(shapes.reshape(z, [-1]) for z in whole))
+    return shapes.reshape(parts, shapes.shape(whole[0]))
 
 
 @operation

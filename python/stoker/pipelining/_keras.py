@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import keras
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
-from stoker import _jax_pipeline, _replication
+from stoker._device import replication
+from stoker._jax import pipeline as jax_pipeline
 from stoker.pipelining._accumulation import check_count
 from stoker.pipelining._layout import (
     Layout,
@@ -64,12 +65,12 @@ class _Step:
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         size = len(jax.tree.leaves(x)[0])
         self.count = max(n for n in range(1, model.gradient_accumulation_count + 1) if not size % n)
-        x, y, weights = _jax_pipeline.rows(jax.tree.map(self._split, (x, y, weights)))
+        x, y, weights = jax_pipeline.rows(jax.tree.map(self._split, (x, y, weights)))
         self._inputs: Any = x, [None] * len(jax.tree.leaves(x)), [], (y, weights)
         self._paths = [f"{i} {v.path}" for i, v in enumerate(model.trainable_variables)]
         parameters = dict(zip(self._paths, state[0], strict=True))
         self._batch = MiniBatch(layout, self.count, parameters, model.gradient_accumulation_dtype)
-        self._kept = _jax_pipeline.carried(list(state[1]))
+        self._kept = jax_pipeline.carried(list(state[1]))
         self._owners: dict[int, int] = {}
 
     def _split(self, array: Any) -> Any:
@@ -184,7 +185,7 @@ class PipelineSequential(_Sequential):  # type: ignore[misc]
 
     @functools.wraps(keras.Sequential.fit)
     def fit(self, *args: Any, **kwargs: Any) -> Any:
-        with _replication.local_count(1):
+        with replication.local_count(1):
             return super().fit(*args, **kwargs)
 
     def _measure(self, metrics: Any, data: Any, predictions: Any, loss: Any) -> Any:

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 from jax.ad_checkpoint import checkpoint_name
 
-from stoker import _replication, config
+from stoker import config
+from stoker._device import replication
 from stoker.pipelining._accumulation import check_count
 
 _CHECKPOINT = "stoker_recomputation_checkpoint"
@@ -82,7 +83,7 @@ class Layout:
 
     def count_replicas(self) -> int:
         """How often the pipeline fits in the device in use."""
-        available = _replication.current().units
+        available = replication.current().units
         if self.units > available:
             raise ValueError(
                 f"the stages are mapped to units up to {self.units - 1}, but the device has "

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from stoker import _jax_pipeline
-from stoker._jax_pipeline import Place, Port
+from stoker._jax import pipeline
+from stoker._jax.pipeline import Place, Port
 from stoker.pipelining._accumulation import add_into, gradient_dtype, is_differentiable
 from stoker.pipelining._layout import Layout
 
@@ -61,12 +61,12 @@ class MiniBatch:
     """Add the stages with `infer` or `train`, then what is wanted of their outputs, then `run`."""
 
     def __init__(self, layout: Layout, count: int, parameters: Any, dtype: Any = None) -> None:
-        self.builder = _jax_pipeline.Builder(layout.schedule, count, layout.units)
+        self.builder = pipeline.Builder(layout.schedule, count, layout.units)
         self.first = Place(0, layout.mapping[0][0])
         self.last = Place(len(layout.mapping) - 1, layout.mapping[-1][-1])
         self._layout = layout
         self._dtype = dtype
-        self._parameters = _jax_pipeline.operands(parameters)
+        self._parameters = pipeline.operands(parameters)
         paths = jax.tree.leaves_with_path(self._parameters)
         self._names = {port: jax.tree_util.keystr(path) for path, port in paths}
         self._users: dict[Port, Place] = {}
@@ -78,7 +78,7 @@ class MiniBatch:
 
     def _prepare(self, place: Place, stage: Stage, inputs: Any) -> _Call:
         separate = jax.tree.map(lambda port: Port(port.kind, port.aval), inputs)
-        used = _jax_pipeline.find_used(stage.function, self._parameters, stage.state, separate)
+        used = pipeline.find_used(stage.function, self._parameters, stage.state, separate)
         own = [port for port in self._names if port in used]
         for port in own:
             other = self._users.setdefault(port, place)
@@ -185,7 +185,7 @@ class MiniBatch:
         own = [port for port in call.varied if port in self._names]
         for port in own:
             dtype = gradient_dtype(self._dtype, port.value)
-            self._totals[port].append(_jax_pipeline.zeros(port.aval.shape, dtype))
+            self._totals[port].append(pipeline.zeros(port.aval.shape, dtype))
         return [self._totals[port][-1] for port in own]
 
     def _divide(self, call: _Call, totals: Any, gradients: Any) -> tuple[Any, Any]:

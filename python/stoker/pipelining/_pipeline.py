@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from stoker import _jax_pipeline, _replication, _retracing, _running
-from stoker._queues import InfeedQueue, OutfeedMode, OutfeedQueue
-from stoker._streams import Stream
+from stoker._device import replication, retracing, running
+from stoker._device.queues import InfeedQueue, OutfeedMode, OutfeedQueue
+from stoker._device.streams import Stream
+from stoker._jax import pipeline as jax_pipeline
 from stoker.pipelining._accumulation import add_into, check_count, sum_dtype, with_types_of
 from stoker.pipelining._layout import Layout, PipelineSchedule, RecomputationMode
 from stoker.pipelining._passes import MiniBatch, Stage, as_tuple
@@ -59,11 +60,9 @@ class _Outfeed:
             )
         return tuple(value for value, drops in zip(values, self.mask, strict=True) if not drops)
 
-    def _total(self, port: _jax_pipeline.Port) -> _jax_pipeline.Port:
-        dtype = sum_dtype(self.dtype, _jax_pipeline.spec(port))
-        return _jax_pipeline.zeros(
-            port.aval.shape, jnp.dtype("int32") if dtype == "bool" else dtype
-        )
+    def _total(self, port: jax_pipeline.Port) -> jax_pipeline.Port:
+        dtype = sum_dtype(self.dtype, jax_pipeline.spec(port))
+        return jax_pipeline.zeros(port.aval.shape, jnp.dtype("int32") if dtype == "bool" else dtype)
 
     def gather(self, batch: MiniBatch, outputs: Any, loss: Any) -> Any:
         if self.queue is None:
@@ -134,12 +133,12 @@ class _Loop:
         infeed = self.infeed
         if infeed is None:
             element = ()
-        elif _replication.current().local > 1:
+        elif replication.current().local > 1:
             stacked = lax.scan(lambda *_: (None, infeed.dequeue()), None, None, self.count)[1]
-            element = _jax_pipeline.rows(stacked)
+            element = jax_pipeline.rows(stacked)
         else:
             element = batch.builder.add(batch.first, lambda _: ((), infeed.dequeue()), ())
-        inputs = _jax_pipeline.operands(self.inputs)
+        inputs = jax_pipeline.operands(self.inputs)
         if isinstance(element, Mapping):
             return inputs, dict(element)
         return (*inputs, *(element if isinstance(element, tuple) else (element,))), {}
@@ -167,8 +166,8 @@ class _Loop:
         inputs = self._first_inputs(batch)
         outputs, loss = batch.train(self.levels, inputs, lambda outputs: chosen(outputs).loss)
         # The optimiser may be made from outputs, such as a learning rate. Only those are kept.
-        like = _jax_pipeline.operands(parameters)
-        needed = _jax_pipeline.find_used(update, outputs, like)
+        like = jax_pipeline.operands(parameters)
+        needed = jax_pipeline.find_used(update, outputs, like)
         ports = [port for port in jax.tree.leaves(outputs) if port in needed]
         wanted = batch.builder.collect(batch.last, ports, every=False)
         (gathered, last), gradients = batch.run((self.outfeed.gather(batch, outputs, loss), wanted))
@@ -234,7 +233,7 @@ def pipeline(
     loop = _Loop(
         levels, layout, count, gradient_accumulation_dtype, as_tuple(inputs), infeed_queue, outfeed
     )
-    with _running.on_device(), _retracing.running_as(layout.count_replicas()):
+    with running.on_device(), retracing.running_as(layout.count_replicas()):
         if choose is None:
             return lax.fori_loop(0, repeats, lambda *_: loop.infer(parameters), None)
         start = (parameters, optimizer_state)

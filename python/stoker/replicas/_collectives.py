@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from stoker import _jax_collectives, _replication, _running
+from stoker._device import replication as _replication
+from stoker._device import running
+from stoker._jax import collectives
 
 # Each op of reduce_scatter, and the runtime's reducer for it.
 _REDUCERS = {
@@ -40,8 +42,8 @@ def index() -> Any:
     first = replication.process_index * replication.local
     if replication.local == 1:
         return jnp.int32(first)
-    with _running.on_device():
-        return _jax_collectives.member.bind(options=replication.options)[0].astype("int32") + first
+    with running.on_device():
+        return collectives.member.bind(options=replication.options)[0].astype("int32") + first
 
 
 def exchange(primitive: Any, reducer: str, tree: Any, group_size: int | None) -> Any:
@@ -52,7 +54,7 @@ def exchange(primitive: Any, reducer: str, tree: Any, group_size: int | None) ->
     if not leaves:
         return tree
     group = replication.group_options(size)
-    with _running.on_device():
+    with running.on_device():
         arrays = map(jnp.asarray, leaves)
         return jax.tree.unflatten(
             structure, primitive.bind(*arrays, reducer=reducer, group=group, size=size)
@@ -62,7 +64,7 @@ def exchange(primitive: Any, reducer: str, tree: Any, group_size: int | None) ->
 def all_reduce(tree: Any, reducer: str, group_size: int | None = None) -> Any:
     if _replication.current().group_size(group_size) == 1:
         return jax.tree.map(jnp.asarray, tree)
-    return exchange(_jax_collectives.all_reduce, reducer, tree, group_size)
+    return exchange(collectives.all_reduce, reducer, tree, group_size)
 
 
 def _countable(x: Any) -> Any:
@@ -89,7 +91,7 @@ def all_gather(x: Any, group_size: int | None = None) -> Any:
     """The group's values, in its order, on a new first axis."""
     if _replication.current().group_size(group_size) == 1:
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], x)
-    return jax.tree.map(lambda a: exchange(_jax_collectives.all_gather, "", a, group_size), x)
+    return jax.tree.map(lambda a: exchange(collectives.all_gather, "", a, group_size), x)
 
 
 def reduce_scatter(x: Any, group_size: int | None = None, op: str = "add") -> Any:
@@ -117,7 +119,7 @@ def reduce_scatter(x: Any, group_size: int | None = None, op: str = "add") -> An
     if op == "local" or size == 1:
         parts = jax.tree.map(lambda leaf: leaf[index() % size], rows)
     else:
-        parts = exchange(_jax_collectives.reduce_scatter, _REDUCERS[op], rows, size)
+        parts = exchange(collectives.reduce_scatter, _REDUCERS[op], rows, size)
     return jax.tree.map(lambda part: part / size, parts) if op == "mean" else parts
 
 
@@ -129,7 +131,7 @@ def assume_equal_across_replicas(x: Any, *, check: bool = False) -> Any:
     same = jnp.bool_(True)
     for own, first in zip(leaves, all_reduce(leaves, "first"), strict=True):
         same &= jnp.array_equal(own, first, equal_nan=True)
-    with _running.on_device():
+    with running.on_device():
         message = "a value that is assumed equal across replicas differs from the first one's"
-        _jax_collectives.require.bind(all_reduce(same, "and"), message=message)
+        collectives.require.bind(all_reduce(same, "and"), message=message)
     return x

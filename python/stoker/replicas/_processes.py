@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from stoker import _core, _replication, _running
+from stoker import _core
+from stoker._device import replication, running
 from stoker.replicas._collectives import all_reduce
 
 if TYPE_CHECKING:
@@ -36,8 +37,8 @@ _all_reduce = jax.jit(all_reduce, static_argnums=1)
 
 
 def reduce_over_processes(arrays: Any, reducer: str) -> Any:
-    device = _running.find_device()
-    with jax.default_device(device), _running.own_errors(), _replication.local_count(1):
+    device = running.find_device()
+    with jax.default_device(device), running.own_errors(), replication.local_count(1):
         return jax.device_get(_all_reduce(arrays, reducer))
 
 

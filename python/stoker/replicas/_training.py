@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import jax.numpy as jnp
 from jax import lax
 
-from stoker import _replication, config
+from stoker import config
+from stoker._device import replication
 from stoker.replicas._collectives import all_gather, cross_replica_mean
 
 _Optimizer = TypeVar("_Optimizer")
@@ -62,7 +63,7 @@ def moments(
     """
     if group_size is None:
         group_size = config.get_option(NORM_GROUP_OPTION)
-    size = _replication.current().group_size(group_size)
+    size = replication.current().group_size(group_size)
     x = jnp.asarray(x, jnp.promote_types(jnp.result_type(x), jnp.float32))
     counted = jnp.broadcast_to(True if where is None else where, x.shape)
     count = jnp.sum(counted, axes, dtype=x.dtype)

@@ -17,7 +17,9 @@ from jax import lax
 
 import stoker
 import stoker.tf as tf
-from stoker import _core, _jax_queues, _replication, replicas
+from stoker import _core, replicas
+from stoker._device import replication
+from stoker._jax import queues as jax_queues
 
 HERE = Path(__file__).resolve().parent
 Dataset = tf.data.Dataset
@@ -177,8 +179,8 @@ def with_custom_op():
 
 
 def bytecode(function, replica_count=1):
-    with stoker.Strategy().scope(), _replication.local_count(replica_count):
-        return _jax_queues.standalone_bytecode(jax.jit(function).trace())
+    with stoker.Strategy().scope(), replication.local_count(replica_count):
+        return jax_queues.standalone_bytecode(jax.jit(function).trace())
 
 
 def main():

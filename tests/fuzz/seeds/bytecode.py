@@ -11,7 +11,9 @@ from jax.sharding import AbstractMesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import stoker
-from stoker import _jax, _jax_queues, _replication
+from stoker._device import replication
+from stoker._jax import plugin
+from stoker._jax import queues as jax_queues
 
 SAMPLES = Path(__file__).parents[2] / "c" / "ir"
 X, IMAGES, KERNEL = np.ones((4, 4), "f"), np.ones((2, 4, 4, 2), "f"), np.ones((2, 2, 2, 2), "f")
@@ -20,7 +22,7 @@ ROWS = np.arange(3, dtype="i")
 
 def bytecode(function, *args, **options):
     traced = jax.jit(function, **options).trace(*args)
-    return _jax_queues.bytecode_of(traced.lower(lowering_platforms=(_jax.PLATFORM,)))
+    return jax_queues.bytecode_of(traced.lower(lowering_platforms=(plugin.PLATFORM,)))
 
 
 def convolution(images, kernel):
@@ -59,7 +61,7 @@ def queues():
         outfeed.enqueue(w.sum())
         return stoker.replicas.cross_replica_sum(w @ x)
 
-    with _replication.local_count(2):
+    with replication.local_count(2):
         return bytecode(lambda w: stoker.loops.repeat(2, step, [w], infeed), X)
 
 
@@ -99,7 +101,7 @@ def sharded():
 
 
 def seeds():
-    _jax.register()
+    plugin.register()
     network = bytecode(jax.grad(lambda w, x: jax.nn.softmax(jnp.tanh(x @ w) @ w)[0, 0]), X, X)
     pooling = bytecode(jax.grad(convolution, (0, 1)), IMAGES, KERNEL)
     yield "sample", b"c\4" + (SAMPLES / "sample.mlirbc").read_bytes()

@@ -11,7 +11,8 @@ import plans
 import records
 
 import stoker
-from stoker import _core, _jax_queues
+from stoker import _core
+from stoker._jax import queues as jax_queues
 from stoker.io._messages import varint
 
 
@@ -74,6 +75,6 @@ def seeds():
     yield "fault-step-count", b"k" + with_most_steps(Path("checkpoint").read_bytes())
 
     stoker.Config({"compiler.tiles": 2, "scheduling.algorithm": "look_ahead"}).apply()
-    program = _jax_queues.standalone_bytecode(jax.jit(lambda x: x @ x).trace(np.eye(2, dtype="f")))
+    program = jax_queues.standalone_bytecode(jax.jit(lambda x: x @ x).trace(np.eye(2, dtype="f")))
     _core.save_executable(b"executable", program, {})
     yield "executable", b"x" + Path("executable").read_bytes()

@@ -13,7 +13,7 @@ from pathlib import Path
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
 import stoker
-from stoker import _explain
+from stoker._device import explain
 from stoker.data import _explain as _data_explain
 
 PINNED = Path(__file__).with_name("public_names.txt")
@@ -22,7 +22,7 @@ BUILD = ROOT / "build/dev"
 
 # Classes that are returned, though no module offers them.
 RESULTS = {
-    "stoker.explain()": _explain.Explanation,
+    "stoker.explain()": explain.Explanation,
     "stoker.data.benchmark()": _data_explain.Benchmark,
     "stoker.data.Dataset.explain()": _data_explain.Explanation,
     "stoker.data.Dataset.explain().stages[0]": _data_explain.Stage,

@@ -9,7 +9,7 @@ import pytest
 import stoker
 from stoker import ipu
 from stoker.config import get_option
-from stoker.ipu import _names
+from stoker.ipu._config import names
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:These functions are deprecated", "ignore:.*they will share cores"
@@ -53,7 +53,7 @@ def test_id_zero_is_a_selection():
 def test_every_default_can_be_assigned_and_applied_in_silence():
     config = ipu.config.IPUConfig()
     with warnings.catch_warnings(action="error"):
-        for name in _names.DEFAULTS.keys() - _names.DEPRECATED.keys():
+        for name in names.DEFAULTS.keys() - names.DEPRECATED.keys():
             setattr(config, name, config.get_attribute_metadata(name).default)
         config.configure_ipu_system()
     assert len(stoker.devices()) == 1

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from parity import assert_matches_cpu, kernel_names, run_on_stoker, stoker_device
 
-from stoker import _jax_private
+from stoker._jax import private
 
 ROOT = Path(__file__).resolve().parents[3]
 IS_NEW = jax.__version_info__ >= (0, 12)
@@ -25,8 +25,8 @@ def run_python(script):
 
 
 def test_every_private_name_is_listed_and_exists():
-    for name in _jax_private.HOMES:
-        getattr(_jax_private, name)
+    for name in private.HOMES:
+        getattr(private, name)
     pattern = re.compile(r"^\s*(from|import) (jax\._src|jaxlib)", re.MULTILINE)
     assert not [path for path in ROOT.glob("python/**/*.py") if pattern.search(path.read_text())]
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from replica_cases import assert_close, fit, measure, on_each, random_rows, units
 
-from stoker import _jax_updates, errors, ipu, replicas
+from stoker import errors, ipu, replicas
+from stoker._jax import updates
 from stoker.data import Dataset
 
 
@@ -40,7 +41,7 @@ def test_metrics_that_are_not_sums_see_the_batches_in_order():
 def test_only_plain_sums_take_the_short_way(update, only_adds):
     @jax.jit
     def step(state, x):
-        recorded, doubled = _jax_updates.record(lambda old: (update(*old, x), 2 * old[0]), state)
+        recorded, doubled = updates.record(lambda old: (update(*old, x), 2 * old[0]), state)
         assert recorded.only_adds() == only_adds
         return recorded(state[::-1]), doubled
 

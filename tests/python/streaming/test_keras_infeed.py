@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import stoker
-from stoker import _feed, errors
+from stoker import errors
+from stoker._device import feed
 from stoker.data import Dataset, TFRecordDataset
 
 keras = pytest.importorskip("keras")
@@ -40,8 +41,8 @@ def assert_same(got, wanted):
 def feeds(monkeypatch):
     """The depth of each infeed that starts."""
     depths = []
-    start = _feed.Feed.start
-    monkeypatch.setattr(_feed.Feed, "start", lambda f, *a: (depths.append(f.depth), start(f, *a)))
+    start = feed.Feed.start
+    monkeypatch.setattr(feed.Feed, "start", lambda f, *a: (depths.append(f.depth), start(f, *a)))
     return depths
 
 

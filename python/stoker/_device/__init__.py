@@ -1,0 +1,1 @@
+"""Running on the device from Python: queues, strategies, saved steps and profiles."""

@@ -1,0 +1,1 @@
+"""Stoker's side of JAX: the plugin and the primitives. private.py lists JAX's private names."""

@@ -1,0 +1,1 @@
+"""The IPU's options and flags, translated into Stoker's."""

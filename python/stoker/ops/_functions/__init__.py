@@ -1,0 +1,1 @@
+"""The functions at the top level of `stoker.ops`, by family."""

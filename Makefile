@@ -188,4 +188,6 @@ build/ready/build: .venv/pyvenv.cfg $(LISTS)
 build/ready/%: build/ready/build
 	$(install_group)
 
-build/ready/test: build/ready/test-c
+# PyTorch and Chromium are large, so only CI installs them. Elsewhere their tests skip.
+build/ready/ci: build/ready/test-c
+build/ready/test: build/ready/test-c $(if $(CI),build/ready/ci)

@@ -4,6 +4,8 @@ import importlib
 import importlib.util
 from typing import TYPE_CHECKING, Any
 
+from stoker import _imports
+
 if TYPE_CHECKING:
     from stoker import config as config
     from stoker import custom_ops as custom_ops
@@ -31,8 +33,8 @@ if TYPE_CHECKING:
     from stoker._device.queues import OutfeedQueue as OutfeedQueue
     from stoker._device.saved_step import load_state as load_state
     from stoker._device.saved_step import save_step as save_step
-    from stoker._device.strategy import Strategy as Strategy
     from stoker._keras.profile_callback import ProfileCallback as ProfileCallback
+    from stoker._strategy import Strategy as Strategy
     from stoker.config import Config as Config
     from stoker.config import configure as configure
     from stoker.config import devices as devices
@@ -65,7 +67,7 @@ _NAMES = {
     "OutfeedMode": "_device.queues",
     "OutfeedQueue": "_device.queues",
     "ProfileCallback": "_keras.profile_callback",
-    "Strategy": "_device.strategy",
+    "Strategy": "_strategy",
     "dataset_benchmark": "_device.benchmarks",
     "infeed_benchmark": "_device.benchmarks",
     "configure": "config",
@@ -76,6 +78,16 @@ _NAMES = {
     "save_step": "_device.saved_step",
     "seed_rounding": "config",
 }
+
+
+def _extend_keras(_: object) -> None:
+    from stoker._keras import hook
+
+    hook.install()
+
+
+# Keras must take a Dataset, and the input engine does not know of Keras, so they are joined here.
+_imports.when_loaded("stoker.data", _extend_keras)
 
 
 def __getattr__(name: str) -> Any:

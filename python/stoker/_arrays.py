@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stoker import _core, dtypes
+from stoker import _core
+from stoker import _dtypes as dtypes
 
 Array = NDArray[Any]
+# The dtype and the shape of each tensor of an element.
+Layout = tuple[tuple[np.dtype[Any], tuple[int, ...]], ...]
 
 _CONVERTS_FROM = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}  # by kind
 

@@ -15,6 +15,8 @@ import os
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+from stoker import _core
+
 
 def _hash(*parts: object) -> int:
     digest = hashlib.sha256(" ".join(map(str, parts)).encode()).digest()
@@ -58,7 +60,11 @@ def _current() -> _Seeding:
 def set_seed(seed: int | None) -> None:
     """Makes random calls, and datasets that are built from now on, repeatable. None undoes it."""
     global _of_process
-    _of_process = _Seeding(None if seed is None else operator.index(seed))
+    before, _of_process = _of_process, _Seeding(None if seed is None else operator.index(seed))
+    if _of_process.seed is not None:
+        _core.seed_rng(_of_process.seed)
+    elif before.seed is not None:
+        _core.seed_rng(entropy())
     if reader := _of_reader.get():
         _of_reader.set(_Seeding(_of_process.seed, reader.reader, reader.first_turn))
 

@@ -14,13 +14,12 @@ from typing import Any, Self
 from stoker import _core, errors
 from stoker._config import options as _options
 from stoker._config.options import AttributeMetadata
-from stoker._config.tree import OptionTree, UnknownOptionError
+from stoker._config.tree import OptionTree
 
 __all__ = [
     "AttributeMetadata",
     "Config",
     "Device",
-    "UnknownOptionError",
     "applied",
     "configure",
     "devices",
@@ -171,5 +170,5 @@ def devices() -> list[Device]:
 
 
 def seed_rounding(seed: int) -> None:
-    """Restarts the random numbers of stochastic rounding. A process starts at seed 0."""
+    """Restarts stochastic rounding, which starts at seed 0, and the device's unseeded ops."""
     _core.seed_rounding(operator.index(seed))

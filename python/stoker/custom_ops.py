@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 from stoker import _core, errors, replicas
-from stoker._jax import calls
+from stoker._device import calls
 
 __all__ = ["CustomOp", "Metadata", "include_dir"]
 

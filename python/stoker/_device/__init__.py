@@ -1,1 +1,1 @@
-"""Running on the device from Python: queues, strategies, saved steps and profiles."""
+"""Running on the device from Python: queues, custom calls, saved steps and profiles."""

@@ -7,15 +7,11 @@ import operator
 import warnings
 from typing import Any
 
-import numpy as np
-
 from stoker import _arrays, _core, _nest, dtypes
+from stoker._arrays import Layout
 from stoker._device import synthetic
 from stoker.data import Dataset
 from stoker.ops import TensorSpec
-
-# The dtype and the shape of each tensor of an element.
-Layout = tuple[tuple[np.dtype[Any], tuple[int, ...]], ...]
 
 DEFAULT_DEPTH = 3
 NO_STAGING = 0  # runs the dataset as it is, so that its state is an iterator's

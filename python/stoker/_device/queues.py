@@ -13,9 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from stoker import _core, _nest, errors
+from stoker._arrays import Layout
 from stoker._device import feed, running, synthetic
 from stoker._device import replication as _replication
 from stoker._jax import queues as jax_queues
+from stoker._jax.primitives import is_tracing
 from stoker.data import Dataset
 
 
@@ -69,7 +71,7 @@ class InfeedQueue(_Static):
 
         Replicas get one each, in their order.
         """
-        options = _replication.current().options if jax_queues.is_tracing() else ""
+        options = _replication.current().options if is_tracing() else ""
         with running.on_device():
             number = np.int32(self._feed.number)
             return self._pack(jax_queues.dequeue(number, self._layout, options))
@@ -121,7 +123,7 @@ class OutfeedQueue(_Static):
         self._lock = threading.Lock()
         self._handle: _core.Queue | None = None
         self._structure: Any = None
-        self._layout: feed.Layout = ()
+        self._layout: Layout = ()
         self._maker = threading.get_ident()
         self._drained: deque[list[Any]] = deque()  # columns that iteration has not used up
 
@@ -144,7 +146,7 @@ class OutfeedQueue(_Static):
             number = _core.queue_number(self._open(structure, layout))
             jax_queues.enqueue(number, arrays, replication.options)
 
-    def _open(self, structure: Any, layout: feed.Layout) -> _core.Queue:
+    def _open(self, structure: Any, layout: Layout) -> _core.Queue:
         with self._lock:
             if self._handle is None:
                 mode = _KEEP_ALL if self._mode is OutfeedMode.ALL else _KEEP_LAST
@@ -226,5 +228,5 @@ class OutfeedQueue(_Static):
             yield self._structure.unflatten([column[0] for column in columns])
 
 
-def _describe(structure: Any, layout: feed.Layout) -> str:
+def _describe(structure: Any, layout: Layout) -> str:
     return str(structure.unflatten([f"{dtype}{list(shape)}" for dtype, shape in layout]))

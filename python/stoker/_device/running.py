@@ -13,7 +13,7 @@ import jax
 
 from stoker import errors
 from stoker._jax import plugin
-from stoker._jax import queues as jax_queues
+from stoker._jax.primitives import is_tracing
 
 
 class Scope(NamedTuple):
@@ -84,7 +84,7 @@ def after_run() -> None:
 @contextlib.contextmanager
 def on_device() -> Iterator[None]:
     """Around code that is either being traced, or is to run now on the device in use."""
-    if jax_queues.is_tracing():
+    if is_tracing():
         yield
         return
     with jax.default_device(find_device()), own_errors():

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from stoker import _core, _nest
+from stoker._arrays import Layout
 from stoker._device import feed, replication, synthetic
 from stoker._jax import queues as jax_queues
 from stoker.data import Dataset, Iterator
@@ -34,7 +35,7 @@ class Stream:
     """What a traced function sees. The queue is traced, so one program serves every iterator."""
 
     queue: Any
-    layout: feed.Layout = dataclasses.field(metadata={"static": True})
+    layout: Layout = dataclasses.field(metadata={"static": True})
     structure: Structure = dataclasses.field(metadata={"static": True})
 
     def dequeue(self) -> Any:

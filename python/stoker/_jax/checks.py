@@ -49,7 +49,7 @@ def _lower(ctx: Any, ids: Any, *, rows: int) -> Any:
 _checked: Any = core.Primitive("stoker_checked_ids")
 _checked.def_impl(_check_on_host)
 _checked.def_abstract_eval(lambda ids, rows: ids)
-batching.defvectorized(_checked)
+batching.defvectorized(_checked)  # type: ignore[no-untyped-call]
 mlir.register_lowering(_checked, _lower)
 
 

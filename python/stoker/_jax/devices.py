@@ -37,7 +37,7 @@ def allow_persistent_cache() -> None:
     def also_for_stoker(backend: Any) -> bool:
         if backend.platform == PLATFORM:
             return bool(private._is_cache_enabled())
-        return is_cache_used(backend)
+        return bool(is_cache_used(backend))
 
     private.replace("is_cache_used", also_for_stoker)
 

@@ -72,3 +72,7 @@ def __getattr__(name: str) -> Any:
 
 def replace(name: str, value: Any) -> None:
     setattr(_home(name), name, value)
+
+
+def host_callbacks(lowered: Any) -> Any:
+    return lowered._lowering.compile_args["host_callbacks"]

@@ -8,7 +8,7 @@ gives back.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,6 +17,8 @@ from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching
 
 from stoker import _core
+from stoker._arrays import Layout
+from stoker._jax import private
 from stoker._jax.primitives import (
     PLATFORM,
     array_type,
@@ -25,10 +27,6 @@ from stoker._jax.primitives import (
     kept,
     tensor_type,
 )
-from stoker._jax.primitives import is_tracing as is_tracing
-
-if TYPE_CHECKING:
-    from stoker._device.feed import Layout
 
 
 def device_call(
@@ -111,7 +109,7 @@ def enqueue(queue: int, tensors: Sequence[Any], options: str = "") -> None:
 def standalone_bytecode(traced: Any) -> bytes:
     """A traced function as the device would receive it, for a process that has no Python."""
     lowered = traced.lower(lowering_platforms=(PLATFORM,))
-    if traced.jaxpr.effects or lowered._lowering.compile_args["host_callbacks"]:
+    if traced.jaxpr.effects or private.host_callbacks(lowered):
         raise ValueError(
             "a function that uses queues or callbacks, or a custom op that is not both stateless "
             "and hashable, cannot run without Python"

@@ -1,2 +1,2 @@
-"""Keras on the device. stoker/data/_keras_hook.py applies these modules as Keras loads, so none
-of them imports Keras at its top."""
+"""Datasets and the device in Keras. hook.py applies the other modules as Keras loads, so those that
+it applies import no Keras at their top. private.py lists the private names of Keras that we use."""

@@ -5,10 +5,9 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras.src.trainers.data_adapters import data_adapter_utils
-from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
 from stoker import _nest
+from stoker._keras.private import DataAdapter, data_adapter_utils
 from stoker.data._dataset import Dataset
 
 

@@ -13,6 +13,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from stoker._keras import private
+
 _in_scope = contextvars.ContextVar("in_scope", default=False)
 _claimed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _ADVICE = (
@@ -23,8 +25,6 @@ _ADVICE = (
 
 @contextlib.contextmanager
 def guarding() -> Iterator[None]:
-    from stoker import data  # noqa: F401  Importing it has `teach` called when Keras loads.
-
     outer = _in_scope.set(True)
     try:
         yield
@@ -67,9 +67,9 @@ def _precede(cls: type, name: str, check: Callable[..., None]) -> None:
     setattr(cls, name, checked)
 
 
-def teach(models: Any) -> None:
+def patch(models: Any) -> None:
     """Takes the module that defines keras.Model."""
-    if sys.modules["keras.src.backend"].backend() == "jax":
+    if private.config.backend() == "jax":
         return
     _precede(models.Trainer, "__init__", _claim)
     _precede(models.Model, "compile", _claim)

@@ -1,21 +1,19 @@
-"""Teaches Keras to take a Dataset, now if it is loaded and otherwise when it loads.
+"""Makes Keras take a Dataset, now if it is loaded and otherwise when it loads.
 
 Keras picks an adapter by the type of its input, in one function, and has no registry. This module
 wraps that function, has the JAX trainer extended, and follows keras.utils.set_random_seed.
 It imports nothing of Keras itself.
 """
 
+import contextlib
 import functools
-import importlib.machinery
 import logging
 import sys
-import types
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from stoker import _seeds
-from stoker._keras import guard
-from stoker.data._dataset import Dataset
+from stoker import _imports, _seeds
+from stoker._keras import guard, private
+from stoker.ops._tracing import live
 
 _SEED = "global_random_seed"
 
@@ -31,11 +29,13 @@ def _refuse_other_backends() -> None:
         )
 
 
-def _teach_adapters(adapters: Any) -> None:
+def _patch_adapters(adapters: Any) -> None:
     choose = adapters.get_data_adapter
 
     @functools.wraps(choose)
     def get_data_adapter(x: Any, *args: Any, **kwargs: Any) -> Any:
+        from stoker.data import Dataset
+
         _refuse_other_backends()
         if not isinstance(x, Dataset):
             return choose(x, *args, **kwargs)
@@ -46,23 +46,23 @@ def _teach_adapters(adapters: Any) -> None:
     adapters.get_data_adapter = get_data_adapter
 
 
-def _teach_trainer(module: Any) -> None:
+def _patch_trainer(module: Any) -> None:
     """With a JAX or a Keras that is too different, datasets still work through the adapter."""
     try:
         from stoker._keras import trainer
 
-        trainer.teach(module)
+        trainer.patch(module)
     except (ImportError, AttributeError) as error:
         logging.getLogger("stoker").warning("Keras cannot use infeed queues: %s", error)
 
 
-def _teach_batch_norm(module: Any) -> None:
+def _patch_batch_norm(module: Any) -> None:
     try:
-        if sys.modules["keras.src.backend.config"].backend() == "jax":
+        if private.config.backend() == "jax":
             from stoker._keras import replicated
 
-            replicated.teach_batch_norm(module)
-    except (ImportError, AttributeError, KeyError) as error:
+            replicated.patch_batch_norm(module)
+    except (ImportError, AttributeError) as error:
         logging.getLogger("stoker").warning("Keras cannot pool batch norms: %s", error)
 
 
@@ -80,45 +80,36 @@ def _follow_seed(state: Any) -> None:
         _seeds.set_seed(state.get_global_attribute(_SEED))
 
 
-_LESSONS = {
-    "keras.src.backend.common.global_state": _follow_seed,
-    "keras.src.models.model": guard.teach,
-    "keras.src.layers.normalization.batch_normalization": _teach_batch_norm,
-    "keras.src.trainers.data_adapters": _teach_adapters,
-    "keras.src.backend.jax.trainer": _teach_trainer,
+@functools.cache
+def _refusing_scope(keras: Any) -> Any:
+    """Keras asks the current scope whenever a variable is read or assigned."""
+
+    def used(self: Any, variable: Any) -> NoReturn:
+        live.refuse("a Keras variable")
+
+    return type("Scope", (keras.StatelessScope,), {"get_current_value": used, "add_update": used})
+
+
+def _refusing_variables() -> contextlib.AbstractContextManager[Any]:
+    keras = sys.modules.get("keras")
+    if not hasattr(keras, "StatelessScope"):
+        return contextlib.nullcontext()
+    return _refusing_scope(keras)(initialize_variables=False)  # type: ignore[no-any-return]
+
+
+_PATCHES = {
+    private.GLOBAL_STATE: _follow_seed,
+    private.MODEL: guard.patch,
+    private.BATCH_NORM: _patch_batch_norm,
+    private.ADAPTERS: _patch_adapters,
+    private.JAX_TRAINER: _patch_trainer,
 }
 
 
-class _Finder:
-    """Lets the other finders find those modules, and steps in once each has loaded."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name not in _LESSONS:
-            return None
-        others = (finder for finder in sys.meta_path if not isinstance(finder, _Finder))
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec is not None and spec.loader is not None:
-            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
-        return spec
-
-
-class _Loader:
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: types.ModuleType) -> None:
-        self._loader.exec_module(module)
-        _LESSONS[module.__name__](module)
-
-
 def install() -> None:
-    loaded = _LESSONS.keys() & sys.modules.keys()
-    for name in loaded:
-        _LESSONS[name](sys.modules[name])
-    if len(loaded) < len(_LESSONS):
-        sys.meta_path.insert(0, _Finder())
+    """A second call does nothing."""
+    if _refusing_variables in live.guards:
+        return
+    live.guards.append(_refusing_variables)
+    for name, patch in _PATCHES.items():
+        _imports.when_loaded(name, patch)

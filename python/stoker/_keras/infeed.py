@@ -16,6 +16,7 @@ import numpy as np
 from jax import lax
 
 from stoker import _core, replicas
+from stoker._arrays import Layout
 from stoker._device import feed as _feed
 from stoker._device import replication as _replication
 from stoker._device import streams
@@ -77,9 +78,7 @@ class Loop:
         self._replicated = replicated
         self._program = functools.lru_cache(None)(self._make_program)
 
-    def run(
-        self, state: Any, batches: Batches, layout: _feed.Layout, most: int
-    ) -> tuple[Any, Any, int]:
+    def run(self, state: Any, batches: Batches, layout: Layout, most: int) -> tuple[Any, Any, int]:
         """`layout` is the next batch's. Returns the outputs, the state and the batches taken."""
         program = self._program(batches.structure, layout)
         handle = batches.feed.handle
@@ -93,7 +92,7 @@ class Loop:
             outputs = jax.tree.map(lambda rows: np.concatenate(np.asarray(rows)[:count]), outputs)
         return outputs, state, count
 
-    def _dequeue(self, queue: Any, layout: _feed.Layout) -> tuple[Any, ...]:
+    def _dequeue(self, queue: Any, layout: Layout) -> tuple[Any, ...]:
         replication = _replication.current()
         if not self._replicated or replication.local == 1:
             return jax_queues.dequeue_threaded(queue, layout)
@@ -109,7 +108,7 @@ class Loop:
         here = jax_queues.continues(queue, wanted, replication.options)
         return all_reduce(here, "and") if replication.processes > 1 else here
 
-    def _make_program(self, structure: streams.Structure, layout: _feed.Layout) -> Any:
+    def _make_program(self, structure: streams.Structure, layout: Layout) -> Any:
         def one_step(state: Any, queue: Any, most: Any = 1) -> tuple[Any, Any, Any]:
             queue, tensors, *fed = self._dequeue(queue, layout)
             return *self._step(state, streams.pack(structure, tensors), *fed), queue

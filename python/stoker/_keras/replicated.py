@@ -213,7 +213,7 @@ def prepare_fit(model: Any, epochs: Any, is_fed: bool) -> None:
         variable.assign(value)
 
 
-def teach_batch_norm(module: Any) -> None:
+def patch_batch_norm(module: Any) -> None:
     """Takes the module of BatchNormalization."""
     plain = module.BatchNormalization._moments
 

@@ -15,7 +15,7 @@ import numpy as np
 from stoker import _nest
 from stoker._device import feed as _feed
 from stoker._device import replication, running, synthetic
-from stoker._keras import replicated
+from stoker._keras import private, replicated
 from stoker._keras.call import Call
 from stoker._keras.infeed import Batches, Loop
 
@@ -125,18 +125,15 @@ class _StepFunction:
 
 def _can_feed(model: Any, adapter: Any) -> bool:
     """The other cases take Keras's own path, a batch at a time through Python."""
-    from keras.src.backend import config
-    from keras.src.distribution.distribution_lib import distribution
-
     dataset = getattr(adapter, "plain_dataset", None)
     return (
         dataset is not None
         and all(map(_feed.is_numeric, _nest.flatten(dataset.element_spec)))
         and bool(model.jit_compile)
         and not model.run_eagerly
-        and distribution() is None
-        and not config.is_nnx_enabled()
-        and getattr(config, "x64_mode", str)() != "explicit_x64"
+        and private.distribution() is None
+        and not private.config.is_nnx_enabled()
+        and getattr(private.config, "x64_mode", str)() != "explicit_x64"
     )
 
 
@@ -260,8 +257,8 @@ def _noting_scope(initialise: Callable[..., None]) -> Callable[..., None]:
     return init
 
 
-def teach(module: Any) -> None:
-    """Takes keras.src.backend.jax.trainer."""
+def patch(module: Any) -> None:
+    """Takes the module of Keras's JAX trainer."""
     trainer = getattr(module, "JAXTrainer", None) or module.Trainer
     trainer.__init__ = _noting_scope(trainer.__init__)
     for name in ("fit", "evaluate", "predict"):

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.ops import gen_xla_ops
-from tensorflow.python.framework import op_callbacks
-from tensorflow.python.ops import resource_variable_ops
+
+from stoker._tensorflow.private import gen_xla_ops, op_callbacks, resource_variable_ops
 
 
 def _call(op: Any, target: str, operand: Any, options: str) -> None:

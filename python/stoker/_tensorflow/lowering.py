@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.compiler.mlir.stablehlo import stablehlo
 
 from stoker import _core, errors
+from stoker._tensorflow.private import stablehlo
 
 _MOST_CONSTANT_ELEMENTS = 1024
 _ALIAS = re.compile(r"parameter_number = (\d+) : i64}, output_index = array<i64(?:: (\d+))?>")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stoker import _tensorflow, config
-from stoker._keras import guard
+from stoker._keras import guard, hook
 
 
 class Strategy:
@@ -16,6 +16,7 @@ class Strategy:
     def __init__(self, device_ordinal: int = 0) -> None:
         if not 0 <= device_ordinal < (count := len(config.devices())):
             raise ValueError(f"there is no device {device_ordinal}: the configuration has {count}")
+        hook.install()
         self._runner = _tensorflow.Runner(device_ordinal)
 
     @contextlib.contextmanager

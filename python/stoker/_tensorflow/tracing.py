@@ -1,5 +1,4 @@
-"""Traces functions, and runs them with their variables. Only this package touches TensorFlow's
-private names."""
+"""Traces functions, and runs them with their variables."""
 
 from __future__ import annotations
 
@@ -10,14 +9,19 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, record
 
 from stoker import _core, errors
 from stoker._tensorflow import checks, lowering
+from stoker._tensorflow.private import context, record
+from stoker.ops._tracing import live
 
 _KEPT = 32
 _UNUSED = np.zeros((), np.float32)
 _LEAST_SHARED_BYTES = 1 << 14
+_NO_ITERATORS = (
+    "a tf.function cannot read a Stoker iterator: it is traced once, so every run would see the "
+    "same element. Call `next` outside the function, and pass it the element"
+)
 _T = TypeVar("_T")
 
 
@@ -207,8 +211,12 @@ class Traces:
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in arrays if x is not None]
         # Gradients of loops and branches are traced in another form when they are meant for XLA.
         for_xla = tf.function(flat, autograph=False, jit_compile=True)
-        with checks.adding_checks():
-            concrete = for_xla.get_concrete_function(*specs)
+        token = live.iterator_refusal.set(_NO_ITERATORS)
+        try:
+            with checks.adding_checks():
+                concrete = for_xla.get_concrete_function(*specs)
+        finally:
+            live.iterator_refusal.reset(token)
         return _Trace(concrete, self._device, (fn, fixed))
 
     def run(self, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

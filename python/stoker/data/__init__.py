@@ -1,6 +1,5 @@
 """The input engine, with the names, arguments and defaults of tf.data. It needs only NumPy."""
 
-from stoker._keras import hook
 from stoker.data import experimental
 from stoker.data._dataset import (
     AUTOTUNE,
@@ -32,5 +31,3 @@ __all__ = [
     "experimental",
     "prefetch_to_device",
 ]
-
-hook.install()

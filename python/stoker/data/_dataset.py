@@ -26,7 +26,7 @@ from stoker.data import (
 from stoker.data._devices import OnDevice
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options
-from stoker.data._stages import integers, label, stage
+from stoker.data._stages import integers, label
 from stoker.ops import _boxes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Composite
@@ -40,6 +40,20 @@ INFINITE_CARDINALITY = -1
 UNKNOWN_CARDINALITY = -2
 
 _INT64 = TensorSpec((), dtypes.int64)
+
+
+def _as_dataset(last: _stages.Stage) -> Dataset:
+    dataset = object.__new__(Dataset)
+    vars(dataset).update(vars(last))
+    return dataset
+
+
+def stage(kind: str, inputs: Sequence[Dataset], spec: Any, /, **settings: Any) -> Dataset:
+    return _as_dataset(_stages.stage(kind, inputs, spec, **settings))
+
+
+def from_argument(values: Any) -> Dataset:
+    return _as_dataset(_stages.from_argument(values))
 
 
 def _is_traced_composite(value: Any) -> bool:
@@ -82,17 +96,12 @@ def _matches(pattern: bytes) -> list[tuple[bytes, bytes]]:
     return [(path.removeprefix(added), path) for path in _core.glob(pattern)]
 
 
-class Dataset:
+class Dataset(_stages.Stage):
     """An immutable recipe for a stream of elements, with the methods of tf.data.Dataset.
 
     The order of elements depends on seeds alone, never on threads; so `deterministic=False`, which
     permits another order, changes nothing. A `name` appears in `explain`.
     """
-
-    _plan: _core.Plan
-    _spec: Any
-    _options: Options | None
-    _shares: _sharing.Sharing
 
     def __init__(self) -> None:
         raise TypeError("start a dataset with TFRecordDataset, list_files or from_tensor_slices")
@@ -101,7 +110,7 @@ class Dataset:
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
         """The rows of an array, or of a structure of arrays. They are copied once."""
         if _has_traced(tensors):
-            return _stages.from_argument(tensors)._unbatch(
+            return from_argument(tensors)._unbatch(
                 _is_source=1, **label("from_tensor_slices", name)
             )
         return _slices(
@@ -112,7 +121,7 @@ class Dataset:
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
         """One element."""
         if _has_traced(tensors):
-            return _stages.from_argument(tensors)
+            return from_argument(tensors)
         arrays = _nest.map_leaves(lambda value: _arrays.as_array(value)[None], tensors)
         return _slices(arrays, **label("from_tensors", name))
 
@@ -333,15 +342,17 @@ class Dataset:
             "parallelism": calls,
             "_ahead": None if synchronous else _stages.integer(num_parallel_calls),
         }
-        return _stages.mapped(self, traced, returned, **settings, **label("map", name, map_func))
+        return _as_dataset(
+            _stages.mapped(self, traced, returned, **settings, **label("map", name, map_func))
+        )
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """Keeps the elements for which the traced function is true."""
-        return _stages.filtered(self, predicate, **label("filter", name))
+        return _as_dataset(_stages.filtered(self, predicate, **label("filter", name)))
 
     def take_while(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
         """Ends at the first element for which the traced function is false."""
-        return _stages.filtered(self, predicate, stops=1, **label("take_while", name))
+        return _as_dataset(_stages.filtered(self, predicate, stops=1, **label("take_while", name)))
 
     def interleave(
         self,
@@ -362,13 +373,17 @@ class Dataset:
             )
         settings = {"cycle_length": cycle, "block_length": _stages.integer(block_length)}
         settings["_is_parallel"] = num_parallel_calls is not None or None
-        return _stages.interleaved(
-            self, map_func, **settings, open_ahead=calls, **label("interleave", name)
+        return _as_dataset(
+            _stages.interleaved(
+                self, map_func, **settings, open_ahead=calls, **label("interleave", name)
+            )
         )
 
     def flat_map(self, map_func: Callable[..., Dataset], name: str | None = None) -> Dataset:
         """Makes a dataset of each element, and reads these one after another."""
-        return _stages.interleaved(self, map_func, cycle_length=1, **label("flat_map", name))
+        return _as_dataset(
+            _stages.interleaved(self, map_func, cycle_length=1, **label("flat_map", name))
+        )
 
     def shuffle(
         self,

@@ -27,6 +27,8 @@ class Iterator:
     def __next__(self) -> Any:
         if recording.tracing():
             live.refuse("an iterator")
+        if reason := live.iterator_refusal.get():
+            raise TypeError(reason)
         return self._pack(next(self._flat))
 
     def next(self) -> Any:

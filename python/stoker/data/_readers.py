@@ -1,11 +1,12 @@
 """Datasets that read files."""
 
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 from stoker import _arrays, dtypes
-from stoker.data._dataset import Dataset
-from stoker.data._stages import from_argument, label, parallelism, stage, unless_automatic
+from stoker.data._dataset import Dataset, from_argument, stage
+from stoker.data._stages import label, parallelism, unless_automatic
 from stoker.io._compression import compression_code
 from stoker.ops import TensorSpec
 from stoker.ops._tensor import Traced
@@ -29,14 +30,25 @@ def _file_names(filenames: Any) -> Dataset:
 
 
 class _FileDataset(Dataset):
+    _framing: int
+
     def __init__(
         self,
         filenames: Any,
-        compression_type: str | None,
-        num_parallel_reads: int | None,
-        name: str | None,
-        **settings: Any,
+        compression_type: str | None = None,
+        buffer_size: int | None = None,
+        num_parallel_reads: int | None = None,
+        name: str | None = None,
+        *,
+        max_record_bytes: int | None = None,
+        _sizes: Mapping[str, int] | None = None,
     ) -> None:
+        settings: dict[str, Any] = {
+            "framing": self._framing,
+            "buffer_size": unless_automatic(buffer_size),
+            "max_record_bytes": unless_automatic(max_record_bytes),
+            **(_sizes or {}),
+        }
         if name is not None:
             settings |= label(type(self).__name__, name)
         settings["compression"] = compression_code(compression_type)
@@ -60,25 +72,7 @@ class TFRecordDataset(_FileDataset):
     `buffer_size` is the size of a read. No record may exceed `max_record_bytes` (1 GiB).
     """
 
-    def __init__(
-        self,
-        filenames: Any,
-        compression_type: str | None = None,
-        buffer_size: int | None = None,
-        num_parallel_reads: int | None = None,
-        name: str | None = None,
-        *,
-        max_record_bytes: int | None = None,
-    ) -> None:
-        super().__init__(
-            filenames,
-            compression_type,
-            num_parallel_reads,
-            name,
-            framing=_TFRECORDS,
-            buffer_size=unless_automatic(buffer_size),
-            max_record_bytes=unless_automatic(max_record_bytes),
-        )
+    _framing = _TFRECORDS
 
 
 class TextLineDataset(_FileDataset):
@@ -88,25 +82,7 @@ class TextLineDataset(_FileDataset):
     (64 MiB).
     """
 
-    def __init__(
-        self,
-        filenames: Any,
-        compression_type: str | None = None,
-        buffer_size: int | None = None,
-        num_parallel_reads: int | None = None,
-        name: str | None = None,
-        *,
-        max_record_bytes: int | None = None,
-    ) -> None:
-        super().__init__(
-            filenames,
-            compression_type,
-            num_parallel_reads,
-            name,
-            framing=_LINES,
-            buffer_size=unless_automatic(buffer_size),
-            max_record_bytes=unless_automatic(max_record_bytes),
-        )
+    _framing = _LINES
 
 
 class FixedLengthRecordDataset(_FileDataset):
@@ -115,6 +91,8 @@ class FixedLengthRecordDataset(_FileDataset):
     With no `compression_type`, a file is inflated only if it is sound GZIP from start to end, or
     starts like GZIP and is named *.gz.
     """
+
+    _framing = _FIXED_LENGTH
 
     def __init__(
         self,
@@ -127,14 +105,11 @@ class FixedLengthRecordDataset(_FileDataset):
         num_parallel_reads: int | None = None,
         name: str | None = None,
     ) -> None:
+        sizes = {
+            "record_bytes": operator.index(record_bytes),
+            "header_bytes": operator.index(header_bytes or 0),
+            "footer_bytes": operator.index(footer_bytes or 0),
+        }
         super().__init__(
-            filenames,
-            compression_type,
-            num_parallel_reads,
-            name,
-            framing=_FIXED_LENGTH,
-            buffer_size=unless_automatic(buffer_size),
-            record_bytes=operator.index(record_bytes),
-            header_bytes=operator.index(header_bytes or 0),
-            footer_bytes=operator.index(footer_bytes or 0),
+            filenames, compression_type, buffer_size, num_parallel_reads, name, _sizes=sizes
         )

@@ -49,13 +49,13 @@ def _tensorflow_tasks() -> int:
 
 
 def _is_in_job() -> bool:
-    jax = sys.modules.get("jax._src.distributed")
+    jax = sys.modules.get("jax.distributed")
     torch = sys.modules.get("torch.distributed")
     return (
         _core.processes()[0] > 1
         or os.environ.get("WORLD_SIZE", "1") not in ("", "1")
         or _tensorflow_tasks() > 1
-        or bool(jax and (jax.global_state.num_processes or 1) > 1)
+        or bool(jax and jax.is_initialized())
         or bool(
             torch and torch.is_available() and torch.is_initialized() and torch.get_world_size() > 1
         )

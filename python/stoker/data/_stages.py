@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,10 +17,16 @@ from stoker.ops._tensor import Traced
 from stoker.ops._tracing import paths
 from stoker.ops._tracing.values import as_tensor, may_draw
 
-if TYPE_CHECKING:
-    from stoker.data._dataset import Dataset
-
 AUTOTUNE = -1
+
+
+class Stage:
+    """The last stage of a plan. A Dataset is one of these with tf.data's methods."""
+
+    _plan: _core.Plan
+    _spec: Any
+    _options: Options | None
+    _shares: _sharing.Sharing
 
 
 def integer(value: Any) -> int | None:
@@ -61,19 +67,17 @@ def label(method: str, name: str | None, detail: object = None) -> dict[str, str
 
 def stage(
     kind: str,
-    inputs: Sequence[Dataset],
+    inputs: Sequence[Stage],
     spec: Any,
     function: _core.MapFn | None = None,
     /,
     **settings: Any,
-) -> Dataset:
-    """Adds the stage that src/data/stages/KIND.c defines."""
-    from stoker.data._dataset import Dataset
-
+) -> Stage:
+    """Adds the stage that a file KIND.c under src/data/stages defines."""
     for source in inputs:
-        if not isinstance(source, Dataset):
+        if not isinstance(source, Stage):
             raise TypeError(f"expected a Dataset, found {source!r:.200}")
-    dataset = object.__new__(Dataset)
+    dataset = Stage()
     plans = tuple(source._plan for source in inputs)
     dataset._plan = _core.dataset(kind, plans, _arrays.settings(settings), function)
     dataset._spec = spec
@@ -97,14 +101,14 @@ class Trace(NamedTuple):
     function: _seeds.Function
 
 
-def trace(source: Dataset, function: Callable[..., Any]) -> Trace:
+def trace(source: Stage, function: Callable[..., Any]) -> Trace:
     element = _nest.map_leaves(Traced, source._spec)
     with _seeds.in_function() as traced:
         returned = paths.call(function, element, _arguments.column)
     return Trace(_nest.flatten(element), returned, traced)
 
 
-def mapped(source: Dataset, traced: Trace, returned: Any, **settings: Any) -> Dataset:
+def mapped(source: Stage, traced: Trace, returned: Any, **settings: Any) -> Stage:
     """`returned` is computed from the parameters of `traced`."""
     params = traced.params
     results = _nest.map_leaves(as_tensor, returned)
@@ -119,17 +123,17 @@ def mapped(source: Dataset, traced: Trace, returned: Any, **settings: Any) -> Da
     return stage("map", [source], specs_of(results), function, **settings)
 
 
-def from_argument(values: Any) -> Dataset:
+def from_argument(values: Any) -> Stage:
     """A dataset of one element, computed from the parameters of the interleave function."""
     tensors = _nest.map_leaves(as_tensor, values)
     return stage("argument", [], specs_of(tensors), columns=_columns(_nest.flatten(tensors)))
 
 
-def interleaved(source: Dataset, function: Callable[..., Dataset], **settings: Any) -> Dataset:
+def interleaved(source: Stage, function: Callable[..., Stage], **settings: Any) -> Stage:
     runs = itertools.count()
 
     @functools.wraps(function, updated=())
-    def once(*element: Any) -> Dataset:
+    def once(*element: Any) -> Stage:
         if next(runs):  # tracing runs a function again for the other side of an `if`
             raise TypeError(
                 "an `if` on a tensor cannot choose between datasets: compute the datasets' "
@@ -149,7 +153,7 @@ def interleaved(source: Dataset, function: Callable[..., Dataset], **settings: A
     )
 
 
-def filtered(source: Dataset, predicate: Callable[..., Any], **settings: Any) -> Dataset:
+def filtered(source: Stage, predicate: Callable[..., Any], **settings: Any) -> Stage:
     traced = trace(source, predicate)
     verdict = as_tensor(traced.returned)
     if verdict.dtype is not dtypes.bool or verdict.shape.rank:
@@ -166,9 +170,9 @@ def _common_leaf(first: Any, second: Any) -> Any:
     return first._replace(shape=first.shape.most_specific_compatible_shape(second.shape))
 
 
-def common_spec(datasets: Sequence[Dataset]) -> Any:
+def common_spec(datasets: Sequence[Stage]) -> Any:
     """One that the elements of all the datasets fit."""
-    specs = [dataset.element_spec for dataset in datasets]
+    specs = [dataset._spec for dataset in datasets]
     outlines = [_nest.map_leaves(lambda leaf: 0, spec) for spec in specs]
     for spec, outline in zip(specs, outlines, strict=True):
         if outline != outlines[0]:

@@ -1,10 +1,10 @@
-"""Names that older code finds under tf.data.experimental."""
+"""The names under tf.data.experimental."""
 
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset
+from stoker.data._dataset import AUTOTUNE, INFINITE_CARDINALITY, UNKNOWN_CARDINALITY, Dataset, stage
 from stoker.data._devices import prefetch_to_device
 from stoker.data._options import (
     AutoShardPolicy,
@@ -13,7 +13,7 @@ from stoker.data._options import (
     OptimizationOptions,
     ThreadingOptions,
 )
-from stoker.data._stages import label, stage
+from stoker.data._stages import label
 
 _Transformation = Callable[[Dataset], Dataset]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from stoker._device import feed
 from stoker._device.queues import InfeedQueue, OutfeedMode, OutfeedQueue
-from stoker._device.strategy import Strategy
+from stoker._strategy import Strategy
 from stoker.data import Dataset
 from stoker.ipu._config.names import without_effect
 from stoker.ipu.utils import _device

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 
-from stoker._jax import calls
+from stoker._device import calls
 from stoker.custom_ops import CustomOp
 from stoker.ipu._config.names import without_effect
 

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from stoker._jax import calls
+from stoker._device import calls
 
 _FRESH_SEED = calls.Target("stoker.fresh_seed", "dropout without a seed", reads_operands=False)
 

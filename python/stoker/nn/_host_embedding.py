@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from stoker import _core
-from stoker._jax import calls
+from stoker._device import calls
 from stoker._jax.primitives import is_differentiating
 from stoker.nn._embedding import as_indices
 

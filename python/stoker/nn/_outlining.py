@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from stoker._jax import calls
+from stoker._jax.outlining import call_out_of_line
 
 
 def outlined_function(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -15,6 +15,6 @@ def outlined_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def outlined(*args: Any, **kwargs: Any) -> Any:
-        return calls.call_out_of_line(functools.partial(function, **kwargs), args)
+        return call_out_of_line(functools.partial(function, **kwargs), args)
 
     return outlined

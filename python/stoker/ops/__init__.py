@@ -3,8 +3,9 @@
 Given no traced tensor, an operation runs at once and returns tensors that are NumPy arrays too.
 """
 
-from stoker.ops import bitwise, debugging, lookup, math, nn, random, sparse, strings
+from stoker.ops import _tensor, bitwise, debugging, lookup, math, nn, random, sparse, strings
 from stoker.ops._boxes import RaggedTensor, RaggedTensorSpec, SparseTensor, SparseTensorSpec
+from stoker.ops._functions import operators as _operators
 from stoker.ops._functions.control import (
     case,
     cond,
@@ -237,3 +238,5 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+_tensor.functions.update(_operators.FUNCTIONS)

@@ -9,7 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from stoker import _nest, dtypes
+from stoker import _dtypes as dtypes
+from stoker import _nest
 from stoker.ops._functions import shapes, slicing
 from stoker.ops._functions.elementwise import cast
 from stoker.ops._spec import TensorShape, TensorSpec

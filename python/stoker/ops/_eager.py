@@ -6,16 +6,16 @@ plain arrays, so that code written for NumPy keeps NumPy's rules.
 
 from __future__ import annotations
 
-import importlib
 import operator
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from stoker import _arrays, dtypes, errors
+from stoker import _arrays, errors
+from stoker import _dtypes as dtypes
 from stoker.ops._spec import TensorShape
-from stoker.ops._tensor import Tensor, Traced
+from stoker.ops._tensor import Tensor, Traced, functions
 
 
 class _Shape(tuple[int, ...]):
@@ -69,7 +69,7 @@ class Array(np.ndarray[Any, np.dtype[Any]], Tensor):
 
     def __getitem__(self, key: Any) -> Any:
         if _has_traced(key):
-            return importlib.import_module("stoker.ops._functions.slicing").index(self, key)
+            return functions["index"](self, key)
         found = super().__getitem__(key)
         return found if isinstance(found, np.ndarray) else self._of(found)
 

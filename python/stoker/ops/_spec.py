@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from stoker import _nest, dtypes
+from stoker import _dtypes as dtypes
+from stoker import _nest
 
 Dims = Iterable[int | None]
 

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, Self
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tracing.graph import Node, Output
 
-
-def _function(path: str) -> Any:
-    """Looked up late, since the operations' modules need this one."""
-    module, _, name = path.rpartition(".")
-    return getattr(importlib.import_module(f"stoker.ops.{module}"), name)
+# The functions behind a traced tensor's methods. They need this module, so `stoker.ops` fills it.
+functions: dict[str, Callable[..., Any]] = {}
 
 
-def _method(path: str) -> Callable[..., Any]:
-    return lambda *args: _function(path)(*args)
+def _method(name: str) -> Callable[..., Any]:
+    return lambda *args: functions[name](*args)
 
 
-def _pair(path: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _method(path), lambda self, other: _function(path)(other, self)
+def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _method(name), lambda self, other: functions[name](other, self)
 
 
 class Tensor:
@@ -75,7 +71,7 @@ class Traced(Tensor):
         return self._spec.dtype
 
     def set_shape(self, shape: Any) -> None:
-        checked = _function("_functions.shapes.checked_shape")(self, shape)
+        checked = functions["checked_shape"](self, shape)
         self._spec, self._output = checked._spec, checked._output
 
     def __len__(self) -> int:
@@ -87,7 +83,7 @@ class Traced(Tensor):
         return (self[i] for i in range(len(self)))
 
     def __bool__(self) -> bool:
-        return bool(_function("_tracing.paths.decide")(self))
+        return bool(functions["decide"](self))
 
     def _has_no_value(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -104,30 +100,30 @@ class Traced(Tensor):
             "can run inside numpy_function"
         )
 
-    __getitem__ = _method("_functions.slicing.index")
-    __neg__, __abs__ = _method("math.negative"), _method("math.abs")
-    __invert__ = _method("bitwise.invert")
-    __add__, __radd__ = _pair("math.add")
-    __sub__, __rsub__ = _pair("math.subtract")
-    __mul__, __rmul__ = _pair("math.multiply")
-    __truediv__, __rtruediv__ = _pair("math.divide")
-    __floordiv__, __rfloordiv__ = _pair("math.floordiv")
-    __mod__, __rmod__ = _pair("math.floormod")
-    __pow__, __rpow__ = _pair("math.pow")
-    __matmul__, __rmatmul__ = _pair("_functions.reductions.matmul")
-    __and__, __rand__ = _pair("bitwise.bitwise_and")
-    __or__, __ror__ = _pair("bitwise.bitwise_or")
-    __xor__, __rxor__ = _pair("bitwise.bitwise_xor")
-    __lshift__, __rlshift__ = _pair("bitwise.left_shift")
-    __rshift__, __rrshift__ = _pair("bitwise.right_shift")
-    __lt__, __gt__ = _pair("math.less")
-    __le__, __ge__ = _pair("math.less_equal")
+    __getitem__ = _method("index")
+    __neg__, __abs__ = _method("negative"), _method("abs")
+    __invert__ = _method("invert")
+    __add__, __radd__ = _pair("add")
+    __sub__, __rsub__ = _pair("subtract")
+    __mul__, __rmul__ = _pair("multiply")
+    __truediv__, __rtruediv__ = _pair("divide")
+    __floordiv__, __rfloordiv__ = _pair("floordiv")
+    __mod__, __rmod__ = _pair("floormod")
+    __pow__, __rpow__ = _pair("pow")
+    __matmul__, __rmatmul__ = _pair("matmul")
+    __and__, __rand__ = _pair("bitwise_and")
+    __or__, __ror__ = _pair("bitwise_or")
+    __xor__, __rxor__ = _pair("bitwise_xor")
+    __lshift__, __rlshift__ = _pair("left_shift")
+    __rshift__, __rrshift__ = _pair("right_shift")
+    __lt__, __gt__ = _pair("less")
+    __le__, __ge__ = _pair("less_equal")
 
     def __eq__(self, other: object) -> Any:
-        return other is not None and _function("math.equal")(self, other)
+        return other is not None and functions["equal"](self, other)
 
     def __ne__(self, other: object) -> Any:
-        return other is None or _function("math.not_equal")(self, other)
+        return other is None or functions["not_equal"](self, other)
 
     __hash__ = object.__hash__
 

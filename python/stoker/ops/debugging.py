@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops import math
 from stoker.ops._tracing.effects import add_check, add_effect
 from stoker.ops._tracing.values import operand, operation, required

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _arrays, dtypes
+from stoker import _arrays
+from stoker import _dtypes as dtypes
 from stoker.ops._boxes import SparseTensor
 from stoker.ops._functions import slicing
 from stoker.ops._functions.elementwise import select

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._functions import shapes
 from stoker.ops._functions.elementwise import (
     FLOATS,

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _seeds, dtypes
+from stoker import _dtypes as dtypes
+from stoker import _seeds
 from stoker._seeds import set_seed
 from stoker.ops import math
 from stoker.ops._functions import shapes, slicing

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._boxes import RaggedTensorSpec, ragged
 from stoker.ops._functions import control, shapes
 from stoker.ops._functions.elementwise import broadcast_together

@@ -10,10 +10,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import keras
-from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 from stoker._device import replication
 from stoker._jax import pipeline as jax_pipeline
+from stoker._keras import private
 from stoker.pipelining._accumulation import check_count
 from stoker.pipelining._layout import (
     Layout,
@@ -43,7 +43,7 @@ class RecomputationCheckpoint(_Layer):  # type: ignore[misc]
 
 def _with_masks(tensors: Any, masks: Any) -> Any:
     for tensor, mask in zip(jax.tree.leaves(tensors), masks, strict=True):
-        set_keras_mask(tensor, mask)
+        private.set_keras_mask(tensor, mask)
     return tensors
 
 
@@ -95,10 +95,10 @@ class _Step:
             with keras.StatelessScope(mapping, collect_losses=True) as scope:
                 x = _with_masks(x, masks)
                 for layer in layers:
-                    takes_flag = layer._call_has_training_arg
+                    takes_flag = private.takes_training(layer)
                     x = layer(x, training=self._training) if takes_flag else layer(x)
                     losses = [*losses, *map(jnp.sum, layer.losses)]
-                masks = [get_keras_mask(leaf) for leaf in jax.tree.leaves(x)]
+                masks = [private.get_keras_mask(leaf) for leaf in jax.tree.leaves(x)]
                 outputs = x, masks, losses, targets
                 outputs = outputs if finish is None else finish(*outputs)
             return outputs, [scope.get_current_value(variable) for variable, _ in kept]
@@ -106,12 +106,9 @@ class _Step:
         return Stage(function, [port for _, port in kept])
 
     def _finish(self, predictions: Any, masks: Any, losses: Any, targets: Any) -> Any:
-        model = self._model
-        model._losses_override = [sum(losses, jnp.zeros((), keras.config.floatx()))]
-        try:
-            loss = model._compute_loss(None, targets[0], predictions, targets[1], self._training)
-        finally:
-            model._losses_override = []
+        added = sum(losses, jnp.zeros((), keras.config.floatx()))
+        y, weights = targets
+        loss = private.total_loss(self._model, y, predictions, weights, self._training, added)
         return predictions, masks, loss
 
     def run(self, has_loss: bool, scale: Any = 1) -> tuple[Any, Any, list[Any], list[Any]]:
@@ -174,7 +171,9 @@ class PipelineSequential(_Sequential):  # type: ignore[misc]
         if any(start >= end for start, end in itertools.pairwise(bounds)):
             raise ValueError(f"the cuts must rise from 1 to {bounds[-1] - 1}, but are {before}")
         stages = [model.layers[start:end] for start, end in itertools.pairwise(bounds)]
-        stages[0][:0] = [layer for layer in model._layers[:1] if not _is_computing(layer)]
+        stages[0][:0] = [
+            layer for layer in private.layers_with_input(model)[:1] if not _is_computing(layer)
+        ]
         return cls(stages, gradient_accumulation_count, **options)
 
     @property
@@ -190,7 +189,7 @@ class PipelineSequential(_Sequential):  # type: ignore[misc]
 
     def _measure(self, metrics: Any, data: Any, predictions: Any, loss: Any) -> Any:
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        return self._update_metrics_variables(metrics, loss, x, y, predictions, weights)
+        return private.update_metrics(self, metrics, loss, x, y, predictions, weights)
 
     def train_step(self, state: Any, data: Any) -> Any:
         trainable, _, slots, metrics = state

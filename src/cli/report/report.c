@@ -4,8 +4,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "io/files.h"
 
 static size_t stem_size(const char *name) {
   size_t size = strlen(name), suffix = strlen(STK_PROFILE_SUFFIX);
@@ -43,18 +46,32 @@ static stk_status find_newest(const char *given, char path[PATH_MAX]) {
                   given);
 }
 
+/* The file appears whole, or an older one stays. */
+static stk_status publish(const char *path, const char *text, size_t size) {
+  stk_sink *sink = NULL;
+  STK_TRY(stk_file_create(path, &sink));
+  stk_status status = sink->write(sink, text, (int64_t)size);
+  if (!status) status = sink->publish(sink, true);
+  sink->close(sink);
+  return status;
+}
+
 static stk_status write_page(const cli_summary *summary, const char *profile, const char *page) {
   struct stat from, to;
   if (stat(profile, &from) == 0 && stat(page, &to) == 0 && from.st_dev == to.st_dev &&
       from.st_ino == to.st_ino)
     return stk_fail(STK_INVALID_ARGUMENT, "the page would replace the profile %s", profile);
-  FILE *out = fopen(page, "we");
-  if (!out) return stk_fail_errno(errno, "cannot create %s (--output names another place)", page);
+  char *text = NULL;
+  size_t size = 0;
+  FILE *out = open_memstream(&text, &size);
+  if (!out) return stk_out_of_memory();
   const char *slash = strrchr(profile, '/');
   cli_print_page(summary, slash ? slash + 1 : profile, out);
   bool failed = ferror(out);
   failed |= fclose(out) != 0;
-  return failed ? stk_fail_errno(errno, "cannot write %s", page) : STK_OK;
+  stk_status status = failed ? stk_out_of_memory() : publish(page, text, size);
+  free(text);
+  return stk_annotate(status, "cannot write %s (--output names another place)", page);
 }
 
 /* A long first cell is cut, between characters. */

@@ -14,7 +14,8 @@ static int64_t keeping(const stk_stage *stage, int64_t wanted, int64_t ahead) {
   return bounded((__int128)wanted + ahead - stage->input->consumed + stk_stage_produced(stage));
 }
 
-/* Failures upset the count of the rows that it holds, but never by as much as a batch. */
+/* The remainder is the rows of the unfinished batch. It counts failures too, so it may be off, but
+ * by less than one batch. */
 static int64_t for_batches(const stk_stage *stage, int64_t wanted) {
   int64_t size = stk_stage_int(stage, "batch_size", 1);
   return bounded((__int128)wanted * size - stage->input->consumed % size);
@@ -36,7 +37,7 @@ static int64_t from_input(const stk_stage *stage, const stk_stage *input, int64_
 
 int64_t stk_stage_demand(const stk_stage *stage) {
   int64_t needed = stage->parent ? from_input(stage->parent, stage, stk_stage_demand(stage->parent))
-                                 : bounded(stage->scope.pipeline->asked - stage->consumed);
+                                 : bounded(stage->scope.iteration->asked - stage->consumed);
   if (needed == STK_ANY_DEMAND) return needed;
   int64_t ready = stage->block ? stk_stage_available(stage) : stage->failure != STK_OK;
   return bounded((__int128)needed + stage->discard - ready);

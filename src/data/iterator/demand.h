@@ -1,5 +1,8 @@
-/* How far a source that must not run ahead may go. Other stages read ahead as they like, since
- * nobody can tell; but what a generator has given is gone from whatever stream lies behind it. */
+/* Limits the read-ahead of generators. Reading a file early has no visible effect, but calling a
+ * generator has: it may take from a queue, and what it gave is lost if the iterator is dropped.
+ *
+ * In from_generator(g).batch(8).prefetch(2), the first `next` asks prefetch for 1 batch, which asks
+ * batch for 3, so the generator's demand is 24 elements. It stops there until the next `next`. */
 #ifndef STK_DATA_ITERATOR_DEMAND_H
 #define STK_DATA_ITERATOR_DEMAND_H
 

@@ -31,7 +31,7 @@ struct stk_iterator {
   unsigned forks;
   int64_t queue_bytes;
   /* The driver's: */
-  stk_pipeline pipeline;
+  stk_iteration iteration;
   stk_stage *root; /* NULL after the end */
   /* From the driver to the consumer. Each side publishes its count after it is done with a slot. */
   item queue[QUEUE_ITEMS];
@@ -78,13 +78,13 @@ static bool push_next(stk_iterator *iterator) {
 
 static bool drive(void *context) {
   stk_iterator *iterator = context;
-  iterator->pipeline.deadline_ns = stk_now_ns() + DRIVE_NS;
-  iterator->pipeline.overran = false;
+  iterator->iteration.deadline_ns = stk_now_ns() + DRIVE_NS;
+  iterator->iteration.overran = false;
   int64_t start_ns = stk_trace_begin();
   while (iterator->root && has_room(iterator) && push_next(iterator)) continue;
   if (iterator->root) stk_stage_work_ahead(iterator->root);
   if (start_ns) stk_trace_named(STK_SITE_STAGE, "driving the stages", "drive", start_ns, 0);
-  return iterator->pipeline.overran;
+  return iterator->iteration.overran;
 }
 
 static void set_budgets(stk_iterator *iterator, stk_pool *pool) {
@@ -93,10 +93,10 @@ static void set_budgets(stk_iterator *iterator, stk_pool *pool) {
   int64_t bytes = dataset->memory_budget
                       ? dataset->memory_budget
                       : stk_min(MEMORY_BUDGET, stk_memory_limit() / MEMORY_SHARE);
-  iterator->pipeline.tiles =
+  iterator->iteration.tiles =
       dataset->thread_budget ? (int)stk_min(dataset->thread_budget, tiles) : tiles;
   iterator->queue_bytes = stk_min(QUEUE_BYTES, bytes / 4);
-  iterator->pipeline.spare_bytes = bytes - iterator->queue_bytes;
+  iterator->iteration.spare_bytes = bytes - iterator->queue_bytes;
 }
 
 /* Takes over the state. */
@@ -114,32 +114,32 @@ static stk_status start(stk_dataset *dataset, stk_state state, stk_pool *pool, s
   iterator->state = state;
   iterator->knows_files = state.version != 0;
   set_budgets(iterator, pool);
-  stk_pipeline *pipeline = &iterator->pipeline;
-  pipeline->orders = state.orders;
-  pipeline->began_in_0_1 = state.began_in_0_1;
+  stk_iteration *iteration = &iterator->iteration;
+  iteration->orders = state.orders;
+  iteration->began_in_0_1 = state.began_in_0_1;
   stk_status status =
-      stk_scheduler_create(pool, pipeline->tiles, drive, iterator, &pipeline->scheduler);
+      stk_scheduler_create(pool, iteration->tiles, drive, iterator, &iteration->scheduler);
   if (!status) {
-    stk_scheduler_pause(pipeline->scheduler);
-    status = stk_stage_open_root(pipeline, dataset, state.position, &iterator->root);
+    stk_scheduler_pause(iteration->scheduler);
+    status = stk_stage_open_root(iteration, dataset, state.position, &iterator->root);
   }
   if (status) {
     stk_iterator_destroy(iterator);
     return status;
   }
-  stk_scheduler_resume(iterator->pipeline.scheduler);
-  stk_scheduler_poke(iterator->pipeline.scheduler);
+  stk_scheduler_resume(iterator->iteration.scheduler);
+  stk_scheduler_poke(iterator->iteration.scheduler);
   *out = iterator;
   return STK_OK;
 }
 
-stk_status stk_iterator_create(stk_dataset *dataset, stk_iteration iteration, stk_pool *pool,
+stk_status stk_iterator_create(stk_dataset *dataset, stk_iterator_use use, stk_pool *pool,
                                stk_iterator **out) {
   *out = NULL;
   stk_state state = {.order_count = dataset->order_count};
   state.orders = stk_calloc((size_t)state.order_count, sizeof *state.orders);
   if (!state.orders) return stk_out_of_memory();
-  stk_orders_reserve(dataset, iteration != STK_TRIAL, state.orders);
+  stk_orders_reserve(dataset, use != STK_TRIAL, state.orders);
   return start(dataset, state, pool, out);
 }
 
@@ -191,33 +191,33 @@ stk_status stk_iterator_save(stk_iterator *iterator, stk_chunk **out, int64_t *s
 }
 
 void stk_iterator_spare_consumer(stk_iterator *iterator) {
-  stk_scheduler_spare_consumer(iterator->pipeline.scheduler);
+  stk_scheduler_spare_consumer(iterator->iteration.scheduler);
 }
 
-int stk_iterator_threads(const stk_iterator *iterator) { return iterator->pipeline.tiles; }
+int stk_iterator_threads(const stk_iterator *iterator) { return iterator->iteration.tiles; }
 
 int64_t stk_iterator_waited_ns(const stk_iterator *iterator) { return iterator->waited_ns; }
 
 void stk_iterator_destroy(stk_iterator *iterator) {
   /* A fork may have caught another thread halfway through changing any part of it. */
   if (!iterator || is_inherited(iterator)) return;
-  stk_pipeline *pipeline = &iterator->pipeline;
-  if (pipeline->scheduler) {
-    stk_scheduler_pause(pipeline->scheduler);
+  stk_iteration *iteration = &iterator->iteration;
+  if (iteration->scheduler) {
+    stk_scheduler_pause(iteration->scheduler);
     stk_stage_close(&iterator->root);
-    stk_scheduler_destroy(pipeline->scheduler);
+    stk_scheduler_destroy(iteration->scheduler);
   }
   for (uint64_t i = iterator->popped; i < iterator->pushed; i++) {
     stk_release(iterator->queue[i % QUEUE_ITEMS].block);
     stk_release(iterator->queue[i % QUEUE_ITEMS].position.mark);
     stk_status_free(iterator->queue[i % QUEUE_ITEMS].failure);
   }
-  while (pipeline->counters) {
-    stk_stage_counters *next = pipeline->counters->next;
-    stk_free(pipeline->counters);
-    pipeline->counters = next;
+  while (iteration->counters) {
+    stk_stage_counters *next = iteration->counters->next;
+    stk_free(iteration->counters);
+    iteration->counters = next;
   }
-  stk_file_names_free(&pipeline->files);
+  stk_file_names_free(&iteration->files);
   stk_release(iterator->block);
   stk_state_free(&iterator->state);
   stk_release(iterator->dataset);
@@ -235,8 +235,8 @@ static bool has_element(const stk_iterator *iterator) {
 
 static void ask_for_next(stk_iterator *iterator) {
   int64_t asked = iterator->state.position.item + 1;
-  if (atomic_exchange(&iterator->pipeline.asked, asked) != asked)
-    stk_scheduler_poke(iterator->pipeline.scheduler);
+  if (atomic_exchange(&iterator->iteration.asked, asked) != asked)
+    stk_scheduler_poke(iterator->iteration.scheduler);
 }
 
 bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns) {
@@ -245,7 +245,7 @@ bool stk_iterator_wait(stk_iterator *iterator, int64_t timeout_ns) {
   if (iterator->dataset->unrepeatable) ask_for_next(iterator);
   if (timeout_ns <= 0) return false;
   int64_t since = stk_now_ns();
-  bool ready = stk_scheduler_wait(iterator->pipeline.scheduler, has_queued, timeout_ns);
+  bool ready = stk_scheduler_wait(iterator->iteration.scheduler, has_queued, timeout_ns);
   iterator->waited_ns += stk_now_ns() - since;
   if (stk_tracing()) stk_trace_named(STK_SITE_WAIT, "StreamCopyBegin", "", since, 0);
   return ready;
@@ -265,9 +265,9 @@ static stk_status pop(stk_iterator *iterator) {
   stk_release(iterator->state.position.mark);
   iterator->state.position = next.position;
   iterator->state.position.item += next.failure != STK_OK;
-  iterator->pipeline.asked = next.position.item + 1;
+  iterator->iteration.asked = next.position.item + 1;
   iterator->ended = !next.block && !next.failure;
-  if (!iterator->ended) stk_scheduler_poke(iterator->pipeline.scheduler);
+  if (!iterator->ended) stk_scheduler_poke(iterator->iteration.scheduler);
   return next.failure;
 }
 
@@ -290,10 +290,10 @@ stk_status stk_iterator_next(stk_iterator *iterator, stk_element *out) {
 stk_stage_counters stk_iterator_counters(stk_iterator *iterator, const stk_dataset *dataset) {
   stk_stage_counters found = {0};
   if (is_inherited(iterator)) return found;
-  stk_scheduler_pause(iterator->pipeline.scheduler);
-  for (const stk_stage_counters *at = iterator->pipeline.counters; at; at = at->next)
+  stk_scheduler_pause(iterator->iteration.scheduler);
+  for (const stk_stage_counters *at = iterator->iteration.counters; at; at = at->next)
     if (at->dataset == dataset) found = *at;
-  stk_scheduler_resume(iterator->pipeline.scheduler);
+  stk_scheduler_resume(iterator->iteration.scheduler);
   found.next = NULL;
   return found;
 }

@@ -17,9 +17,9 @@ typedef struct {
 } stk_element;
 
 /* A trial draws the numbers of a first iteration, and does not count as one. */
-typedef enum { STK_TRIAL, STK_NEXT_ITERATION } stk_iteration;
+typedef enum { STK_TRIAL, STK_NEXT_ITERATION } stk_iterator_use;
 
-stk_status stk_iterator_create(stk_dataset *dataset, stk_iteration iteration, stk_pool *pool,
+stk_status stk_iterator_create(stk_dataset *dataset, stk_iterator_use use, stk_pool *pool,
                                stk_iterator **out);
 
 /* One that goes on where the iterator that gave `state` was, in any process. The dataset must have

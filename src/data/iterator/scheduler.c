@@ -12,6 +12,7 @@ enum {
   PRESENCE_NS = 500000, /* a consumer seen this recently is taken to be using a core */
   SPIN_NS = 100000,     /* a wake-up costs about as much as a job, so a short wait spins */
   GUEST_SPIN_NS = 2000000,
+  LINGER_NS = 200000, /* about what starting a thread costs */
 };
 
 typedef struct {
@@ -24,14 +25,16 @@ struct stk_scheduler {
   stk_pool *pool; /* NULL once the owner has left */
   bool (*drive)(void *context);
   void *context;
-  stk_site charged;    /* the driver's */
-  atomic_uint changes; /* counts what `changed` announces, for a consumer that spins */
+  stk_site charged;          /* the driver's */
+  atomic_uint changes;       /* counts what `changed` announces, for a consumer that spins */
+  _Atomic(stk_job *) handed; /* to the thread that lingers; changed under the lock */
 
   pthread_mutex_t lock; /* guards the rest */
   pthread_cond_t changed;
   stk_job *first, *last;
   int queued;
   bool drive_due, driving, pause_due, consumer_waits, consumer_is_guest, destroyed;
+  bool lingers; /* a thread that has finished a blocking job is waiting for another */
   int64_t consumer_seen_ns;
   int active_runners, working_runners, threads;
   int tiles;
@@ -172,14 +175,31 @@ static void unlock_and_leave(stk_scheduler *scheduler) {
   stk_free(scheduler);
 }
 
-static void *run_blocking_job(void *argument) {
+/* A generator without read-ahead is a job for each element, and one thread should serve them all.
+ */
+static stk_job *await_blocking_job(stk_scheduler *scheduler) {
+  if (scheduler->lingers || scheduler->destroyed) return NULL;
+  scheduler->lingers = true;
+  unlock(scheduler);
+  int64_t until = stk_now_ns() + LINGER_NS;
+  while (!atomic_load(&scheduler->handed) && stk_now_ns() < until) sched_yield();
+  lock(scheduler);
+  scheduler->lingers = false;
+  return atomic_exchange(&scheduler->handed, NULL);
+}
+
+static void *run_blocking_jobs(void *argument) {
   stk_job *job = argument;
   stk_scheduler *scheduler = job->scheduler;
   pthread_setname_np(pthread_self(), "stoker-wait");
   lock(scheduler);
-  run_job(scheduler, job);
-  start_runners(scheduler);
-  announce(scheduler);
+  while (job) {
+    bool recurs = job->recurs;
+    run_job(scheduler, job);
+    start_runners(scheduler);
+    announce(scheduler);
+    job = recurs ? await_blocking_job(scheduler) : NULL;
+  }
   scheduler->threads--;
   unlock_and_leave(scheduler);
   return NULL;
@@ -192,7 +212,7 @@ static stk_status start_thread(stk_scheduler *scheduler, stk_job *job) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   pthread_t thread;
-  int error = pthread_create(&thread, NULL, run_blocking_job, job);
+  int error = pthread_create(&thread, NULL, run_blocking_jobs, job);
   pthread_sigmask(SIG_SETMASK, &previous, NULL);
   if (error) return stk_fail(STK_RESOURCE_EXHAUSTED, "cannot start a thread");
   pthread_detach(thread);
@@ -212,7 +232,9 @@ stk_status stk_job_start(stk_scheduler *scheduler, stk_job *job) {
   job->site = scheduler->charged;
   job->next = NULL;
   lock(scheduler);
-  if (job->may_block) {
+  if (job->may_block && scheduler->lingers && !atomic_load(&scheduler->handed)) {
+    atomic_store(&scheduler->handed, job);
+  } else if (job->may_block) {
     status = start_thread(scheduler, job);
   } else {
     *(scheduler->last ? &scheduler->last->next : &scheduler->first) = job;
@@ -240,7 +262,7 @@ void stk_job_abandon(stk_job *job) {
 
 static void await_change(stk_scheduler *scheduler, int64_t deadline) {
   unsigned seen = atomic_load(&scheduler->changes);
-  if (scheduler->working_runners) {
+  if (scheduler->working_runners || atomic_load(&scheduler->handed)) {
     unlock(scheduler);
     int64_t spin_until = stk_min(stk_now_ns() + SPIN_NS, deadline);
     while (atomic_load(&scheduler->changes) == seen && stk_now_ns() < spin_until) sched_yield();

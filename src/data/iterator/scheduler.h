@@ -17,12 +17,13 @@
 
 typedef struct stk_scheduler stk_scheduler;
 
-/* Embed one, zeroed but for the first three fields. A job owns or retains all that `run` touches,
+/* Embed one, zeroed but for the first four fields. A job owns or retains all that `run` touches,
  * since it may outlive its stage and its iterator. */
 typedef struct stk_job {
   void (*run)(struct stk_job *job); /* should take under a millisecond, unless it may block */
   void (*destroy)(struct stk_job *job);
   bool may_block;     /* on a network, a pipe or the GIL: it gets a thread instead of a tile */
+  bool recurs;        /* it may block, and is often started again at once */
   int64_t elapsed_ns; /* of the last run */
   /* The scheduler's: */
   atomic_bool busy;

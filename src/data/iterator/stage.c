@@ -7,8 +7,8 @@
 #include "base/util.h"
 #include "data/iterator/tracing.h"
 
-stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_dataset *dataset) {
-  stk_stage_counters **link = &pipeline->counters;
+stk_stage_counters *stk_iteration_counters(stk_iteration *iteration, const stk_dataset *dataset) {
+  stk_stage_counters **link = &iteration->counters;
   while (*link && (*link)->dataset != dataset) link = &(*link)->next;
   if (*link) return *link;
   *link = stk_malloc(sizeof **link);
@@ -19,7 +19,7 @@ stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_data
 static stk_status open_stage(stk_stage *parent, stk_dataset *dataset, stk_scope scope,
                              stk_position position, stk_stage **out) {
   const stk_stage_kind *kind = dataset->kind;
-  stk_stage_counters *counters = stk_pipeline_counters(scope.pipeline, dataset);
+  stk_stage_counters *counters = stk_iteration_counters(scope.iteration, dataset);
   stk_stage *stage = *out = counters ? stk_calloc(1, kind->size) : NULL;
   if (!stage) return stk_out_of_memory();
   *stage = (stk_stage){.dataset = dataset, .scope = scope, .counters = counters, .parent = parent};
@@ -39,9 +39,9 @@ static stk_status open_stage(stk_stage *parent, stk_dataset *dataset, stk_scope 
   return status;
 }
 
-stk_status stk_stage_open_root(stk_pipeline *pipeline, stk_dataset *dataset, stk_position position,
-                               stk_stage **out) {
-  return open_stage(NULL, dataset, (stk_scope){.pipeline = pipeline}, position, out);
+stk_status stk_stage_open_root(stk_iteration *iteration, stk_dataset *dataset,
+                               stk_position position, stk_stage **out) {
+  return open_stage(NULL, dataset, (stk_scope){.iteration = iteration}, position, out);
 }
 
 stk_status stk_stage_open(stk_stage *stage, int branch, uint64_t round, stk_scope scope,
@@ -90,23 +90,23 @@ typedef struct {
 } stopwatch;
 
 static stopwatch start_watch(stk_stage *stage, int64_t now) {
-  stk_pipeline *pipeline = stage->scope.pipeline;
-  stopwatch watch = {now, pipeline->inputs_ns,
+  stk_iteration *iteration = stage->scope.iteration;
+  stopwatch watch = {now, iteration->inputs_ns,
                      .site = stk_tracing() ? stk_dataset_site(stage->dataset) : 0};
-  if (watch.site) watch.outer_site = stk_scheduler_charge(pipeline->scheduler, watch.site);
-  pipeline->inputs_ns = 0;
+  if (watch.site) watch.outer_site = stk_scheduler_charge(iteration->scheduler, watch.site);
+  iteration->inputs_ns = 0;
   return watch;
 }
 
 static void stop_watch(stk_stage *stage, stopwatch watch) {
-  stk_pipeline *pipeline = stage->scope.pipeline;
+  stk_iteration *iteration = stage->scope.iteration;
   int64_t elapsed = stk_now_ns() - watch.start_ns;
-  stage->counters->drive_ns += elapsed - pipeline->inputs_ns;
+  stage->counters->drive_ns += elapsed - iteration->inputs_ns;
   if (watch.site) {
-    stk_trace_count(watch.site, 0, elapsed - pipeline->inputs_ns, 0);
-    stk_scheduler_charge(pipeline->scheduler, watch.outer_site);
+    stk_trace_count(watch.site, 0, elapsed - iteration->inputs_ns, 0);
+    stk_scheduler_charge(iteration->scheduler, watch.outer_site);
   }
-  pipeline->inputs_ns = watch.outer_inputs_ns + elapsed;
+  iteration->inputs_ns = watch.outer_inputs_ns + elapsed;
 }
 
 void stk_stage_work_ahead(stk_stage *stage) {
@@ -193,11 +193,11 @@ static void note_file_names(const stk_stage *stage) {
 }
 
 void stk_stage_refill(stk_stage *stage) {
-  stk_pipeline *pipeline = stage->scope.pipeline;
+  stk_iteration *iteration = stage->scope.iteration;
   for (bool again = true; again && stk_stage_state_of(stage) == STK_WAITING;) {
     int64_t now = stk_now_ns();
-    if (now > pipeline->deadline_ns) {
-      pipeline->overran = true;
+    if (now > iteration->deadline_ns) {
+      iteration->overran = true;
       return;
     }
     adopt_mark(stage);

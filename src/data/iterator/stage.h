@@ -1,59 +1,18 @@
-/* A stage is a dataset in motion. Stages form a tree that only the driver touches (scheduler.h).
+/* A stage runs one dataset for one iterator. Stages form a tree that only the driver touches
+ * (scheduler.h).
  *
  * A stage's output is a stream of items, each an element or a failure. A failure stands in the
- * place of what it spoilt, and the stream goes on after it. Nothing here waits: a stage that lacks
- * input keeps what it has, returns, and is asked again after some job has ended. */
+ * place of the elements that it lost, and the stream goes on after it. Nothing here waits: a stage
+ * that lacks input keeps what it has, returns, and is asked again after some job has ended. */
 #ifndef STK_DATA_ITERATOR_STAGE_H
 #define STK_DATA_ITERATOR_STAGE_H
 
 #include "data/columns/file_names.h"
 #include "data/columns/gather.h"
-#include "data/iterator/position.h"
 #include "data/iterator/scheduler.h"
-#include "data/plan/dataset.h"
+#include "data/plan/position.h"
 #include "data/plan/sources.h"
-
-typedef struct stk_stage stk_stage;
-
-enum { STK_SOME_INPUTS = -1, STK_OPTIONAL_INPUT = -2 };
-
-typedef struct stk_stage_kind {
-  const char *name;
-  size_t size; /* of the stage's state, which starts with a stk_stage and is zeroed */
-  int inputs;
-  bool has_function;
-  bool reshuffles; /* it draws with stk_stage_random_key */
-  bool freezes;    /* it gives the same stream each time, whatever its input draws */
-
-  /* Checks the settings of a new dataset, and sets its cardinality if that is known. Optional. */
-  stk_status (*plan)(stk_dataset *dataset);
-
-  /* Optional. `input` is already open, unless opens_inputs is set. */
-  stk_status (*open)(stk_stage *stage);
-  bool opens_inputs;
-
-  /* Does one of four things: sets *out to a sealed block that is not empty; returns a failure; sets
-   * `ended`; or none of these, if it is waiting for an input or a job. */
-  stk_status (*produce)(stk_stage *stage, stk_block **out);
-
-  /* Starts work ahead of demand, as far as its bounds allow. Called after each drive. Optional. */
-  void (*work_ahead)(stk_stage *stage);
-
-  /* Called after `produce` has given a block: a mark for the item after it, or for an earlier or a
-   * later one; or NULL. `open` finds it in `mark`, and `input` is opened at its first position.
-   * Optional: a stage without marks resumes by running from its start. */
-  stk_mark *(*mark)(stk_stage *stage);
-
-  /* How many more items it must take from an input to produce `wanted` more: at least one, if it
-   * wants any and is waiting for that input. Optional; see demand.c. */
-  int64_t (*needs)(const stk_stage *stage, const stk_stage *input, int64_t wanted);
-
-  /* Also after `open` has failed. The stages below are closed afterwards. Optional. */
-  void (*close)(stk_stage *stage);
-} stk_stage_kind;
-
-#define STK_DECLARE_STAGE(name) extern const stk_stage_kind stk_##name##_stage;
-STK_STAGES(STK_DECLARE_STAGE)
+#include "data/plan/stage_kind.h"
 
 /* Summed over all the stages that one iterator has made from one dataset. */
 typedef struct stk_stage_counters {
@@ -81,14 +40,14 @@ typedef struct {
   bool reads_remotely; /* so opening a file takes a round trip */
   int64_t inputs_ns;
   int64_t spare_bytes; /* what is left of the memory budget, for stages that choose their depth */
-} stk_pipeline;
+} stk_iteration;
 
 /* Made at first use; NULL if memory ran out. */
-stk_stage_counters *stk_pipeline_counters(stk_pipeline *pipeline, const stk_dataset *dataset);
+stk_stage_counters *stk_iteration_counters(stk_iteration *iteration, const stk_dataset *dataset);
 
 /* What a stage inherits from the one above, unless that changes it. */
 typedef struct {
-  stk_pipeline *pipeline;
+  stk_iteration *iteration;
   /* These two are not inherited. */
   int branch;           /* which input of the dataset above this is */
   uint64_t round;       /* how often that has opened it before; below a cache, its key's argument */
@@ -123,8 +82,8 @@ struct stk_stage {
 typedef enum { STK_READY, STK_WAITING, STK_FAILED, STK_ENDED } stk_stage_state;
 
 /* The position is zero, or one that the root of an iterator with these orders once had. */
-stk_status stk_stage_open_root(stk_pipeline *pipeline, stk_dataset *dataset, stk_position position,
-                               stk_stage **out);
+stk_status stk_stage_open_root(stk_iteration *iteration, stk_dataset *dataset,
+                               stk_position position, stk_stage **out);
 
 /* Opens the dataset's input number `branch`, which the stage closes with itself. The position is
  * zero, or one that this input once had in this round. */

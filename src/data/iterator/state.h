@@ -10,7 +10,7 @@
 #ifndef STK_DATA_ITERATOR_STATE_H
 #define STK_DATA_ITERATOR_STATE_H
 
-#include "data/iterator/position.h"
+#include "data/plan/position.h"
 #include "data/plan/stamps.h"
 #include "io/memory/chunk.h"
 #include "stoker/dtype.h"

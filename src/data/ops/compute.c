@@ -18,7 +18,7 @@ typedef struct {
   int next_slot;
   uint64_t hashes[CACHE_SLOTS];
   compiled *slots[CACHE_SLOTS];
-} computer;
+} program_cache;
 
 /* One lock for all caches, so that a fork can hold it. Nothing slow is done under it. */
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,8 +31,8 @@ static void destroy_compiled(stk_ref *ref) {
   stk_free(ref);
 }
 
-static void free_computer(void *state) {
-  computer *self = state;
+static void free_cache(void *state) {
+  program_cache *self = state;
   for (int i = 0; i < CACHE_SLOTS; i++) stk_release(self->slots[i]);
   stk_arena_free(&self->formula.arena);
   stk_free(self);
@@ -41,13 +41,13 @@ static void free_computer(void *state) {
 static stk_status prepare(stk_map_node *node) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, guard_forks);
-  computer *self = node->state = stk_calloc(1, sizeof *self);
+  program_cache *self = node->state = stk_calloc(1, sizeof *self);
   return self ? stk_formula_read(node, &self->formula) : stk_out_of_memory();
 }
 
 /* Like elements that lie back to back. */
 typedef struct {
-  computer *computer;
+  program_cache *cache;
   stk_shape *shapes; /* of the arguments, with the axis of the elements */
   int64_t (*dims)[STK_ELEMENT_RANK + 1];
   char **addresses; /* of the arguments, then of the results */
@@ -68,7 +68,7 @@ static bool suits(const compiled *entry, const work *job, int64_t count) {
 static stk_status compile(const work *job, int64_t count, compiled **out) {
   stk_graph *graph = NULL;
   stk_program *program = NULL;
-  STK_TRY(stk_formula_graph(&job->computer->formula, job->shapes, count, &graph));
+  STK_TRY(stk_formula_graph(&job->cache->formula, job->shapes, count, &graph));
   STK_TRY(stk_compile(graph, &(stk_compile_options){.tiles = 1}, &program));
   *out = stk_malloc(sizeof **out);
   if (!*out) {
@@ -82,7 +82,7 @@ static stk_status compile(const work *job, int64_t count, compiled **out) {
 
 /* The program for `count` elements, to be released. */
 static stk_status find_program(const work *job, int64_t count, compiled **out) {
-  computer *self = job->computer;
+  program_cache *self = job->cache;
   uint64_t hash = (uint64_t)count;
   for (int i = 0; i < self->formula.param_count; i++) {
     job->dims[i][0] = job->steps[i] ? count : 1;
@@ -109,7 +109,7 @@ static stk_status find_program(const work *job, int64_t count, compiled **out) {
 }
 
 static stk_status execute(const work *job, const compiled *entry, int64_t count, int64_t times) {
-  const stk_formula *formula = &job->computer->formula;
+  const stk_formula *formula = &job->cache->formula;
   stk_chunk *workspace = stk_chunk_new(stk_program_workspace_bytes(entry->program));
   if (!workspace) return stk_out_of_memory();
   stk_run run = {.args = (const void *const *)job->addresses,
@@ -153,7 +153,7 @@ static stk_shape result_shape(const compiled *entry, int index) {
 }
 
 static stk_status compute_run(const work *job, stk_map_run run) {
-  const stk_formula *formula = &job->computer->formula;
+  const stk_formula *formula = &job->cache->formula;
   int64_t values = 1;
   for (int i = 0; i < formula->param_count; i++) {
     int64_t step = stk_column_step(run.call->operands[i], run.first);
@@ -185,7 +185,7 @@ static bool is_one_number(const stk_column *column) {
 
 /* If the formula is pointwise and nothing is broadcast but single numbers, returns an operand whose
  * shapes all results have: all elements are then one long vector, however their shapes differ. */
-static const stk_column *flat_model(const computer *self, const stk_map_call *call) {
+static const stk_column *flat_model(const program_cache *self, const stk_map_call *call) {
   const stk_column *model = NULL;
   for (int i = 0; i < call->node->operand_count; i++) {
     const stk_column *column = call->operands[i];
@@ -203,7 +203,7 @@ static const stk_column *flat_model(const computer *self, const stk_map_call *ca
 }
 
 static stk_status compute_flat(const work *job, const stk_map_call *call, const stk_column *model) {
-  int params = job->computer->formula.param_count;
+  int params = job->cache->formula.param_count;
   for (int i = 0; i < params; i++) {
     const stk_column *column = call->operands[i];
     set_argument(job, i, (stk_shape){column->dtype, 0, NULL}, stk_column_at(column, 0),
@@ -228,7 +228,7 @@ static stk_status compute_flat(const work *job, const stk_map_call *call, const 
 static stk_status compute(const stk_map_call *call, stk_map_run run, const stk_column *model) {
   size_t params = (size_t)call->node->operand_count,
          all = params + (size_t)call->node->result_count;
-  work job = {.computer = call->node->state};
+  work job = {.cache = call->node->state};
   job.shapes = stk_malloc(params * (sizeof *job.shapes + sizeof *job.dims) +
                           all * (sizeof(char *) + sizeof *job.steps));
   if (!job.shapes) return stk_out_of_memory();
@@ -248,5 +248,5 @@ static stk_status run(const stk_map_call *call) {
                : stk_map_each_run(call, STK_NO_CONTROLS, compute_like);
 }
 
-const stk_map_op stk_compute_op = {"compute",     STK_ANY_COUNT, STK_ANY_COUNT,  prepare,
-                                   free_computer, run,           STK_MAP_REPEATS};
+const stk_map_op stk_compute_op = {"compute",  STK_ANY_COUNT, STK_ANY_COUNT,  prepare,
+                                   free_cache, run,           STK_MAP_REPEATS};

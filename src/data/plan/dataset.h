@@ -6,7 +6,8 @@
 #include "data/columns/settings.h"
 #include "data/plan/map_fn.h"
 
-/* Every kind of stage. `name` is defined, with its settings, as stk_name_stage in stages/name.c. */
+/* Every kind of stage. `name` is defined, with its settings, as stk_name_stage in a file name.c
+ * under data/stages. */
 #define STK_STAGES(X) \
   X(argument)         \
   X(batch)            \

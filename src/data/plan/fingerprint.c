@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 #include "base/util.h"
 #include "data/columns/random.h"
-#include "data/iterator/stage.h"
+#include "data/plan/stage_kind.h"
 #include "io/crc32c.h"
 #include "kernels/kernels.h"
 

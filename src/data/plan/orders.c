@@ -5,14 +5,10 @@
 
 #include "base/util.h"
 #include "data/columns/random.h"
-#include "data/iterator/release_0_1.h"
 
 /* The rounds of a loop that has no known end. Numbers wrap around, and multiples of this one land
  * nowhere near each other. */
 #define ENDLESS UINT64_C(0xd1342543de82ef95)
-
-/* No pass of a reshuffle is the fixed order of the same seed. */
-#define FIRST_RESHUFFLE (UINT64_C(1) << 63)
 
 enum { PLACE_BITS = 24 };
 _Static_assert(STK_LARGEST_PLAN <= 1 << PLACE_BITS, "a place fits below a pipeline's number");
@@ -51,35 +47,24 @@ static bool is_unseeded(const stk_dataset *dataset) {
   return has(dataset, "_entropy") && !has(dataset, "_global");
 }
 
-typedef enum {
-  EACH_PASS,     /* takes the next turn whenever it is opened */
-  EACH_EPOCH,    /* a map under the global seed; all of one pipeline share a turn */
-  EACH_PIPELINE, /* _per_pipeline */
-  EACH_BODY,     /* has one order each time that its function runs */
-  WITHIN_BODY,   /* seeded, so it starts again each time that its function runs */
-  NEVER,
-} renewal;
-
-static renewal renewal_of(const stk_dataset *dataset) {
-  if (dataset->is_of_0_1) return EACH_EPOCH;
-  if (dataset->function) return has(dataset, "_global") ? EACH_EPOCH : EACH_PASS;
+stk_renewal stk_renewal_of(const stk_dataset *dataset) {
+  if (dataset->is_of_0_1) return STK_EACH_EPOCH;
+  if (dataset->function) return has(dataset, "_global") ? STK_EACH_EPOCH : STK_EACH_PASS;
   bool is_inner = has(dataset, "_made_in"), per_pipeline = has(dataset, "_per_pipeline");
   if (setting(dataset, "reshuffle", 1) && !per_pipeline)
-    return is_inner && !is_unseeded(dataset) ? WITHIN_BODY : EACH_PASS;
-  if (is_inner && is_unseeded(dataset)) return EACH_BODY;
-  return per_pipeline ? EACH_PIPELINE : NEVER;
+    return is_inner && !is_unseeded(dataset) ? STK_WITHIN_BODY : STK_EACH_PASS;
+  if (is_inner && is_unseeded(dataset)) return STK_EACH_BODY;
+  return per_pipeline ? STK_EACH_PIPELINE : STK_NEVER;
 }
 
-/* How often one pass opens this input. */
-static uint64_t rounds_of(const stk_dataset *dataset, int branch) {
+uint64_t stk_rounds_of(const stk_dataset *dataset, int branch) {
   int64_t rounds = 1;
   if (dataset->kind == &stk_repeat_stage) rounds = stk_settings_int(dataset->settings, "count", -1);
   if (dataset->kind == &stk_interleave_stage && branch) rounds = dataset->inputs[0]->cardinality;
   return rounds < 0 ? ENDLESS : (uint64_t)rounds;
 }
 
-/* The function whose datasets this input is, or 0. */
-static uint64_t function_of(const stk_dataset *dataset, int branch) {
+uint64_t stk_function_of(const stk_dataset *dataset, int branch) {
   return branch ? setting(dataset, "_function", 0) : 0;
 }
 
@@ -106,14 +91,14 @@ static context context_of(stk_dataset *dataset, const stk_order *orders, bool co
 }
 
 static context context_below(context above, const stk_dataset *dataset, int branch) {
-  above.passes = dataset->kind->freezes ? 1 : above.passes * rounds_of(dataset, branch);
+  above.passes = dataset->kind->freezes ? 1 : above.passes * stk_rounds_of(dataset, branch);
   /* Forked workers that each take a shard must see one order. */
   if (dataset->kind == &stk_select_stage && setting(dataset, "step", 1) > 1) above.offset = 0;
   return above;
 }
 
-static uint64_t latest_turn(const stk_dataset *dataset, renewal kind) {
-  uint64_t latest = dataset->draws && renewal_of(dataset) == kind ? dataset->turns.next : 0;
+static uint64_t latest_turn(const stk_dataset *dataset, stk_renewal kind) {
+  uint64_t latest = dataset->draws && stk_renewal_of(dataset) == kind ? dataset->turns.next : 0;
   for (int i = 0; dataset->order_count && i < dataset->input_count; i++) {
     uint64_t turn = latest_turn(dataset->inputs[i], kind);
     if (turn > latest) latest = turn;
@@ -136,13 +121,13 @@ static uint64_t turn_within_body(stk_dataset *dataset, const body *inside) {
 
 static uint64_t next_turn(stk_dataset *dataset, context at, const stk_order *order) {
   if (!at.counts) return setting(dataset, "_first_turn", 0);
-  switch (renewal_of(dataset)) {
-    case NEVER: return 0;
-    case EACH_EPOCH: return at.epoch;
-    case WITHIN_BODY: return turn_within_body(dataset, at.body);
-    case EACH_PIPELINE:
+  switch (stk_renewal_of(dataset)) {
+    case STK_NEVER: return 0;
+    case STK_EACH_EPOCH: return at.epoch;
+    case STK_WITHIN_BODY: return turn_within_body(dataset, at.body);
+    case STK_EACH_PIPELINE:
       if (!at.root->turns.pipeline)
-        at.root->turns.pipeline = 1 + latest_turn(at.root, EACH_PIPELINE);
+        at.root->turns.pipeline = 1 + latest_turn(at.root, STK_EACH_PIPELINE);
       return (at.root->turns.pipeline << PLACE_BITS) + (uint64_t)(order - at.first) +
              offset_of(dataset, at);
     default: return dataset->turns.next + offset_of(dataset, at);
@@ -151,14 +136,14 @@ static uint64_t next_turn(stk_dataset *dataset, context at, const stk_order *ord
 
 static void use_up(stk_dataset *dataset, context at, stk_order order) {
   uint64_t turn = order.turn - (order.is_of_0_1 ? 0 : offset_of(dataset, at));
-  renewal kind = renewal_of(dataset);
+  stk_renewal kind = stk_renewal_of(dataset);
   dataset->turns.were_used = true;
-  if (order.is_of_0_1 || kind == EACH_EPOCH)
+  if (order.is_of_0_1 || kind == STK_EACH_EPOCH)
     dataset->turns.next = turn + 1;
-  else if (kind == EACH_PIPELINE)
+  else if (kind == STK_EACH_PIPELINE)
     dataset->turns.next = at.root->turns.pipeline = turn >> PLACE_BITS;
   else
-    dataset->turns.next = turn + (kind == WITHIN_BODY ? ENDLESS * at.passes : at.passes);
+    dataset->turns.next = turn + (kind == STK_WITHIN_BODY ? ENDLESS * at.passes : at.passes);
 }
 
 static void freeze(stk_dataset *cache, const stk_order *orders) {
@@ -182,7 +167,7 @@ static void reserve(stk_dataset *dataset, context at, stk_order *orders) {
   stk_order *next = orders + dataset->draws;
   for (int i = 0; i < dataset->input_count; next += dataset->inputs[i++]->order_count) {
     context below = context_below(at, dataset, i);
-    body entered = {function_of(dataset, i), ++bodies_entered, at.body};
+    body entered = {stk_function_of(dataset, i), ++bodies_entered, at.body};
     if (entered.function) below.body = &entered;
     reserve(dataset->inputs[i], below, next);
   }
@@ -200,7 +185,7 @@ void stk_orders_reserve(stk_dataset *dataset, bool counts, stk_order *orders) {
   if (!dataset->order_count) return;
   lock();
   context at = context_of(dataset, orders, counts);
-  at.epoch = latest_turn(dataset, EACH_EPOCH);
+  at.epoch = latest_turn(dataset, STK_EACH_EPOCH);
   reserve(dataset, at, orders);
   note_next_turns(dataset, orders);
   unlock();
@@ -233,13 +218,13 @@ void stk_orders_adopt(stk_dataset *dataset, const stk_order *orders) {
  * relies on a reshuffle under the global seed, and scripts often give each process another. */
 static bool needs_common_entropy(const stk_dataset *dataset) {
   return is_unseeded(dataset) ||
-         (has(dataset, "_global") && !dataset->function && renewal_of(dataset) != NEVER);
+         (has(dataset, "_global") && !dataset->function && stk_renewal_of(dataset) != STK_NEVER);
 }
 
 static stk_status agree(stk_dataset *dataset, uint64_t key) {
   if (dataset->turns.are_agreed || !dataset->order_count) return STK_OK;
   if (dataset->draws && needs_common_entropy(dataset)) {
-    if (renewal_of(dataset) == NEVER && dataset->turns.were_used)
+    if (stk_renewal_of(dataset) == STK_NEVER && dataset->turns.were_used)
       return stk_fail(STK_FAILED_PRECONDITION,
                       "each process has already read its own order of a shuffle that does not "
                       "reshuffle, so they cannot share it out: give that shuffle a seed");
@@ -263,7 +248,7 @@ stk_status stk_orders_agree(stk_dataset *dataset, uint64_t number) {
 static uint64_t mix_agreed(uint64_t hash, const stk_dataset *dataset) {
   if (dataset->kind->reshuffles && dataset->turns.are_agreed) {
     hash = stk_random_bits(hash, setting(dataset, "seed", (int64_t)dataset->turns.entropy));
-    if (renewal_of(dataset) == EACH_PASS) hash = stk_random_bits(hash, dataset->turns.next);
+    if (stk_renewal_of(dataset) == STK_EACH_PASS) hash = stk_random_bits(hash, dataset->turns.next);
   }
   for (int i = 0; dataset->order_count && i < dataset->input_count; i++)
     hash = mix_agreed(hash, dataset->inputs[i]);
@@ -275,80 +260,4 @@ uint64_t stk_orders_agreed_digest(const stk_dataset *dataset) {
   uint64_t hash = mix_agreed(0, dataset);
   unlock();
   return hash;
-}
-
-/* ---- A stage's draws ---- */
-
-/* The first of those that belong to the stage's dataset and its inputs. */
-static const stk_order *orders_of(const stk_stage *stage) {
-  const stk_order *orders = stage->scope.pipeline->orders;
-  for (; stage->parent; stage = stage->parent) {
-    const stk_dataset *above = stage->parent->dataset;
-    orders += above->draws;
-    for (int i = 0; i < stage->scope.branch; i++) orders += above->inputs[i]->order_count;
-  }
-  return orders;
-}
-
-/* The number of a pass among those of its place is the sum of these. */
-typedef struct {
-  uint64_t inner; /* from the loops inside the function that made the dataset */
-  uint64_t outer;
-} pass_number;
-
-static pass_number pass_of(const stk_stage *stage) {
-  uint64_t function = setting(stage->dataset, "_made_in", 0), weight = 1;
-  pass_number pass = {0};
-  uint64_t *part = &pass.inner;
-  for (; stage->parent; stage = stage->parent) {
-    const stk_dataset *above = stage->parent->dataset;
-    if (above->kind->freezes || (function && function == function_of(above, stage->scope.branch)))
-      part = &pass.outer;
-    *part += stage->scope.round * weight;
-    if (above->kind->freezes) break;
-    weight *= rounds_of(above, stage->scope.branch);
-  }
-  return pass;
-}
-
-static uint64_t turn_of(const stk_stage *stage, stk_order order) {
-  if (order.is_of_0_1)
-    return setting(stage->dataset, "reshuffle", 1) ? stk_0_1_epoch(stage, order.turn) : 0;
-  pass_number pass = pass_of(stage);
-  switch (renewal_of(stage->dataset)) {
-    case NEVER: return 0;
-    case EACH_PIPELINE: return order.turn;
-    case EACH_BODY: return order.turn + pass.outer;
-    case WITHIN_BODY: return FIRST_RESHUFFLE + order.turn + pass.inner;
-    default: return FIRST_RESHUFFLE + order.turn + pass.inner + pass.outer;
-  }
-}
-
-uint64_t stk_stage_random_key(const stk_stage *stage) {
-  stk_order order = *orders_of(stage);
-  uint64_t seed = (uint64_t)stk_stage_int(stage, "seed", (int64_t)order.entropy);
-  return stk_random_bits(stk_random_bits(seed, 0), turn_of(stage, order));
-}
-
-stk_map_place stk_stage_map_place(const stk_stage *stage) {
-  if (!stage->dataset->draws) return (stk_map_place){0};
-  stk_order order = *orders_of(stage);
-  if (order.is_of_0_1)
-    return (stk_map_place){.epoch = stk_0_1_epoch(stage, order.turn), .entropy = order.entropy};
-  pass_number pass = pass_of(stage);
-  return (stk_map_place){.epoch = pass.inner + pass.outer,
-                         .entropy = stk_random_bits(order.entropy, order.turn) | STK_AFTER_0_1};
-}
-
-static uint64_t mix_orders(uint64_t hash, const stk_dataset *dataset, const stk_order *orders) {
-  if (dataset->draws && has(dataset, "_entropy")) hash = stk_random_bits(hash, orders->entropy);
-  if (dataset->draws && !orders->is_of_0_1) hash = stk_random_bits(hash, orders->turn);
-  orders += dataset->draws;
-  for (int i = 0; i < dataset->input_count; orders += dataset->inputs[i++]->order_count)
-    if (dataset->inputs[i]->order_count) hash = mix_orders(hash, dataset->inputs[i], orders);
-  return hash;
-}
-
-uint64_t stk_stage_orders_digest(const stk_stage *stage) {
-  return mix_orders(0, stage->dataset, orders_of(stage));
 }

@@ -13,7 +13,7 @@
 #ifndef STK_DATA_PLAN_ORDERS_H
 #define STK_DATA_PLAN_ORDERS_H
 
-#include "data/iterator/stage.h"
+#include "data/plan/stage_kind.h"
 
 /* The calls on datasets are safe from any thread. `orders` has the dataset's order_count items. */
 
@@ -32,13 +32,22 @@ stk_status stk_orders_agree(stk_dataset *dataset, uint64_t number);
 /* Equal in two processes if their next iterators draw alike in all that was agreed on. */
 uint64_t stk_orders_agreed_digest(const stk_dataset *dataset);
 
-/* For `open`. The key of a stage that reshuffles, */
-uint64_t stk_stage_random_key(const stk_stage *stage);
+/* When a dataset that draws takes a new order. */
+typedef enum {
+  STK_EACH_PASS,     /* takes the next turn whenever it is opened */
+  STK_EACH_EPOCH,    /* a map under the global seed; all of one pipeline share a turn */
+  STK_EACH_PIPELINE, /* _per_pipeline */
+  STK_EACH_BODY,     /* has one order each time that its function runs */
+  STK_WITHIN_BODY,   /* seeded, so it starts again each time that its function runs */
+  STK_NEVER,
+} stk_renewal;
 
-/* the place of a map's first element, */
-stk_map_place stk_stage_map_place(const stk_stage *stage);
+stk_renewal stk_renewal_of(const stk_dataset *dataset);
 
-/* and what stands for all the draws below a cache. */
-uint64_t stk_stage_orders_digest(const stk_stage *stage);
+/* How often one pass opens this input. */
+uint64_t stk_rounds_of(const stk_dataset *dataset, int branch);
+
+/* The function whose datasets this input is, or 0. */
+uint64_t stk_function_of(const stk_dataset *dataset, int branch);
 
 #endif

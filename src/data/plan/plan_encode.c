@@ -1,5 +1,5 @@
-#include "data/iterator/stage.h"
 #include "data/plan/plan_format.h"
+#include "data/plan/stage_kind.h"
 #include "io/wire.h"
 
 /* Only counts while `data` is NULL. */

@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 #include "data/columns/random.h"
-#include "data/iterator/stage.h"
+#include "data/plan/stage_kind.h"
 #include "io/crc32c.h"
 #include "io/files.h"
 

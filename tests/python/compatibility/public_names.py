@@ -1,7 +1,9 @@
-"""Lists what a release promises. Run it to rewrite public_names.txt after adding a name."""
+"""Lists what the manual shows. Run it to rewrite public_names.txt after documenting a name."""
 
 import enum
+import functools
 import importlib
+import importlib.util
 import inspect
 import os
 import pkgutil
@@ -19,6 +21,11 @@ from stoker.data import _explain as _data_explain
 PINNED = Path(__file__).with_name("public_names.txt")
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / "build/dev"
+
+BORROWED = (
+    r"stoker\.(data(?!\.(benchmark|Dataset\.explain))|dtypes|errors|image|io|ipu|ops|tf|train"
+    r"|config\.AttributeMetadata)\b"
+)
 
 # Classes that are returned, though no module offers them.
 RESULTS = {
@@ -75,6 +82,8 @@ def members(path, cls):
         yield f"{path} is a {SEEN[offered]}"
         ours = ours[: ours.index(offered)]
     names = {name for base in ours for name in (*vars(base), *inspect.get_annotations(base))}
+    others = [base for base in cls.__mro__ if base.__module__.startswith(("keras", "torch"))]
+    names -= {name for base in others for name in dir(base)}  # the framework calls those
     for name in sorted(name for name in names if not name.startswith("_")):
         member = getattr(cls, name, None)
         if isinstance(member, type) and is_ours(member):
@@ -98,7 +107,7 @@ def describe(path, value):
 
 
 def python_names():
-    """A module without a leading underscore promises its `__all__`, or if lazy its `__dir__`."""
+    """The `__all__`, or if lazy the `__dir__`, of each module without a leading underscore."""
     SEEN.clear()
     folders = [(stoker.__path__[0], "stoker")]
     modules = ["stoker"]
@@ -107,7 +116,8 @@ def python_names():
             if not found.name.startswith("_"):
                 modules.append(f"{package}.{found.name}")
                 folders += [(f"{folder}/{found.name}", modules[-1])] * found.ispkg
-    modules.remove("stoker.torch")  # it needs PyTorch, which the tests do not install
+    if not importlib.util.find_spec("torch"):
+        modules.remove("stoker.torch")
     for name in sorted(modules, key=lambda name: (name.startswith("stoker.ipu"), name)):
         module = importlib.import_module(name)
         names = {*vars(module).get("__all__", ()), *vars(module).get("__dir__", list)()}
@@ -118,12 +128,40 @@ def python_names():
         yield from members(path, cls)
 
 
-def public_names():
+def offered_names():
     yield from exported_symbols(BUILD / "libstoker.so")
     yield from flags()
     yield from (f"option {name}" for name in sorted(stoker.Config()._options()))
-    yield from python_names()
+    yield from (line for line in python_names() if not re.match(r"stoker\.tf\.\w+ = ", line))
+
+
+@functools.cache
+def shown_words():
+    """Those in the code of the user's pages, and in the examples."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    texts = [page.read_text() for page in pages if page.stem != "architecture"]
+    code = [span for text in texts for span in re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL)]
+    code += [path.read_text() for path in ROOT.glob("examples/*.py")]
+    return set(re.findall(r"\w+", " ".join(code)))
+
+
+def is_shown(line):
+    """The C headers, `--help` and the table of options document themselves."""
+    path = re.match(r"stoker\.(?:\w+(?:\(\)|\[0\])?\.)*(\w+)", line)
+    if not path:
+        return True
+    owners = re.findall(r"\.([A-Z]\w*)\.", path[0])
+    is_returned = path[0].startswith("stoker.data.Iterator")  # by iter(dataset)
+    return {path[1], *([] if is_returned else owners)} <= shown_words()
+
+
+def is_borrowed(line):
+    """TensorFlow's or Graphcore's name, which stays for as long as it is theirs."""
+    return bool(re.match(BORROWED, line))
 
 
 if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in public_names()))
+    pinned = set(PINNED.read_text().splitlines())
+    lines = [line for line in offered_names() if line in pinned or is_shown(line)]
+    assert importlib.util.find_spec("torch"), "install PyTorch, or stoker.torch would be dropped"
+    PINNED.write_text("".join(f"{line}\n" for line in lines))

@@ -1,17 +1,29 @@
-"""A released name stays, and none is promised by accident."""
+"""A name that the manual shows stays, and Stoker offers none of its own that it does not show."""
 
-import difflib
 import re
 
-from public_names import BUILD, PINNED, ROOT, exported_symbols, public_names
+import pytest
+from public_names import BUILD, PINNED, ROOT, exported_symbols, is_borrowed, is_shown, offered_names
 
 from stoker import _core
 
 
-def test_the_public_names_are_the_pinned_ones():
-    changes = difflib.unified_diff(PINNED.read_text().splitlines(), list(public_names()), n=0)
-    changed = "\n".join(line for line in changes if re.match(r"[+-]\w", line))
-    assert not changed, f"If you mean to promise this, run public_names.py:\n{changed}"
+@pytest.fixture(scope="module")
+def offered():
+    return set(offered_names())
+
+
+def test_every_pinned_name_is_offered(offered):
+    has_torch = any(line.startswith("stoker.torch.") for line in offered)
+    lines = PINNED.read_text().splitlines()
+    pinned = {line for line in lines if has_torch or not line.startswith("stoker.torch.")}
+    assert not sorted(pinned - offered)
+
+
+def test_every_name_of_our_own_is_documented_and_pinned(offered):
+    own = {line for line in offered if not is_borrowed(line)}
+    assert not sorted(line for line in own if not is_shown(line)), "document it, or make it private"
+    assert not sorted(own - set(PINNED.read_text().splitlines())), "run public_names.py"
 
 
 def test_the_libraries_export_what_the_headers_declare():

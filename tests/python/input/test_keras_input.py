@@ -48,3 +48,20 @@ def test_other_backends_learn_and_follow_keras_seed(run_python, backend):
         expected = keras.ops.convert_to_numpy(model(x))
         np.testing.assert_allclose(model.predict(data, verbose=0), expected, atol=1e-5)
     """)
+
+
+def test_keras_is_extended_whichever_of_stoker_loads_first(run_python):
+    """With Keras loaded, the patches are applied while that module is still loading."""
+    script = """
+        import logging, os, sys
+        sys.modules["tensorflow"] = None
+        import keras, stoker
+        logging.basicConfig(stream=sys.stdout)
+        for name in ["data", "Strategy", "InfeedQueue", "loops", "save_step", "dataset_benchmark"]:
+            if os.fork() == 0:
+                getattr(stoker, name)
+                print("_keras" in keras.Model.fit.__code__.co_filename, flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    assert run_python(script).split() == ["True"] * 6

@@ -19,23 +19,51 @@ def load(path):
     return module
 
 
+def write_tree(root, sources):
+    for name, text in sources.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
 def test_layer_check_names_each_upward_include(tmp_path):
     sources = {
         "include/stoker/a.h": '#include "base/a.h"',
+        "src/compiler/compile.c": '#include "compiler/lower/a.h"',
+        "src/compiler/lower/deep/a.c": '#include "compiler/a.h"\n#include "compiler/graph/a.h"',
         "src/io/a.c": '#include <sys/stat.h>\n#include "base/a.h"\n#include "ir/a.h"',
-        "src/io/deep/b.c": '#include "io/a.h"\n#include "../../data/a.h"',
+        "src/io/remote/b.c": '#include "io/a.h"\n#include "../../data/a.h"',
         "src/other/a.c": "",
         "src/pjrt/a.c": '#include "data/a.h"\n#include "python/a.h"',
+        "src/runtime/device/a.c": '#include "runtime/host/a.h"\n#include "runtime/exec/a.h"',
+        "src/runtime/loose.c": "",
     }
-    for name, text in sources.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert list(load("scripts/check_layers.py").violations(tmp_path)) == [
-        "include/stoker/a.h:1: stoker may not include base/a.h",
-        "src/io/a.c:3: io may not include ir/a.h",
-        "src/io/deep/b.c:2: io may not include ../../data/a.h",
+    assert list(load("scripts/check_layers.py").c_violations(write_tree(tmp_path, sources))) == [
+        "include/stoker/a.h:1: may not include base/a.h",
+        "src/compiler/lower/deep/a.c:2: may not include compiler/graph/a.h",
+        "src/io/a.c:3: may not include ir/a.h",
+        "src/io/remote/b.c:2: may not include ../../data/a.h",
         "src/other/a.c: other is not one of the layers",
-        "src/pjrt/a.c:2: pjrt may not include python/a.h",
+        "src/pjrt/a.c:2: may not include python/a.h",
+        "src/runtime/device/a.c:2: may not include runtime/exec/a.h",
+        "src/runtime/loose.c: runtime/. is not one of the layers",
+    ]
+
+
+def test_layer_check_names_upward_imports_circles_and_private_modules(tmp_path):
+    sources = {
+        "_keras/hook.py": "import keras.src.backend",
+        "_keras/private.py": "import keras.src.backend",
+        "data/a.py": "def f():\n    from stoker._keras import hook\n    import stoker.data.b",
+        "data/b.py": "importlib.import_module('stoker.data.a')",
+        "other.py": "",
+    }
+    write_tree(tmp_path / "python/stoker", sources)
+    assert list(load("scripts/check_layers.py").python_violations(tmp_path)) == [
+        "python/stoker/_keras/hook.py: only _keras/private.py may name keras.src",
+        "python/stoker/data/a.py:2: may not import stoker._keras.hook",
+        "python/stoker/other.py: other is not one of the layers",
+        "these import each other in a circle: stoker.data.a, stoker.data.b",
     ]
 
 

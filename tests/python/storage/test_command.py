@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from public_records import ENTRIES, PUBLIC
 
 import stoker.tf as tf
 
 ROOT = Path(__file__).parents[3]
 STOKER = ROOT / "build/dev/bin/stoker"
-PUBLIC = ROOT.parent / "shared" / "records"
-MANIFEST = PUBLIC / "manifest.json"
-ENTRIES = json.loads(MANIFEST.read_text())["files"] if MANIFEST.exists() else []
 
 
 def stoker(*words, code=0, program=STOKER, **options):

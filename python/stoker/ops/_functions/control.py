@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _arrays, _core, dtypes, errors
+from stoker import _arrays, _core, errors
+from stoker import _dtypes as dtypes
 from stoker._identity import identity
 from stoker.ops._eager import Array
 from stoker.ops._functions.elementwise import cast

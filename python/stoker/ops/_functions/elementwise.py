@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._spec import TensorShape
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.recording import apply_one, term

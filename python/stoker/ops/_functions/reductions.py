@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._functions import shapes, slicing
 from stoker.ops._functions.elementwise import (
     FLOATS,

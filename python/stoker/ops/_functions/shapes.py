@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _arrays, dtypes
+from stoker import _arrays
+from stoker import _dtypes as dtypes
 from stoker.ops._functions.elementwise import REALS, cast, conjugated, pointwise, select, typed
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Composite, Tensor, Traced

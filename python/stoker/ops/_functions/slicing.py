@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._functions import control, shapes
 from stoker.ops._functions.elementwise import cast, select
 from stoker.ops._functions.shapes import fixed_integers, integers

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.recording import apply_one, current_path, term
 from stoker.ops._tracing.values import evaluate, nodes_of, required

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stoker import _arrays, _core, dtypes
+from stoker import _arrays, _core
+from stoker import _dtypes as dtypes
 
 _serials = itertools.count()
 

@@ -1,11 +1,17 @@
 """State that changes, which tracing would freeze at the value that it has now."""
 
 import contextlib
-import functools
+import contextvars
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
+
+# Each makes a context in which one framework's variables call `refuse` when they are used.
+guards: list[Callable[[], contextlib.AbstractContextManager[Any]]] = []
+
+# While other code traces a function: why `next` of an iterator is an error there.
+iterator_refusal: contextvars.ContextVar[str | None] = contextvars.ContextVar("why", default=None)
 
 
 class _Frozen(TypeError):
@@ -20,16 +26,6 @@ def refuse(what: str) -> NoReturn:
     )
 
 
-@functools.cache
-def _keras_scope(keras: Any) -> Any:
-    """Keras asks the current scope whenever a variable is read or assigned."""
-
-    def used(self: Any, variable: Any) -> NoReturn:
-        refuse("a Keras variable")
-
-    return type("Scope", (keras.StatelessScope,), {"get_current_value": used, "add_update": used})
-
-
 def _is_from_tensorflow(error: Exception) -> bool:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     return any(frame.f_globals.get("__name__", "").startswith("tensorflow.") for frame in frames)
@@ -39,10 +35,10 @@ def _is_from_tensorflow(error: Exception) -> bool:
 def refused() -> Iterator[None]:
     """Within this, the thread cannot read the variables and iterators of the frameworks that are
     loaded. In a graph of its own TensorFlow runs nothing, its random ops included."""
-    keras, tensorflow = sys.modules.get("keras"), sys.modules.get("tensorflow")
+    tensorflow = sys.modules.get("tensorflow")
     with contextlib.ExitStack() as stack:
-        if hasattr(keras, "StatelessScope"):
-            stack.enter_context(_keras_scope(keras)(initialize_variables=False))
+        for guard in guards:
+            stack.enter_context(guard())
         if tensorflow and hasattr(tensorflow, "Graph"):
             stack.enter_context(tensorflow.Graph().as_default())
         try:

@@ -11,7 +11,8 @@ import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from stoker import _core, _nest, dtypes
+from stoker import _core, _nest
+from stoker import _dtypes as dtypes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Composite, Traced
 from stoker.ops._tracing import graph, live

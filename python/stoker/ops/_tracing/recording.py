@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stoker import dtypes
+from stoker import _dtypes as dtypes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.graph import Node, Output

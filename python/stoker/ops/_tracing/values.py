@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from stoker import _arrays, _core, _nest, dtypes
+from stoker import _arrays, _core, _nest
+from stoker import _dtypes as dtypes
 from stoker.ops._eager import Array
 from stoker.ops._tensor import Composite, Tensor, Traced
 from stoker.ops._tracing import graph

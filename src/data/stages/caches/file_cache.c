@@ -169,7 +169,7 @@ static stk_cache_query query_of(const file_cache_stage *self, char *paths) {
       .entropy = from ? (uint64_t)stk_mark_value(from, MARK_ENTROPY) : self->key.entropy,
       .trusted_writing =
           from ? (uint64_t)stk_mark_value(from, MARK_WRITING) : stage->counters->checked_writing,
-      .prefers_0_1 = stage->scope.pipeline->began_in_0_1,
+      .prefers_0_1 = stage->scope.iteration->began_in_0_1,
       .outer = stk_retain(stage->scope.sources)};
   query.path = write_name(paths, prefix, query.identity.fingerprint);
   query.path_of_0_1 =
@@ -216,7 +216,7 @@ static stk_status start(file_cache_stage *self) {
   bool stamps = job->sources && (job->phase == LOOKING ||
                                  (job->phase == WRITING && stk_sources_await_stamps(job->sources)));
   job->job.may_block = stamps || stk_file_may_block(job->query.path);
-  STK_TRY(stk_job_start(self->stage.scope.pipeline->scheduler, &job->job));
+  STK_TRY(stk_job_start(self->stage.scope.iteration->scheduler, &job->job));
   self->pending = true;
   return STK_OK;
 }

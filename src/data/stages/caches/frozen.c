@@ -1,7 +1,7 @@
 #include "data/stages/caches/frozen.h"
 
+#include "data/iterator/random_keys.h"
 #include "data/plan/fingerprint.h"
-#include "data/plan/orders.h"
 
 stk_frozen_key stk_frozen_key_of(const stk_stage *stage) {
   const stk_block *argument = stage->dataset->reads_argument ? stage->scope.argument : NULL;

@@ -47,7 +47,7 @@ static stk_status unlike_shapes(const stk_stage *stage, const stk_block *rows, i
       "row %" PRId64,
       index, stk_shape_format(stk_column_shape(column, 0)).text,
       stk_shape_format(stk_column_shape(column, odd)).text, odd);
-  return stk_file_names_blame(&stage->scope.pipeline->files, stk_block_origin(rows, odd, 0, 0),
+  return stk_file_names_blame(&stage->scope.iteration->files, stk_block_origin(rows, odd, 0, 0),
                               status);
 }
 
@@ -72,7 +72,7 @@ static stk_status pad(const stk_stage *stage, stk_block **rows) {
   int64_t culprit = 0;
   stk_status status = stk_block_pad(ragged, stage->dataset->settings, rows, &culprit);
   status =
-      stk_file_names_blame(&stage->scope.pipeline->files, stk_block_origin(ragged, culprit, 0, 0),
+      stk_file_names_blame(&stage->scope.iteration->files, stk_block_origin(ragged, culprit, 0, 0),
                            stk_annotate(status, "padded_batch"));
   stk_release(ragged);
   return status;

@@ -3,7 +3,7 @@
  * the elements that the user has asked it to read ahead, or -1 for any; _loose_rows, if under
  * ignore_errors an element may lose a bad row instead of failing; and those of orders.h. */
 #include "base/util.h"
-#include "data/plan/orders.h"
+#include "data/iterator/random_keys.h"
 #include "data/stages/elements/salvage.h"
 #include "io/memory/allowance.h"
 
@@ -102,7 +102,7 @@ static stk_status open_stage(stk_stage *stage) {
   map_stage *self = (map_stage *)stage;
   bool in_turn = stage->dataset->function->traits & STK_MAP_CALLS_HOST;
   self->most_jobs =
-      stk_stage_int(stage, "parallelism", in_turn ? 1 : 2 * (int64_t)stage->scope.pipeline->tiles);
+      stk_stage_int(stage, "parallelism", in_turn ? 1 : 2 * (int64_t)stage->scope.iteration->tiles);
   self->place = stk_stage_map_place(stage);
   self->backlog = stk_calloc(1, sizeof *self->backlog);
   if (!self->backlog) return stk_out_of_memory();
@@ -132,7 +132,8 @@ static int64_t job_size(const map_stage *self, int64_t available) {
 
 static bool has_room(const map_stage *self) {
   return self->jobs < self->most_jobs &&
-         (self->jobs < 2 || self->jobs * self->job_bytes < self->stage.scope.pipeline->spare_bytes);
+         (self->jobs < 2 ||
+          self->jobs * self->job_bytes < self->stage.scope.iteration->spare_bytes);
 }
 
 /* NULL if memory ran out. */
@@ -149,7 +150,7 @@ static map_job *new_job(const stk_stage *stage, stk_block *input, int64_t first,
                    .place = {self->place.epoch, number, self->place.entropy},
                    .sources = stk_retain(stage->scope.sources),
                    .backlog = stk_retain(self->backlog),
-                   .most_backlog = self->jobs < 2 ? INT64_MAX : stage->scope.pipeline->spare_bytes,
+                   .most_backlog = self->jobs < 2 ? INT64_MAX : stage->scope.iteration->spare_bytes,
                    .input = stk_retain(input),
                    .first = first,
                    .count = count,
@@ -167,7 +168,7 @@ static stk_status start_jobs(map_stage *self) {
     *(self->first ? &self->last->next : &self->first) = job;
     self->last = job;
     self->jobs++;
-    STK_TRY(stk_job_start(self->stage.scope.pipeline->scheduler, &job->job));
+    STK_TRY(stk_job_start(self->stage.scope.iteration->scheduler, &job->job));
   }
   return STK_OK;
 }
@@ -194,7 +195,7 @@ static stk_status take_failure(map_stage *self, map_job *job) {
   const stk_origin *origin =
       stk_block_origin(job->input, job->first, job->culprit.row, job->culprit.rows);
   stk_status failure =
-      stk_file_names_blame(&self->stage.scope.pipeline->files, origin, job->failure);
+      stk_file_names_blame(&self->stage.scope.iteration->files, origin, job->failure);
   job->failure = STK_OK;
   job->first++;
   job->place.number++;
@@ -223,7 +224,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   if (stk_job_is_busy(&job->job)) return STK_OK;
   if (!job->output && !job->failure) {
     job->most_backlog = INT64_MAX;
-    return stk_job_start(stage->scope.pipeline->scheduler, &job->job);
+    return stk_job_start(stage->scope.iteration->scheduler, &job->job);
   }
   stk_status failure = STK_OK;
   map_job *retry = job->output ? NULL : new_retry(stage, job);
@@ -239,7 +240,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   retry->next = self->first;
   self->first = retry;
   if (!self->jobs++) self->last = retry;
-  return stk_job_start(stage->scope.pipeline->scheduler, &retry->job);
+  return stk_job_start(stage->scope.iteration->scheduler, &retry->job);
 }
 
 const stk_stage_kind stk_map_stage = {.name = "map",

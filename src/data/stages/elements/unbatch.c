@@ -83,7 +83,7 @@ static stk_status view_rows(const stk_stage *stage, int64_t batches, int64_t row
 static stk_status refuse(stk_stage *stage) {
   stk_stage *input = stage->input;
   stk_status status = stk_file_names_blame(
-      &stage->scope.pipeline->files, stk_block_origin(input->block, input->at, 0, 0),
+      &stage->scope.iteration->files, stk_block_origin(input->block, input->at, 0, 0),
       stk_fail(STK_INVALID_ARGUMENT,
                "unbatch: an element's tensors need a first axis, of one length"));
   stk_stage_advance(input, 1);

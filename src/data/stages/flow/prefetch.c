@@ -28,9 +28,9 @@ static stk_status plan(stk_dataset *dataset) {
 }
 
 static void deepen(prefetch_stage *self, int64_t bytes) {
-  stk_pipeline *pipeline = self->stage.scope.pipeline;
-  bytes = stk_min(bytes, pipeline->spare_bytes / 2);
-  pipeline->spare_bytes -= bytes;
+  stk_iteration *iteration = self->stage.scope.iteration;
+  bytes = stk_min(bytes, iteration->spare_bytes / 2);
+  iteration->spare_bytes -= bytes;
   self->depth += bytes;
 }
 
@@ -102,7 +102,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
 static void close_stage(stk_stage *stage) {
   prefetch_stage *self = (prefetch_stage *)stage;
   while (self->first) stk_release(pop(self));
-  stage->scope.pipeline->spare_bytes += self->depth;
+  stage->scope.iteration->spare_bytes += self->depth;
 }
 
 const stk_stage_kind stk_prefetch_stage = {.name = "prefetch",

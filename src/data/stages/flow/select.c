@@ -61,7 +61,7 @@ static stk_status open_stage(stk_stage *stage) {
   self->seen = stk_mark_value(stage->mark, 0);
   if (self->seen < 0) return stk_bad_mark();
   stk_scope scope = stage->scope;
-  if (stage->dataset->attachment && !scope.pipeline->began_in_0_1) {
+  if (stage->dataset->attachment && !scope.iteration->began_in_0_1) {
     scope.shard = (stk_dataset *)stage->dataset->attachment;
     self->first = 0;
     self->step = 1;

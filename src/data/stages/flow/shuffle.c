@@ -6,8 +6,8 @@
 #include "base/util.h"
 #include "data/columns/random.h"
 #include "data/iterator/demand.h"
+#include "data/iterator/random_keys.h"
 #include "data/iterator/stage.h"
-#include "data/plan/orders.h"
 #include "data/stages/flow/reservoir.h"
 
 enum { COHORTS = 256 };

@@ -87,8 +87,9 @@ static stk_status open_body(stk_stage *stage, stk_position position, place *out)
 
 static void open_upcoming(interleave_stage *self) {
   /* Files of one size end together, and remote successors must all be under way by then. */
-  int64_t ahead = self->may_widen && self->stage.scope.pipeline->reads_remotely ? self->cycle_length
-                                                                                : self->open_ahead;
+  int64_t ahead = self->may_widen && self->stage.scope.iteration->reads_remotely
+                      ? self->cycle_length
+                      : self->open_ahead;
   while (self->occupied + self->upcoming_count < self->cycle_length + ahead && !self->resuming &&
          !self->open_failure && stk_stage_poll(self->stage.input) == STK_READY) {
     self->open_failure =

@@ -4,8 +4,8 @@
 
 #include "base/util.h"
 #include "data/columns/random.h"
+#include "data/iterator/random_keys.h"
 #include "data/iterator/stage.h"
-#include "data/plan/orders.h"
 
 typedef struct {
   stk_stage stage;

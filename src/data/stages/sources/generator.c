@@ -69,7 +69,7 @@ static stk_status open_stage(stk_stage *stage) {
                     "a generator can run only in the process that defined it");
   draw_job *job = ((generator_stage *)stage)->drawing = stk_calloc(1, sizeof *job);
   if (!job) return stk_out_of_memory();
-  job->job = (stk_job){.run = run_job, .destroy = destroy_job, .may_block = true};
+  job->job = (stk_job){.run = run_job, .destroy = destroy_job, .may_block = true, .recurs = true};
   job->generator = stk_retain(stage->dataset->attachment);
   job->argument = stage->dataset->reads_argument ? stk_retain(stage->scope.argument) : NULL;
   pthread_mutex_init(&job->lock, NULL);
@@ -122,7 +122,7 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
   if (stage->ended) return stk_status_clone(job->failure);
   if (restarts && !status) {
     job->quota = stk_stage_demand(stage) - self->gather.count;
-    if (job->quota > 0) status = stk_job_start(stage->scope.pipeline->scheduler, &job->job);
+    if (job->quota > 0) status = stk_job_start(stage->scope.iteration->scheduler, &job->job);
   }
   if (!status && self->gather.count == 1) *out = stk_retain(self->gather.sources.items[0]);
   if (!status && !*out) return stk_gather_finish(&self->gather, true, out);

@@ -118,17 +118,17 @@ static stk_status make_job(stk_stage *stage, int64_t ahead, stk_record_place sta
   stk_bytes name = *(const stk_bytes *)stk_column_at(&names->columns[0], stage->input->at + ahead);
   uint64_t file = 0;
   const char *path = NULL;
-  STK_TRY(stk_file_names_add(&stage->scope.pipeline->files, name, &file, &path));
+  STK_TRY(stk_file_names_add(&stage->scope.iteration->files, name, &file, &path));
   read_job *job = stk_malloc(sizeof *job);
   if (!job) return stk_out_of_memory();
   *job = (read_job){
       .job = {.run = run_job, .destroy = destroy_job, .may_block = stk_file_may_block(path)},
       .file = file,
       .is_remote = stk_file_is_remote(path)};
-  stage->scope.pipeline->reads_remotely |= job->is_remote;
+  stage->scope.iteration->reads_remotely |= job->is_remote;
   stk_record_options options = options_of(stage->dataset->settings);
   options.start = start;
-  options.counts_lines_as_0_1 = stage->scope.pipeline->began_in_0_1;
+  options.counts_lines_as_0_1 = stage->scope.iteration->began_in_0_1;
   stk_status status = stk_record_reader_create(path, &options, &job->reader);
   if (status)
     destroy_job(&job->job);
@@ -163,7 +163,7 @@ static void work_ahead(stk_stage *stage) {
     read_job *job = NULL;
     stk_status status = make_job(stage, self->early_count, (stk_record_place){0}, &job);
     bool is_wanted = job && job->is_remote;
-    if (is_wanted) status = stk_job_start(stage->scope.pipeline->scheduler, &job->job);
+    if (is_wanted) status = stk_job_start(stage->scope.iteration->scheduler, &job->job);
     if (status || !is_wanted) {
       stk_status_free(status);
       abandon(job);
@@ -174,7 +174,7 @@ static void work_ahead(stk_stage *stage) {
 }
 
 static stk_status start_reading(records_stage *self) {
-  stk_status status = stk_job_start(self->stage.scope.pipeline->scheduler, &self->reading->job);
+  stk_status status = stk_job_start(self->stage.scope.iteration->scheduler, &self->reading->job);
   self->started = !status;
   return status;
 }

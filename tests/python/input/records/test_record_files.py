@@ -1,17 +1,13 @@
 import hashlib
-import json
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+from public_records import ENTRIES, PUBLIC
 
 import stoker.tf as tf
 from stoker import errors
-
-PUBLIC = Path(__file__).parents[5] / "shared" / "records"
-MANIFEST = PUBLIC / "manifest.json"
-ENTRIES = json.loads(MANIFEST.read_text())["files"] if MANIFEST.exists() else []
 
 
 def outcomes(dataset):

@@ -1,16 +1,12 @@
-import json
 import operator
-from pathlib import Path
 
 import numpy as np
 import pytest
+from public_records import ENTRIES, PUBLIC
 from twins import assert_same, plain
 
 import stoker.tf as tf
 from stoker import errors
-
-PUBLIC = Path(__file__).parents[5] / "shared" / "records"
-FILES = json.loads((PUBLIC / "manifest.json").read_text())["files"] if PUBLIC.exists() else []
 
 
 def make_record(tf, number, sequence=False):
@@ -236,7 +232,7 @@ def test_serialised_tensors_are_tensorflows(tensorflow, dtype, shape):
 
 
 @pytest.mark.parametrize(
-    "entry", [x for x in FILES if "Example" in x["kind"]], ids=lambda x: x["file"]
+    "entry", [x for x in ENTRIES if "Example" in x["kind"]], ids=lambda x: x["file"]
 )
 def test_public_files_give_their_published_values(entry):
     types = {"bytes": tf.string, "float": tf.float32, "int64": tf.int64, "none": tf.int64}

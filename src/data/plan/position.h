@@ -1,10 +1,20 @@
-/* Places in a stage's stream, for resuming it. A stream depends only on its plan, its seeds and its
- * epoch, so any place can be reached by running from the start and discarding. A mark is a short
- * cut: what a stage needs to start at some later item, the positions of its inputs included.
+/* Places in a stage's stream, for resuming it.
+ *
+ * Take range(1000).repeat().batch(10), saved after 254 batches. Its position is item 254. That
+ * could be reached by running from the start and dropping 254 batches, since a stream depends only
+ * on its plan and its seeds. A mark is the short cut. If the batch stage's latest is for item 250:
+ *
+ *   batch    item 254, from the mark {item 250, input at item 2500}
+ *   repeat   item 2500, from the mark {item 2000, values: round 2, input at item 0}
+ *   range    item 0, with no mark, since it can start anywhere
+ *
+ * To resume, each stage opens at its mark, and drops the items from there to its position: 500
+ * numbers in repeat, and then 4 batches. So a mark holds what a stage needs to start at one of its
+ * items, the positions of its inputs included, and never any data.
  *
  * Saved state holds marks, so what a kind of stage keeps in them must not change its meaning. */
-#ifndef STK_DATA_ITERATOR_POSITION_H
-#define STK_DATA_ITERATOR_POSITION_H
+#ifndef STK_DATA_PLAN_POSITION_H
+#define STK_DATA_PLAN_POSITION_H
 
 #include <stdbool.h>
 

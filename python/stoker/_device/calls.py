@@ -1,19 +1,16 @@
-"""Custom calls and out-of-line calls as JAX primitives, for custom ops and `stoker.nn`."""
+"""Custom calls as a JAX primitive, for custom ops and `stoker.nn`."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
-import numpy as np
-from jax.extend.core import primitives
 from jax.interpreters import batching
 
 from stoker._device import running
 from stoker._jax import primitives as jax_primitives
-from stoker._jax import private
 from stoker._jax.primitives import custom_call, device_primitive, is_tracing, kept, tensor_types
 
 
@@ -71,13 +68,3 @@ def call(target: Target, operands: Sequence[Any], results: Sequence[Any]) -> lis
     with jax.default_device(device), running.own_errors():
         placed = jax.device_put(tuple(operands), device)
         return list(_primitive.bind(*placed, target=target, results=avals))
-
-
-def call_out_of_line(function: Callable[..., Any], args: Sequence[Any]) -> Any:
-    """As a `case` with one branch, which `lax.switch` would inline."""
-    traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
-    branch = private.close_jaxpr(private.convert_constvars_jaxpr(traced.jaxpr))
-    operands = (np.int32(0), *traced.consts, *jax.tree.leaves(args))
-    case: Any = primitives.cond_p
-    results = case.bind(*operands, branches=(branch,))
-    return jax.tree.unflatten(jax.tree.structure(shapes), results)

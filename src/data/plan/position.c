@@ -1,4 +1,4 @@
-#include "data/iterator/position.h"
+#include "data/plan/position.h"
 
 #include <string.h>
 

@@ -14,6 +14,7 @@ MARK = "<!-- scripts/option_pages.py writes the rest of this page. -->\n"
 
 # How the IPU's options and flags differ here, where they work at all.
 DIFFERENCES = {
+    "norms.use_stable_statistics": "It is on by default",
     "auto_select_ipus": "Divides all the cores among the units; it locks none, so never waits",
     "compilation_poplar_options": "Only the `autoReport` options act: they record a profile",
     "select_ipus": "The IDs are those of `stoker devices`, and locks bind only Stoker",
@@ -32,7 +33,7 @@ DIFFERENCES = {
     "synthetic_data_categories": "`seed` and `hostembedding` have no effect, and warn",
     "optimizations.prefetch_data_streams": "The dataset's own read-ahead remains",
     "log_cycle_count": "Logs the processor's cycle counter, or the model device's estimate",
-    "use_ipu_model": "Our own [model](model-device.md), which does not count code",
+    "use_ipu_model": "Our own [model](explain.md#the-model-device), which does not count code",
     "ipu_model.version": "May also be `tpu`",
     "device_connection.version": "Checks that programs fit the model of that chip",
     "device_connection.enable_remote_buffers": "Only in the model's accounts",

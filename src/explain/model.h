@@ -1,4 +1,4 @@
-/* A program as another chip would hold and run it. docs/model-device.md gives the assumptions.
+/* A program as another chip would hold and run it. docs/explain.md gives the assumptions.
  * Everything here allocates from the graph's arena, under stk_arena_try. Sizes are doubles, since
  * padding and trip counts can carry them past 64 bits. */
 #ifndef STK_EXPLAIN_MODEL_H

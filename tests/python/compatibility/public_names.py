@@ -89,7 +89,8 @@ def members(path, cls):
         if isinstance(member, type) and is_ours(member):
             yield from describe(f"{path}.{name}", member)
         else:
-            yield f"{path}.{name}{arguments(member) if inspect.isroutine(member) else ''}"
+            is_method = inspect.isroutine(member) and callable(member)
+            yield f"{path}.{name}{arguments(member) if is_method else ''}"
 
 
 SEEN = {}

@@ -191,6 +191,21 @@ def test_the_environment_lies_under_a_config(run_python):
         assert f"\n  --{name.removeprefix('flags.')}" in errors
 
 
+def test_get_option_reports_bad_flags(run_python):
+    output, _ = run_python(
+        """
+        import stoker
+        try:
+            print(stoker.config.get_option("compiler.tiles"))
+        except stoker.errors.InvalidArgumentError as error:
+            print(error)
+        """,
+        STOKER_FLAGS="--compiler.tiles=many",
+    )
+    assert "STOKER_FLAGS" in output
+    assert "'many'" in output
+
+
 def test_bad_flags_stop_the_device_but_not_jax(run_python):
     output, _ = run_python(
         """

@@ -168,6 +168,17 @@ def test_unseeded_dropout_differs_between_processes():
     assert first != second
 
 
+@pytest.mark.parametrize("restart", [stoker.seed_rounding, stoker.tf.random.set_seed])
+def test_a_seed_restarts_unseeded_dropout(restart):
+    def masks(seed):
+        restart(seed)
+        return [nn.dropout([1.0] * 64).tolist() for _ in range(2)]
+
+    first = masks(3)
+    assert first[0] != first[1]
+    assert masks(3) == first != masks(4)
+
+
 def test_dropout():
     x = normal(60, 50)
 

@@ -9,7 +9,7 @@ import pytest
 import stoker
 
 PACKAGE = Path(stoker.__file__).parent
-OWN = {"_plan", "_shares"}  # of a Dataset
+OWN = {"_plan", "_shares", "_replace", "_running"}  # of our own objects
 
 
 @pytest.mark.parametrize("package", ["_keras", "_tensorflow"])

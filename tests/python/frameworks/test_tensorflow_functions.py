@@ -256,3 +256,12 @@ def test_keras_on_tensorflow_without_jax():
     script = Path(__file__).with_name("keras_without_jax.py")
     result = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_stoker_iterator_is_refused_and_not_frozen(run):
+    iterator = iter(stoker.data.Dataset.range(4))
+    with pytest.raises(TypeError, match="cannot read a Stoker iterator"):
+        run(tf.function(lambda given: tf.reduce_sum(next(given))), iterator)
+    with pytest.raises(TypeError, match="cannot read a Stoker iterator"):
+        run(tf.function(lambda: tf.reduce_sum(iterator.get_next())))
+    assert [int(run(tf.function(tf.reduce_sum), x)) for x in iterator] == [0, 1, 2, 3]

@@ -1,9 +1,12 @@
 """`stoker report`, on profiles whose times are made up."""
 
 import random
+import resource
 import shutil
+import signal
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from profiles import MS, STOKER, Site, construct, report, run_report
@@ -125,6 +128,20 @@ def check_page(markup, verdict):
 @pytest.fixture
 def hostile_report(tmp_path):
     return report(construct(tmp_path, job(waiting=800, parsing=700, name=HOSTILE)))
+
+
+def test_a_page_that_cannot_be_written_leaves_the_older_one(hostile_report):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    page = Path(hostile_report["page"])
+    before = page.read_bytes(), sorted(page.parent.iterdir())
+    done = subprocess.run(
+        [STOKER, "report", page.parent], capture_output=True, preexec_fn=limit_files
+    )
+    assert (done.returncode, b"cannot write" in done.stderr) == (1, True)
+    assert (page.read_bytes(), sorted(page.parent.iterdir())) == before
 
 
 def test_names_stay_text_in_the_page(hostile_report):

@@ -78,6 +78,13 @@ def _(run):
     assert (platform_of(model), losses[-1] < losses[0]) == ("stoker", True)
 
 
+@checks("tutorial")
+def _(run):
+    after = run()
+    assert (platform_of(after.model), after.accuracy > 0.9) == ("stoker", True)
+    assert len(list(Path("profiles").glob("*.html"))) == 1
+
+
 @checks("from-tf-data")
 def _(run):
     write_features()
@@ -136,7 +143,7 @@ def _(run):
     assert (platform_of(model), model.optimizer.iterations) == ("stoker", 40)
 
 
-@checks("device", "floating-point")
+@checks("device")
 def _(run):
     assert run(step=jnp.log).step(jax.device_put(1.0, jax.devices("stoker")[0])) == 0
 

@@ -7,6 +7,7 @@
 #include "compiler/passes.h"
 #include "plan/print.h"
 #include "plan/verify.h"
+#include "platform/cores.h"
 
 static bool *no_buffer_read(stk_draft *draft) {
   return STK_NEW(draft->arena, bool, draft->plan->buffers.count);
@@ -20,13 +21,14 @@ static void merge_loops(stk_draft *draft) {
     stk_drop_dead_steps(draft, &plan->bands.items[b].steps, read);
 }
 
-static void block_loops(stk_draft *draft) {
-  const stk_plan *plan = draft->plan;
-  for (int b = 0; b < plan->bands.count; b++) {
-    const stk_band *band = &plan->bands.items[b];
-    for (int i = 0; i < band->steps.count; i++)
-      if (band->steps.items[i]->kind == STK_STEP_LOOP)
-        stk_block_loop(draft->arena, band, band->steps.items[i]);
+static void block_steps(stk_draft *draft) {
+  for (int b = 0; b < draft->plan->bands.count; b++) {
+    const stk_band *band = &draft->plan->bands.items[b];
+    for (int i = 0; i < band->steps.count; i++) {
+      stk_step *step = band->steps.items[i];
+      if (step->kind == STK_STEP_LOOP) stk_block_loop(draft->arena, band, step);
+      if (step->kind == STK_STEP_PRODUCT) stk_block_product_step(draft, band, step);
+    }
   }
 }
 
@@ -60,6 +62,7 @@ static const struct {
 } passes[] = {
     {"lower", stk_lower},
     {"prune", prune},
+    {"plan_products", stk_plan_products},
     {"recompute", recompute},
     {"fuse_addends", stk_fuse_addends},
     {"elide_copies", stk_elide_copies},
@@ -68,8 +71,9 @@ static const struct {
     {"merge_loops", merge_loops},
     {"order_bands", stk_order_bands},
     {"place_results", stk_place_results},
-    {"block_loops", block_loops},
+    {"block_steps", block_steps},
     {"plan_memory", plan_memory},
+    {"plan_fetches", stk_plan_fetches},
 };
 
 static void review(const stk_draft *draft, const char *pass, bool last) {
@@ -130,9 +134,15 @@ static stk_status choose_kernels(const stk_config *config, const stk_kernels **o
                   stk_supported_kernels(0)->name);
 }
 
+static stk_machine describe_machine(const stk_compile_options *options) {
+  int64_t given = options->config ? stk_option_int(options->config, STK_OPTION_CACHE_BYTES) : 0;
+  return (stk_machine){options->tiles, given ? given : stk_cache_bytes()};
+}
+
 stk_status stk_compile(stk_graph *graph, const stk_compile_options *options, stk_program **out) {
   stk_status fault = STK_OK;
-  compilation job = {{graph, &graph->arena, options->kernels, *options, &fault}, NULL};
+  compilation job = {
+      {graph, &graph->arena, options->kernels, *options, describe_machine(options), &fault}, NULL};
   stk_status status =
       options->kernels ? STK_OK : choose_kernels(options->config, &job.compiler.kernels);
   if (!status && options->tiles < 1)

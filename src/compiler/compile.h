@@ -10,7 +10,7 @@
 typedef struct stk_program stk_program;
 
 typedef struct {
-  int tiles;      /* how many ways to split the work; the results' bits depend only on this */
+  int tiles;      /* how many ways to split the work; with the cache's size it fixes the bits */
   bool reference; /* leave the whole graph to the reference evaluator */
   const stk_kernels *kernels; /* NULL for those of `config`, or else the fastest */
   bool print_plan;            /* to standard error */

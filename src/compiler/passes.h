@@ -4,6 +4,7 @@
 #define STK_COMPILER_PASSES_H
 
 #include "compiler/compile.h"
+#include "plan/cost.h"
 #include "plan/loop.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
   stk_arena *arena;
   const stk_kernels *kernels;
   stk_compile_options options;
+  stk_machine machine;
   stk_status *fault; /* the first that the verifier found */
 } stk_compiler;
 
@@ -55,6 +57,9 @@ stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature);
 /* Turns the region's nodes into steps, fusing elementwise work into whatever uses it. */
 void stk_lower(stk_draft *draft);
 
+/* Chooses each product's split and form, and adds the steps that pack operands beforehand. */
+void stk_plan_products(stk_draft *draft);
+
 /* Repeats steps late instead of keeping their results across the peak of memory. */
 void stk_recompute(stk_draft *draft);
 
@@ -85,11 +90,16 @@ void stk_place_results(stk_draft *draft);
 /* Chooses a loop's blocks and their places in its scratch memory. */
 void stk_block_loop(stk_arena *arena, const stk_band *band, stk_step *step);
 
+void stk_block_product_step(const stk_draft *draft, const stk_band *band, stk_step *step);
+
 /* Gives every other buffer a place, sharing memory between those whose lives do not meet. */
 void stk_plan_memory(stk_draft *draft);
 
 /* Notes where a loop overwrites its own input, once buffers have their places. */
 void stk_guard_overwrites(stk_arena *arena, stk_step *step);
+
+/* Tells the products what to fetch into the cache while they multiply. */
+void stk_plan_fetches(stk_draft *draft);
 
 /* ---- Shared by the passes ---- */
 
@@ -104,11 +114,15 @@ stk_step *stk_new_copy_step(stk_draft *draft, stk_buffer *from, stk_buffer *to);
 /* Works out a step's uses, extent and costs, and follows its buffers' replacements. */
 void stk_describe_step(const stk_draft *draft, stk_step *step);
 
-/* Whether an operand of a product is sliced when the axes of `role` are split. */
-bool stk_product_is_sliced(const stk_product_step *product, int operand, stk_axis_role role);
+/* The part of that for a product or a packing: its extent, strips and cycles. */
+void stk_cost_product(const stk_draft *draft, stk_step *step);
 
-/* Adds a band of steps to the end of the plan, and decides how to cut it. */
-void stk_append_band(stk_draft *draft, stk_steps steps);
+/* Whether the buffer is the same on every trip of the loop whose body this is. */
+bool stk_is_invariant(const stk_draft *draft, const stk_buffer *buffer);
+
+/* Adds a band of steps to the end of the plan, cut as is best if so many bytes pass between them.
+ */
+void stk_append_band(stk_draft *draft, stk_steps steps, double passed_bytes);
 
 static inline stk_buffer *stk_current_buffer(stk_buffer *buffer) {
   while (buffer->replacement) buffer = buffer->replacement;

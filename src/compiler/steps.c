@@ -1,5 +1,6 @@
 /* What the later passes need to know about a step: what it touches, how it splits, what it costs.
  */
+#include "base/memory.h"
 #include "base/util.h"
 #include "compiler/passes.h"
 
@@ -67,7 +68,7 @@ stk_step *stk_new_loop_step(stk_draft *draft, stk_loop *loop, const stk_node *no
   stk_loop_collapse(loop);
   if (loop->rank == 0) loop->dims[loop->rank++] = 1;
   step->loop->loop = *loop;
-  step->loop->split_axis = choose_split_axis(loop, draft->compiler->options.tiles);
+  step->loop->split_axis = choose_split_axis(loop, draft->compiler->machine.tiles);
   stk_describe_step(draft, step);
   return step;
 }
@@ -107,7 +108,7 @@ static void describe_loop(const stk_draft *draft, stk_step *step) {
 
 /* ---- Products ---- */
 
-bool stk_product_is_sliced(const stk_product_step *product, int operand, stk_axis_role role) {
+static bool is_sliced(const stk_product_step *product, int operand, stk_axis_role role) {
   stk_span s = {product->offsets[operand], product->offsets[operand]};
   for (stk_axis_role other = STK_BATCH; other <= STK_DEPTH; other++) {
     const stk_axes *axes = &product->axes[other];
@@ -117,48 +118,23 @@ bool stk_product_is_sliced(const stk_product_step *product, int operand, stk_axi
   return stays_in_share(product->buffers[operand], s, axes->dims[0], axes->strides[operand][0]);
 }
 
-static int64_t panel_count(const stk_draft *draft, const stk_product_step *p) {
-  return stk_ceil_div(p->axes[STK_COLS].size,
-                      draft->compiler->kernels->product[p->dtype]->panel_width);
-}
-
 static void describe_product(const stk_draft *draft, stk_step *step) {
-  /* Each chunk reads all of the right operand if rows are split, or all of the result if depth is.
-   */
-  enum { CHUNK_ROWS = 64, CHUNK_DEPTH = 128, CALL_CYCLES = 200 };
   stk_product_step *p = step->product;
-  const stk_axes *split = &p->axes[p->split];
-  bool by_panels = p->split == STK_COLS;
-  step->extent = by_panels ? panel_count(draft, p) : split->size;
-  step->strips = by_panels ? step->extent : split->dims[0];
-  if (p->split == STK_ROWS || p->split == STK_DEPTH)
-    step->most_chunks = stk_max(draft->compiler->options.tiles,
-                                split->size / (p->split == STK_ROWS ? CHUNK_ROWS : CHUNK_DEPTH));
-  int lanes = draft->compiler->kernels->product[p->dtype]->lanes;
-  double vectors =
-      (double)stk_ceil_div(p->axes[STK_COLS].size, lanes) * (double)p->axes[STK_BATCH].size;
-  double cycles =
-      vectors * (double)p->axes[STK_ROWS].size * (double)(p->axes[STK_DEPTH].size + 4) / 2;
-  step->cycles = CALL_CYCLES + (int64_t)(cycles < 1e13 ? cycles : 1e13);
+  stk_cost_product(draft, step);
   for (int operand = STK_LHS; operand <= STK_OUT; operand++) {
     bool out = operand == STK_OUT;
     bool packed = operand == STK_RHS && p->form == STK_RHS_PACKED_BEFORE;
-    stk_reach reach =
-        out && p->split == STK_DEPTH
-            ? STK_ACCUMULATED
-            : sliced_if(!by_panels && !packed && stk_product_is_sliced(p, operand, p->split));
+    stk_reach reach = out && p->split == STK_DEPTH ? STK_ACCUMULATED
+                                                   : sliced_if(p->split != STK_COLS && !packed &&
+                                                               is_sliced(p, operand, p->split));
     add_use(draft, step, &p->buffers[operand],
             (stk_use){NULL, reach, !out || p->adds, out, .op = STK_OP_ADD});
   }
-  int64_t packed = (p->packs_lhs ? STK_PACKED_ROWS : 0) +
-                   (p->form == STK_RHS_PACKED_IN_STEP ? p->block_cols : 0);
-  step->scratch_bytes = packed * p->block_depth * (int64_t)stk_dtype_size(p->dtype);
 }
 
 static void describe_pack(const stk_draft *draft, stk_step *step) {
   stk_product_step *p = step->product;
-  step->extent = step->strips = panel_count(draft, p);
-  step->cycles = p->buffers[STK_OUT]->elements / 2;
+  stk_cost_product(draft, step);
   add_use(draft, step, &p->buffers[STK_RHS], (stk_use){.reach = STK_WHOLE, .reads = true});
   add_use(draft, step, &p->buffers[STK_OUT], (stk_use){.reach = STK_WHOLE, .writes = true});
 }
@@ -171,14 +147,15 @@ static bool images_are_sliced(const stk_images *images, int64_t count) {
 
 /* Its extent is the rows of patches. Images that are too few to share out are cut between those. */
 static void describe_winograd(const stk_draft *draft, stk_step *step) {
-  enum { CHUNK_PATCHES = 48 };
   stk_winograd_step *w = step->winograd;
-  int64_t tiles = draft->compiler->options.tiles, images = w->grid[0];
+  int64_t tiles = draft->compiler->machine.tiles, images = w->grid[0];
   bool by_image = images % tiles == 0 || images >= 4 * tiles;
   step->extent = images * w->grid[1];
   step->strips = by_image ? images : step->extent;
   int64_t patches = step->extent * w->grid[2];
-  step->most_chunks = stk_max(tiles, patches / CHUNK_PATCHES);
+  int64_t lines = w->input.channels * w->output.channels; /* of the sixteen terms' weights */
+  w->streams = 2 * lines * STK_CACHE_LINE > draft->compiler->machine.cache_bytes;
+  step->chunk_cycles = lines * (w->streams ? STK_HIDDEN_CYCLES + 2 : 2) * (w->gradient ? 2 : 1);
   double cycles = (double)patches * (double)w->input.channels * (double)w->output.channels;
   step->cycles = (int64_t)(cycles < 1e13 ? cycles : 1e13);
   for (int side = 0; side < 2; side++) {
@@ -208,8 +185,30 @@ static void describe_fft(const stk_draft *draft, stk_step *step) {
   add_use(draft, step, &f->output, (stk_use){.reach = STK_WHOLE, .writes = true});
 }
 
+enum { BOX_CYCLES = 10 };
+
+static void describe_shared_scatter(const stk_draft *draft, stk_step *step) {
+  stk_indexed_step *s = step->indexed;
+  bool by_rows = s->split == STK_SCATTER_BY_ROWS;
+  step->extent = step->strips = by_rows ? s->table->elements / s->dims[1] : s->count;
+  step->cycles = s->count * BOX_CYCLES * (by_rows ? 4 : 1) + s->boxes->elements / 2;
+  step->chunk_cycles = by_rows ? s->count * 2 : 0;
+  add_use(draft, step, &s->offsets, (stk_use){.reach = sliced_if(!by_rows), .reads = true});
+  add_use(draft, step, &s->boxes, (stk_use){.reach = sliced_if(!by_rows), .reads = true});
+  add_use(draft, step, &s->table,
+          (stk_use){NULL, by_rows ? STK_SLICED : STK_ACCUMULATED, by_rows, true, .op = s->op});
+}
+
+static void describe_match(const stk_draft *draft, stk_step *step) {
+  stk_indexed_step *s = step->indexed;
+  step->extent = step->strips = 1;
+  step->cycles = s->count * 2 * BOX_CYCLES;
+  step->scratch_bytes = 4 * s->count * (int64_t)sizeof(int32_t);
+  add_use(draft, step, &s->offsets, (stk_use){.reach = STK_SLICED, .reads = true});
+  add_use(draft, step, &s->boxes, (stk_use){.reach = STK_SLICED, .writes = true});
+}
+
 static void describe_indexed(const stk_draft *draft, stk_step *step) {
-  enum { BOX_CYCLES = 10 };
   stk_indexed_step *indexed = step->indexed;
   bool scatters = step->kind == STK_STEP_SCATTER;
   bool shares = indexed->table_strips > 1;
@@ -265,15 +264,18 @@ static void describe_call(const stk_draft *draft, stk_step *step) {
 
 void stk_describe_step(const stk_draft *draft, stk_step *step) {
   step->uses.count = 0;
-  step->most_chunks = INT64_MAX;
   switch (step->kind) {
     case STK_STEP_LOOP: describe_loop(draft, step); break;
     case STK_STEP_PRODUCT: describe_product(draft, step); break;
     case STK_STEP_PACK: describe_pack(draft, step); break;
     case STK_STEP_WINOGRAD: describe_winograd(draft, step); break;
     case STK_STEP_FFT: describe_fft(draft, step); break;
-    case STK_STEP_GATHER:
-    case STK_STEP_SCATTER: describe_indexed(draft, step); break;
+    case STK_STEP_GATHER: describe_indexed(draft, step); break;
+    case STK_STEP_SCATTER:
+      (step->indexed->split == STK_SCATTER_BY_SHARE ? describe_indexed : describe_shared_scatter)(
+          draft, step);
+      break;
+    case STK_STEP_MATCH: describe_match(draft, step); break;
     case STK_STEP_LEND: describe_lend(draft, step); break;
     case STK_STEP_SORT:
     case STK_STEP_TOP_K:

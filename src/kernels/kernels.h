@@ -30,30 +30,47 @@ typedef void (*stk_copy_kernel)(size_t size, int64_t rows, int64_t cols, const v
  *
  *   by_panel:  c[c_rows[r] + j] = sum over k of a[a_rows[r] + a_depth[k]]     * b[k * b_step + j]
  *   by_lane:   c[c_rows[r] + j] = sum over k of a[a_rows[r] + a_depth[k] + j] * b[b_depth[k] + j]
+ *   by_row:    c[c_rows[r] + j] = sum over k of a[a_rows[r] + a_depth[k]]     * b[b_depth[k] + j]
  *   by_depth:  c[c_rows[r] + j] = sum over k, and i < lanes,
  *                                 of a[a_rows[r] + a_depth[k] + i] * b[j * b_step + k * lanes + i]
  *
- * by_panel takes at most panel_width columns, and reads b up to the next multiple of `lanes`. */
+ * by_panel takes at most panel_width columns, and reads b up to the next multiple of `lanes`.
+ * by_row takes at most STK_MOST_STREAMED_ROWS rows, and expects b's rows mostly b_step apart. */
 typedef struct {
   int64_t rows, cols, depth;
   const void *a, *b;
   void *c;
   const int64_t *a_rows, *a_depth, *b_depth, *c_rows;
   int64_t b_step;
-  bool accumulate; /* add to c instead of replacing it */
+  bool accumulate;           /* add to c instead of replacing it */
+  const char *const *wishes; /* cache lines that by_panel fetches meanwhile, evenly spread */
+  int64_t wish_count;
 } stk_block_product;
 
-enum { STK_MOST_PANEL_WIDTH = 64 };
+typedef void stk_block_kernel(const stk_block_product *product);
+
+enum { STK_MOST_PANEL_WIDTH = 64, STK_MOST_STREAMED_ROWS = 8 };
+
+/* to[r * step + j] = from[row_positions[r] + col_positions[j]], and zeros up to a whole vector. */
+typedef struct {
+  int64_t rows, cols;
+  const void *from;
+  const int64_t *row_positions, *col_positions;
+  void *to;
+  int64_t step;
+} stk_packing;
+
+/* These read one operand in a type that may be narrower than the sums: b of by_row, a of by_depth.
+ */
+typedef struct {
+  void (*pack)(const stk_packing *packing);
+  stk_block_kernel *by_row, *by_depth;
+} stk_reading_kernels;
 
 typedef struct {
   int lanes, panel_width;
-  void (*by_panel)(const stk_block_product *product);
-  void (*by_lane)(const stk_block_product *product);
-  void (*by_depth)(const stk_block_product *product);
-  /* panel[k * width + j] = b[b_depth[k] + b_cols[j]], where width is cols rounded up to `lanes` and
-   * the spare columns are zero. */
-  void (*pack)(int64_t depth, int64_t cols, const void *b, const int64_t *b_depth,
-               const int64_t *b_cols, void *panel);
+  stk_block_kernel *by_panel, *by_lane;
+  stk_reading_kernels reading[STK_DTYPE_COUNT];
 } stk_product_kernels;
 
 /* Squares of pixels, each a run of channels, and their terms in Winograd's F(2x2, 3x3). */

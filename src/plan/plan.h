@@ -137,28 +137,47 @@ typedef enum {
   STK_RHS_PACKED_BEFORE, /* by a STK_STEP_PACK, one panel after another */
   STK_RHS_IN_PLACE,
   STK_RHS_BY_LANE,  /* the columns run through both operands, as in a depthwise convolution */
+  STK_RHS_BY_ROW,   /* a few rows: the right operand passes once, in the order of its memory */
   STK_RHS_BY_DEPTH, /* a few columns, one after another: vectors run along the depth */
 } stk_rhs_form;
 
-enum { STK_MOST_BLOCK_DEPTH = 768, STK_MOST_BLOCK_ROWS = 192, STK_PACKED_ROWS = 48 };
+enum {
+  STK_MOST_BLOCK_DEPTH = 768,
+  STK_MOST_BLOCK_ROWS = 384,
+  STK_SLICE_ROWS = 48, /* between two lists of what to fetch */
+  STK_CELL_COLS = STK_MOST_PANEL_WIDTH,
+};
 
 /* out[batch, row, col] = the sum over depth of lhs[batch, row, depth] * rhs[batch, depth, col].
- * The columns are adjacent in `out`. */
+ * The columns are adjacent in `out`. The operands may be narrower than `dtype`, which is out's. */
 typedef struct {
   stk_dtype dtype;
   stk_buffer *buffers[3];
   int64_t offsets[3];
   stk_axes axes[4]; /* by role */
-  stk_axis_role split;
   stk_rhs_form form;
-  bool adds;      /* to what `out` holds already */
-  bool packs_lhs; /* its rows are adjacent and its depth far apart, which the cache takes badly */
-  int64_t block_depth, block_cols;
+  bool adds; /* to what `out` holds already */
+
+  /* A split of the columns is a grid: its extent is the batch, times the row groups, times the
+   * cells of STK_CELL_COLS. */
+  stk_axis_role split;
+  int64_t row_groups;
+
+  int64_t block_depth, block_cols, block_rows;
+  bool keeps_rhs;  /* its block serves all the rows; otherwise the left's serves all the columns */
+  bool packs_lhs;  /* in the scratch memory, with rows `packed_lhs_step` apart */
+  bool streams[3]; /* the operand is not in the cache, and is fetched ahead of its use */
+  int64_t packed_lhs_step, slots, slot_elements; /* a slot holds a cell of the right operand */
 } stk_product_step;
+
+static inline bool stk_runs_by_panels(const stk_product_step *p) {
+  return p->form == STK_RHS_PACKED_IN_STEP || p->form == STK_RHS_PACKED_BEFORE ||
+         p->form == STK_RHS_IN_PLACE;
+}
 
 /* ---- 3x3 convolutions by Winograd's method ---- */
 
-enum { STK_WINOGRAD_TERMS = 16, STK_WINOGRAD_TAPS = 9 };
+enum { STK_WINOGRAD_TERMS = 16, STK_WINOGRAD_TAPS = 9, STK_MOST_BLOCK_PATCHES = 192 };
 
 /* Float32 images with adjacent channels, and the layout of their terms in the scratch memory. */
 typedef struct {
@@ -183,6 +202,7 @@ typedef struct {
   stk_buffer *kernel_is_unfit; /* one int32 */
   int64_t grid[3];             /* the images, and the rows and columns of 2x2 patches in each */
   int64_t block_patches;
+  bool streams;           /* the weights or their totals, which are too large for the cache */
   int64_t planes;         /* the terms that are held at once */
   int64_t spare_channels; /* the size of a stand-in for a pixel outside the image */
 } stk_winograd_step;
@@ -199,6 +219,13 @@ typedef struct {
 
 /* ---- Gathers and scatters ---- */
 
+/* How tiles share a scatter, whose boxes may meet. */
+typedef enum {
+  STK_SCATTER_BY_SHARE, /* as `table_strips` says */
+  STK_SCATTER_BY_ROWS,  /* each looks at every box, and moves those that fall in its rows */
+  STK_SCATTER_BY_BOXES, /* each adds its boxes to totals that start at zero */
+} stk_scatter_split;
+
 /* Moves `count` boxes between `table`, where box i starts at offsets[i], and `boxes`, where they
  * lie one after another. A negative offset, which only a scatter has, skips its box. The offsets
  * are int32 or int64. */
@@ -210,6 +237,8 @@ typedef struct {
       table_strips; /* if not 1: the table and the boxes both fall into this many equal shares */
   int rank;         /* at least 2 */
   int64_t dims[STK_LOOP_RANK], strides[STK_LOOP_RANK];
+  bool whole_rows; /* a box is one run, and starts at a multiple of its length */
+  stk_scatter_split split;
   stk_map_kernel combine; /* for a scatter; NULL replaces */
   stk_opcode op;          /* that `combine` applies */
 } stk_indexed_step;
@@ -274,7 +303,8 @@ typedef enum {
   STK_STEP_FFT,
   STK_STEP_GATHER,
   STK_STEP_SCATTER,
-  STK_STEP_LEND, /* `boxes` becomes the part of `table` that starts at the one offset */
+  STK_STEP_LEND,  /* `boxes` becomes the part of `table` that starts at the one offset */
+  STK_STEP_MATCH, /* `boxes` gets the number of the first offset that equals each, or -1 */
   STK_STEP_SORT,
   STK_STEP_TOP_K,
   STK_STEP_SCAN,
@@ -304,8 +334,14 @@ typedef struct {
   stk_reach reach;
   bool reads, writes;
   stk_opcode op;          /* how an accumulated buffer's totals combine */
-  int64_t partial_offset; /* of a band's accumulator: where a later part keeps its totals */
+  int64_t partial_offset; /* of a band's accumulator: where it lies in a later chain's totals */
 } stk_use;
+
+/* Something that a step brings into the cache for one after it. */
+typedef struct {
+  const stk_buffer *buffer;
+  bool sliced, of_next_chunk;
+} stk_fetch;
 
 typedef void (*stk_step_code)(const void *const *args, void *const *results, void *workspace);
 
@@ -323,10 +359,11 @@ struct stk_step {
     void *details;
   };
   STK_LIST(stk_use) uses;
-  int64_t extent;      /* the step can run any range of [0, extent) by itself */
-  int64_t strips;      /* divides extent: the shares that STK_SLICED speaks of */
-  int64_t most_chunks; /* finer cutting than this makes the step slow */
-  int64_t cycles;      /* a rough cost on one tile */
+  int64_t extent;       /* the step can run any range of [0, extent) by itself */
+  int64_t strips;       /* divides extent: the shares that STK_SLICED speaks of */
+  int64_t cycles;       /* on one tile, by plan/cost.h */
+  int64_t chunk_cycles; /* and again for each range that it runs */
+  STK_LIST(stk_fetch) fetches;
   int64_t scratch_bytes;
   bool repeated;      /* recomputes something, so it must not run much earlier than it stands */
   bool hoisted;       /* the same in every iteration of the loop around it */
@@ -345,22 +382,35 @@ static inline bool stk_step_has_plans(const stk_step *step) {
 
 typedef STK_LIST(stk_step *) stk_steps;
 
-/* Steps that are cut alike. The strips are dealt out to `parts` tiles, and each tile runs all the
- * steps on one chunk of its strips before the next, so that what they pass on stays in its cache.
- */
+/* Steps that are cut alike, so that what they pass on stays in a tile's cache. For
+ *
+ *   y = relu(x @ w)      x and y are sliced, w is whole
+ *   g = x.T @ y          g is accumulated
+ *
+ * with 1,024 rows, a strip is a row. Cut into 8 chunks for 2 parts, a tile runs both steps on 128
+ * rows before the next 128, and y never exists whole. Chunks 0 to 3 are the first part's and 4 to 7
+ * the second's; a tile that has run out of its own takes from the other's.
+ *
+ * Each part has `ways` chains. A chain's chunks add to its own totals, in order, whichever tile
+ * runs them, and the chains' totals are added in order. So the bits are the same on every run. */
 struct stk_band {
   stk_steps steps;
-  int64_t strips, chunk_strips;
-  int64_t granule; /* parts and chunks start at multiples of this */
-  int parts;
+  int64_t strips, chunks;
+  int64_t granule;      /* chunks start at multiples of this */
+  int64_t chunk_strips; /* of the largest */
+  int parts, ways;
   STK_LIST(stk_use) accumulators;
-  int64_t offset, part_bytes; /* the parts' memory in the workspace */
-  int64_t scratch_offset;     /* of the steps' scratch memory, within a part's */
-  uint64_t site;              /* the profiler's, which sets it at any time */
+  /* Its memory in the workspace: each part's, the later chains' totals, and the chains' states. */
+  int64_t offset, bytes, part_bytes, totals_bytes;
+  int64_t scratch_offset; /* of the steps' scratch memory, within a part's */
+  uint64_t site;          /* the profiler's, which sets it at any time */
 };
 
-static inline bool stk_band_runs_whole(const stk_band *band) {
-  return band->parts == 1 && band->chunk_strips >= band->strips;
+static inline bool stk_band_runs_whole(const stk_band *band) { return band->chunks == 1; }
+
+/* Whether its totals are worth adding up on all its tiles. */
+static inline bool stk_has_many_totals(const stk_band *band) {
+  return band->totals_bytes * band->parts > 32768;
 }
 
 struct stk_plan {

@@ -8,8 +8,8 @@ const char *stk_home_name(stk_home home) {
 }
 
 const char *stk_rhs_form_name(stk_rhs_form form) {
-  static const char *const forms[] = {"packed here", "packed before", "in place", "by lane",
-                                      "by depth"};
+  static const char *const forms[] = {"packed here", "packed before", "in place",
+                                      "by lane",     "by row",        "by depth"};
   return forms[form];
 }
 
@@ -32,6 +32,7 @@ static void print_product(FILE *out, const stk_product_step *product) {
     fprintf(out, " %s%s", roles[role], role == product->split ? "(split)" : "");
     print_dims(out, product->axes[role].dims, product->axes[role].rank);
   }
+  if (product->row_groups > 1) fprintf(out, " in %" PRId64 " row groups", product->row_groups);
   fprintf(out, ", %s%s", stk_rhs_form_name(product->form), product->adds ? ", adding" : "");
 }
 

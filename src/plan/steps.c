@@ -10,6 +10,7 @@ const stk_step_traits stk_step_kinds[] = {
     [STK_STEP_GATHER] = {.name = "gather", .details_bytes = sizeof(stk_indexed_step)},
     [STK_STEP_SCATTER] = {.name = "scatter", .details_bytes = sizeof(stk_indexed_step)},
     [STK_STEP_LEND] = {.name = "lend", .details_bytes = sizeof(stk_indexed_step)},
+    [STK_STEP_MATCH] = {.name = "match", .details_bytes = sizeof(stk_indexed_step)},
     [STK_STEP_SORT] = {.name = "sort", .details_bytes = sizeof(stk_lines_step)},
     [STK_STEP_TOP_K] = {.name = "top_k", .details_bytes = sizeof(stk_lines_step)},
     [STK_STEP_SCAN] = {.name = "scan", .details_bytes = sizeof(stk_lines_step)},

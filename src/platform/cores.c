@@ -2,6 +2,7 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,15 @@ int stk_usable_cores(void) {
                       ? CPU_COUNT(&allowed)
                       : sysconf(_SC_NPROCESSORS_ONLN);
   return (int)stk_max(1, stk_min(cores, stk_cgroup_cores("")));
+}
+
+void stk_leave_core(int id, int wanted) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < wanted) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(id, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 static _Thread_local int pins;
@@ -47,6 +57,7 @@ static stk_core describe(const char *root, int id) {
   snprintf(path, sizeof path, "%s/topology/thread_siblings_list", folder);
   if (access(path, R_OK) == 0)
     core.physical = (int)stk_system_number(folder, "topology/thread_siblings_list", 0);
+  core.level2_bytes = 1024 * stk_system_number(folder, "cache/index2/size", 0);
   core.cache = (int)stk_system_number(folder, "cache/index3/shared_cpu_list", 0);
   snprintf(path, sizeof path, "%s/node[0-9]*", folder);
   glob_t found;
@@ -78,6 +89,27 @@ void stk_read_cores(stk_cores *out) {
     for (int id = stk_usable_cores() - 1; id >= 0; id--) CPU_SET(id, &allowed);
   }
   stk_describe_cores("/sys/devices/system/cpu", &allowed, out);
+}
+
+static int64_t cache_bytes;
+
+/* Of the first core. Where there are cores of two kinds, that is a fast one. */
+static void read_cache_bytes(void) {
+  enum { LEAST = 128 << 10, USUAL = 512 << 10, MOST = 2 << 20 };
+  static stk_cores cores;
+  stk_read_cores(&cores);
+  int siblings = 0;
+  for (int i = 0; i < cores.count; i++)
+    siblings += cores.items[i].physical == cores.items[0].physical;
+  cache_bytes =
+      cores.items[0].level2_bytes ? cores.items[0].level2_bytes / stk_max(siblings, 1) : USUAL;
+  cache_bytes = stk_clamp(cache_bytes, LEAST, MOST);
+}
+
+int64_t stk_cache_bytes(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, read_cache_bytes);
+  return cache_bytes;
 }
 
 /* 3 between nodes, 2 between caches, 1 between physical cores, 0 between the threads of one. */

@@ -9,6 +9,12 @@
 /* The size of the affinity mask, capped by the cgroup's quota. */
 int stk_usable_cores(void);
 
+/* The level 2 cache of one of them, less what a usable sibling thread would take. */
+int64_t stk_cache_bytes(void);
+
+/* Moves the calling thread off this core, if it may use `wanted` cores or more. */
+void stk_leave_core(int id, int wanted);
+
 /* Keeps the calling thread on these cores until the matching unpin. Pins nest; the first holds. */
 void stk_pin_thread(const cpu_set_t *cores);
 void stk_unpin_thread(void);
@@ -19,6 +25,7 @@ bool stk_cores_before_pin(cpu_set_t *out);
 typedef struct {
   int id;                    /* the kernel's number for it */
   int node, cache, physical; /* equal for those that share memory, a last cache, a physical core */
+  int64_t level2_bytes;      /* 0 if it is not known */
 } stk_core;
 
 /* Sorted so that cores which share the most are neighbours. */

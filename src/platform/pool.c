@@ -1,9 +1,13 @@
 #include "platform/pool.h"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "base/util.h"
@@ -12,14 +16,20 @@
  * microseconds; short enough that an idle process takes no CPU to speak of. */
 enum { SPIN_NS = 200000, SPINS_PER_CHECK = 64 };
 
+/* A job offers a seat to each tile that it wants. A worker comes back to the seat that it had last,
+ * and so to the data in its cache, and no two workers write to one cache line. */
+typedef enum { EMPTY, OFFERED, TAKEN, AWAITED } seat_state;
+typedef struct {
+  _Alignas(STK_CACHE_LINE) atomic_int state;
+} seat;
+
 struct stk_pool {
-  /* The parts of the current job that nobody has claimed. A successful decrement is the licence
-   * to read the fields below: the job cannot end, or be replaced, until that part is finished. */
-  _Alignas(STK_CACHE_LINE) atomic_int unclaimed;
-  atomic_int unfinished;
-  int count;
+  /* The current job. Whoever has taken a seat may read it: it lasts until the seat is empty. */
+  _Alignas(STK_CACHE_LINE) atomic_int width; /* its seats, of which the first is the caller's */
+  int count, callers_core;
   void (*part)(void *context, int index);
   void *context;
+  seat *seats;
 
   _Alignas(STK_CACHE_LINE) atomic_bool job_open; /* one job at a time */
   atomic_int awake;                              /* workers that are not waiting on `wake` */
@@ -47,15 +57,67 @@ static void relax(void) {
 #endif
 }
 
-static bool run_one_part(stk_pool *pool) {
-  int left = atomic_load(&pool->unclaimed);
-  while (left > 0) {
-    if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1)) continue;
-    pool->part(pool->context, pool->count - left);
-    atomic_fetch_sub(&pool->unfinished, 1);
-    return true;
+static bool take(seat *s) {
+  int offered = OFFERED;
+  return atomic_load(&s->state) == OFFERED &&
+         atomic_compare_exchange_strong(&s->state, &offered, TAKEN);
+}
+
+static void run_seat(stk_pool *pool, int number) {
+  for (int i = number, width = atomic_load(&pool->width); i < pool->count; i += width)
+    pool->part(pool->context, i);
+}
+
+/* The first seat that is offered, from `own` on; or 0. */
+static int offered_seat(stk_pool *pool, int own) {
+  int width = atomic_load(&pool->job_open) ? atomic_load(&pool->width) : 0;
+  for (int i = 0; i < width; i++)
+    if (atomic_load(&pool->seats[(own + i) % width].state) == OFFERED) return (own + i) % width;
+  return 0;
+}
+
+typedef struct {
+  int seat;
+  int64_t next_move_ns;
+} worker;
+
+/* The kernel tends to wake a thread on its waker's core, and may leave the two there for long. */
+static void avoid_caller(stk_pool *pool, worker *self) {
+  enum { PAUSE_NS = 1000000 };
+  if (sched_getcpu() != pool->callers_core || stk_now_ns() < self->next_move_ns) return;
+  stk_leave_core(pool->callers_core, pool->tiles);
+  self->next_move_ns = stk_now_ns() + PAUSE_NS;
+}
+
+static bool run_own_seat(stk_pool *pool, worker *self) {
+  seat *s = &pool->seats[self->seat];
+  if (!take(s)) return false;
+  avoid_caller(pool, self);
+  run_seat(pool, self->seat);
+  if (atomic_exchange(&s->state, EMPTY) == AWAITED)
+    syscall(SYS_futex, &s->state, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+  return true;
+}
+
+static bool change_seat(stk_pool *pool, worker *self) {
+  int number = offered_seat(pool, self->seat);
+  if (number) self->seat = number;
+  return number != 0;
+}
+
+/* A caller that sleeps frees its core for a worker that another process has held up. */
+static void await_seat(seat *s) {
+  int64_t deadline = 0;
+  for (int spins = 1; atomic_load(&s->state) != EMPTY; spins++) {
+    relax();
+    if (spins < SPINS_PER_CHECK) continue;
+    spins = 0;
+    if (!deadline) deadline = stk_now_ns() + SPIN_NS;
+    if (stk_now_ns() < deadline) continue;
+    int taken = TAKEN;
+    atomic_compare_exchange_strong(&s->state, &taken, AWAITED);
+    syscall(SYS_futex, &s->state, FUTEX_WAIT_PRIVATE, AWAITED, NULL, NULL, 0);
   }
-  return false;
 }
 
 static bool task_may_start(stk_pool *pool) {
@@ -84,18 +146,16 @@ static bool run_one_task(stk_pool *pool) {
   return true;
 }
 
-static bool has_work(stk_pool *pool) {
-  return atomic_load(&pool->unclaimed) > 0 || task_may_start(pool);
-}
-
 /* One core is left to the caller, so the worker that would fill the machine does not spin. */
-static bool spin_for_work(stk_pool *pool) {
+static bool spin_for_work(stk_pool *pool, worker *self) {
   int64_t deadline = stk_now_ns() + SPIN_NS;
   while (atomic_load(&pool->awake) < pool->tiles && stk_now_ns() < deadline) {
     for (int i = 0; i < SPINS_PER_CHECK; i++) {
-      if (has_work(pool)) return true;
+      if (atomic_load(&pool->seats[self->seat].state) == OFFERED || task_may_start(pool))
+        return true;
       relax();
     }
+    if (change_seat(pool, self)) return true;
     sched_yield();
   }
   return false;
@@ -107,7 +167,8 @@ static bool spin_for_work(stk_pool *pool) {
 static bool sleep_for_work(stk_pool *pool) {
   pthread_mutex_lock(&pool->lock);
   atomic_fetch_sub(&pool->awake, 1);
-  if (!pool->stopping && !has_work(pool)) pthread_cond_wait(&pool->wake, &pool->lock);
+  if (!pool->stopping && !offered_seat(pool, 0) && !task_may_start(pool))
+    pthread_cond_wait(&pool->wake, &pool->lock);
   atomic_fetch_add(&pool->awake, 1);
   bool running = !pool->stopping;
   pthread_mutex_unlock(&pool->lock);
@@ -118,15 +179,20 @@ static void *work(void *argument) {
   stk_pool *pool = argument;
   pthread_setname_np(pthread_self(), "stoker-tile");
   if (CPU_COUNT(&pool->cores)) stk_pin_thread(&pool->cores);
-  for (;;) {
-    if (run_one_part(pool)) continue;
-    if (run_one_task(pool)) continue;
-    if (!spin_for_work(pool) && !sleep_for_work(pool)) return NULL;
+  worker self = {0};
+  for (bool fresh = true;;) { /* it has not just left a seat, so any that is offered will do */
+    if (fresh) change_seat(pool, &self);
+    fresh = false;
+    if (run_own_seat(pool, &self)) continue;
+    fresh = run_one_task(pool);
+    if (fresh || spin_for_work(pool, &self)) continue;
+    if (!sleep_for_work(pool)) return NULL;
+    fresh = true;
   }
 }
 
-/* Signals stay with the host's own threads, and a pin with its own pool. Called with the lock
- * held. */
+/* A worker blocks all signals, and does not inherit the cores to which its starter is pinned for
+ * the moment. Called with the lock held. */
 static void start_worker(stk_pool *pool) {
   sigset_t all, previous;
   pthread_attr_t attributes;
@@ -166,26 +232,27 @@ static void wake_for_tasks(stk_pool *pool) {
 
 void stk_pool_parallel(stk_pool *pool, int count, void (*part)(void *context, int index),
                        void *context) {
-  if (count < 2 || pool->tiles < 2 || atomic_exchange(&pool->job_open, true)) {
+  if (count < 2 || pool->tiles < 2 || !pool->threads || atomic_exchange(&pool->job_open, true)) {
     for (int i = 0; i < count; i++) part(context, i);
     return;
   }
+  int width = (int)stk_min(count, pool->tiles);
   pool->count = count;
   pool->part = part;
   pool->context = context;
-  atomic_store(&pool->unfinished, count - 1);
-  atomic_store(&pool->unclaimed, count - 1);
-  wake_workers(pool, (int)stk_min(count, pool->tiles) - 1);
-  /* The caller always has the same part, whose data its cache may still hold. */
-  part(context, 0);
-  while (run_one_part(pool)) continue;
-  for (int spins = 1; atomic_load(&pool->unfinished) > 0; spins++) {
-    relax();
-    if (spins % SPINS_PER_CHECK == 0) {
-      sched_yield();
-      spins = 0;
-    }
+  pool->callers_core = sched_getcpu();
+  atomic_store_explicit(&pool->width, width, memory_order_release);
+  for (int i = 1; i < width - 1; i++)
+    atomic_store_explicit(&pool->seats[i].state, OFFERED, memory_order_release);
+  atomic_store(&pool->seats[width - 1].state, OFFERED);
+  wake_workers(pool, width - 1);
+  run_seat(pool, 0);
+  for (int i = 1; i < width; i++) {
+    if (!take(&pool->seats[i])) continue;
+    run_seat(pool, i);
+    atomic_store(&pool->seats[i].state, EMPTY);
   }
+  for (int i = 1; i < width; i++) await_seat(&pool->seats[i]);
   atomic_store(&pool->job_open, false);
   /* An awake worker comes round to the queue by itself. */
   if (atomic_load(&pool->awake) == 0) wake_for_tasks(pool);
@@ -219,9 +286,11 @@ bool stk_pool_cancel(stk_pool *pool, stk_task *task) {
 
 static void reset(stk_pool *pool) {
   *pool = (stk_pool){.tiles = pool->tiles,
+                     .seats = pool->seats,
                      .threads = pool->threads,
                      .cores = pool->cores,
                      .next_pool = pool->next_pool};
+  if (pool->seats) memset(pool->seats, 0, (size_t)pool->tiles * sizeof(seat));
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->wake, NULL);
 }
@@ -244,7 +313,8 @@ static void initialise(stk_pool *pool, int tiles) {
   pthread_once(&once, watch_forks);
   pool->tiles = tiles;
   CPU_ZERO(&pool->cores);
-  pool->threads = stk_calloc((size_t)tiles, sizeof *pool->threads);
+  pool->seats = stk_malloc_aligned((size_t)tiles * sizeof(seat));
+  pool->threads = pool->seats ? stk_calloc((size_t)tiles, sizeof *pool->threads) : NULL;
   lock_all_pools();
   pool->next_pool = all_pools;
   reset(pool);
@@ -283,6 +353,7 @@ void stk_pool_destroy(stk_pool *pool) {
   pthread_cond_destroy(&pool->wake);
   pthread_mutex_destroy(&pool->lock);
   stk_free(pool->threads);
+  stk_free(pool->seats);
   stk_free(pool);
 }
 

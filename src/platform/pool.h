@@ -27,7 +27,7 @@ stk_pool *stk_shared_pool(void);
 
 int stk_pool_tiles(const stk_pool *pool);
 
-/* Calls part(context, i) for each i in [0, count), count < 65536, and returns when all are done.
+/* Calls part(context, i) for each i in [0, count), and returns when all are done.
  * Parts must not wait for each other: when no tile is free, the caller runs them all in turn. */
 void stk_pool_parallel(stk_pool *pool, int count, void (*part)(void *context, int index),
                        void *context);

@@ -41,19 +41,14 @@ static stk_expr advance(stk_lowering *l, stk_expr offsets, stk_expr index, int64
   return stk_apply(l, STK_OP_ADD, offsets, distance, NULL);
 }
 
-/* A step without its buffers; NULL if the boxes have no such form. */
-typedef struct {
-  stk_indexed_step *step;
-  stk_expr offsets;
-} boxes;
-
-static boxes new_indexed(stk_lowering *l, stk_shape table, const int64_t *sizes, stk_expr offsets) {
+static stk_boxes new_indexed(stk_lowering *l, stk_shape table, const int64_t *sizes,
+                             stk_expr offsets) {
   enum { SMALL_BOX = 256 };
   int64_t strides[STK_MAX_RANK];
   stk_dense_strides(table.dims, table.rank, strides);
   stk_buffer any = {.dtype = table.dtype};
   stk_expr box = stk_expr_strided(l->arena, &any, 0, table.rank, sizes, strides);
-  if (!box || !offsets) return (boxes){NULL, NULL};
+  if (!box || !offsets) return (stk_boxes){NULL, NULL};
   stk_indexed_step *step = STK_NEW(l->arena, stk_indexed_step, 1);
   *step = (stk_indexed_step){.count = stk_loop_elements(offsets),
                              .split_axis = -1,
@@ -65,16 +60,19 @@ static boxes new_indexed(stk_lowering *l, stk_shape table, const int64_t *sizes,
     step->dims[step->rank - box->rank + d] = box->dims[d];
     step->strides[step->rank - box->rank + d] = stk_expr_value(box)->access.strides[d];
   }
+  step->whole_rows = step->rank == 2 && step->dims[0] == 1 && step->strides[1] == 1;
+  for (int a = 0; a < table.rank; a++)
+    step->whole_rows &= sizes[a] == 1 || sizes[a] == table.dims[a];
   if (step->count == 1 && stk_product(step->dims, step->rank) > SMALL_BOX)
     step->split_axis = step->dims[0] == 1;
-  return (boxes){step, offsets};
+  return (stk_boxes){step, offsets};
 }
 
 static bool simplifies(const stk_lowering *l) {
   return stk_compiler_option(l->draft->compiler, STK_OPTION_GATHER_SIMPLIFIER);
 }
 
-static stk_expr emit_gather(stk_lowering *l, boxes where, stk_expr table) {
+stk_expr stk_gather_boxes(stk_lowering *l, stk_boxes where, stk_expr table) {
   stk_indexed_step *step = where.step;
   stk_expr offsets = where.offsets;
   if (!step) return NULL;
@@ -85,8 +83,8 @@ static stk_expr emit_gather(stk_lowering *l, boxes where, stk_expr table) {
   }
   step->offsets = stk_dense(l, offsets);
   step->table = stk_dense(l, table);
-  step->boxes =
-      stk_new_buffer(l->draft, step->table->dtype, stk_shape_elements(l->node->results[0].shape));
+  step->boxes = stk_new_buffer(l->draft, step->table->dtype,
+                               step->count * stk_product(step->dims, step->rank));
   stk_emit(l, (stk_step){.kind = STK_STEP_GATHER, .indexed = step});
   return stk_expr_buffer(l->arena, step->boxes);
 }
@@ -97,7 +95,7 @@ static stk_expr combined(stk_lowering *l, stk_opcode op, stk_expr old, stk_expr 
 
 /* One element in each row of a constant table, as in the gradient of a loss on integer labels, is a
  * comparison of positions, which fuses into its user. */
-static stk_expr as_one_hot(stk_lowering *l, boxes where, stk_opcode op, stk_expr table,
+static stk_expr as_one_hot(stk_lowering *l, stk_boxes where, stk_opcode op, stk_expr table,
                            stk_expr updates) {
   int64_t rows = where.step->count, elements = stk_loop_elements(table);
   if (stk_expr_value(table)->kind != STK_CONSTANT || where.step->table_strips != rows ||
@@ -112,9 +110,23 @@ static stk_expr as_one_hot(stk_lowering *l, boxes where, stk_opcode op, stk_expr
   return stk_apply(l, STK_OP_SELECT, hit, stk_broadcast(l, column, &(int64_t){0}, shape), table);
 }
 
-/* An op of STK_OP_COUNT replaces. */
-static stk_expr emit_scatter(stk_lowering *l, boxes where, stk_opcode op, stk_expr table,
-                             stk_expr updates) {
+static stk_scatter_split choose_split(const stk_lowering *l, const stk_indexed_step *step,
+                                      stk_expr table) {
+  enum { MANY_ELEMENTS = 4096, LONG_ROW_BYTES = 64, HITS_FOR_A_COPY = 16 };
+  const stk_machine *machine = &l->draft->compiler->machine;
+  int64_t elements = stk_loop_elements(table),
+          size = (int64_t)stk_dtype_size(stk_expr_dtype(table));
+  if (step->count == 1 || step->table_strips > 1 || step->boxes->elements < MANY_ELEMENTS)
+    return STK_SCATTER_BY_SHARE;
+  if (step->op == STK_OP_ADD && stk_is_constant(table, 0) && size >= 4 &&
+      elements * HITS_FOR_A_COPY <= step->boxes->elements)
+    return STK_SCATTER_BY_BOXES;
+  bool slow = step->dims[1] * size >= LONG_ROW_BYTES || elements * size > machine->cache_bytes;
+  return step->whole_rows && slow ? STK_SCATTER_BY_ROWS : STK_SCATTER_BY_SHARE;
+}
+
+stk_expr stk_scatter_boxes(stk_lowering *l, stk_boxes where, stk_opcode op, stk_expr table,
+                           stk_expr updates) {
   stk_indexed_step *step = where.step;
   if (!step || !updates) return NULL;
   int64_t elements = stk_loop_elements(table);
@@ -130,13 +142,16 @@ static stk_expr emit_scatter(stk_lowering *l, boxes where, stk_opcode op, stk_ex
   step->combine = op == STK_OP_COUNT ? NULL : l->kernels->map[op][stk_expr_dtype(table)];
   step->offsets = stk_dense(l, where.offsets);
   step->boxes = stk_dense(l, updates);
-  step->table = stk_copy(l, table);
+  step->split = choose_split(l, step, table);
+  step->table = step->split == STK_SCATTER_BY_BOXES
+                    ? stk_new_buffer(l->draft, stk_expr_dtype(table), elements)
+                    : stk_copy(l, table);
   stk_emit(l, (stk_step){.kind = STK_STEP_SCATTER, .indexed = step});
   return stk_expr_buffer(l->arena, step->table);
 }
 
 /* One box, whose start is given by the operands from `first` on. */
-static boxes dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
+static stk_boxes dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
   stk_shape table = l->node->operands[0]->shape;
   int64_t strides[STK_MAX_RANK];
   stk_dense_strides(table.dims, table.rank, strides);
@@ -149,23 +164,24 @@ static boxes dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
 }
 
 /* Worth lending instead of copying, unless it has a fixed place, which needs neither. */
-static bool is_long_run(boxes where) {
+static bool is_long_run(stk_boxes where) {
   return where.step && where.step->split_axis == 1 && where.step->strides[1] == 1 &&
          where.step->rank == 2 && stk_expr_value(where.offsets)->kind != STK_CONSTANT;
 }
 
 stk_expr stk_lower_dynamic_slice(stk_lowering *l) {
-  boxes where = dynamic_box(l, l->node->results[0].shape.dims, 1);
+  stk_boxes where = dynamic_box(l, l->node->results[0].shape.dims, 1);
   stk_expr run =
       is_long_run(where) ? stk_read_in_place(l, where.offsets, where.step->dims[1]) : NULL;
-  return run ? run : emit_gather(l, where, stk_operand(l, 0).expr);
+  return run ? run : stk_gather_boxes(l, where, stk_operand(l, 0).expr);
 }
 
 stk_expr stk_lower_dynamic_update(stk_lowering *l) {
   stk_term update = stk_operand(l, 1);
-  boxes where = dynamic_box(l, update.shape.dims, 2);
+  stk_boxes where = dynamic_box(l, update.shape.dims, 2);
   stk_expr table = is_long_run(where) ? stk_write_in_place(l, where.offsets, update.expr) : NULL;
-  return table ? table : emit_scatter(l, where, STK_OP_COUNT, stk_operand(l, 0).expr, update.expr);
+  return table ? table
+               : stk_scatter_boxes(l, where, STK_OP_COUNT, stk_operand(l, 0).expr, update.expr);
 }
 
 /* One component of every index. */
@@ -181,7 +197,7 @@ static stk_expr component(stk_lowering *l, stk_term indices, int64_t index_axis,
 }
 
 /* A gather moves a box that sticks out back into the table; a scatter skips it. */
-static boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outside) {
+static stk_boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outside) {
   stk_shape table = l->node->operands[0]->shape;
   stk_term indices = stk_operand(l, 1);
   stk_dtype dtype = stk_shape_elements(table) < INT32_MAX ? STK_I32 : STK_I64;
@@ -210,7 +226,7 @@ static boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outsi
       inside = stk_apply(l, STK_OP_AND, inside, stk_compare(l, STK_EQ, start, wanted), NULL);
   }
   offsets = stk_apply(l, STK_OP_SELECT, inside, offsets, integer(l, offsets, -1));
-  boxes where = new_indexed(l, table, how->sizes, offsets);
+  stk_boxes where = new_indexed(l, table, how->sizes, offsets);
   if (where.step) where.step->table_strips = strips;
   return where;
 }
@@ -235,7 +251,7 @@ stk_expr stk_lower_gather(stk_lowering *l) {
   for (int a = 0; a < sizes.count; a++) how.sizes[a] = sizes.items[a];
   if (stk_product(how.sizes, sizes.count) == 0) return NULL;
   stk_shape shape = node->results[0].shape;
-  stk_term gathered = {emit_gather(l, indexed_boxes(l, &how, false), stk_operand(l, 0).expr),
+  stk_term gathered = {stk_gather_boxes(l, indexed_boxes(l, &how, false), stk_operand(l, 0).expr),
                        shape};
   int64_t order[STK_MAX_RANK];
   boxes_last(&how, shape.rank, order);
@@ -265,8 +281,14 @@ stk_expr stk_lower_scatter(stk_lowering *l) {
                   stk_ints_contain(how.table_batch, a);
     how.sizes[a] = single ? 1 : updates.shape.dims[how.box_axes.items[next++]];
   }
-  boxes where = indexed_boxes(l, &how, true);
+  stk_boxes where = indexed_boxes(l, &how, true);
   int64_t order[STK_MAX_RANK];
   boxes_last(&how, updates.shape.rank, order);
-  return emit_scatter(l, where, op, table.expr, stk_transposed(l, updates, order).expr);
+  stk_scattered made = {where, stk_transposed(l, updates, order).expr};
+  if (where.step && where.step->whole_rows && where.step->table_strips == 1 && made.updates &&
+      op == STK_OP_ADD && stk_is_constant(table.expr, 0)) {
+    made.where.step = stk_arena_copy(l->arena, where.step, 1, sizeof *where.step);
+    l->values[node->results[0].id].scattered = stk_arena_copy(l->arena, &made, 1, sizeof made);
+  }
+  return stk_scatter_boxes(l, where, op, table.expr, made.updates);
 }

@@ -3,6 +3,7 @@
 #include "ir/parallel/pipeline.h"
 
 static stk_rule *const rules[STK_OP_COUNT] = {
+    [STK_OP_ADD] = stk_lower_sum,
     [STK_OP_BITCAST_CONVERT] = stk_lower_bitcast,
     [STK_OP_BROADCAST_IN_DIM] = stk_lower_broadcast,
     [STK_OP_CONCATENATE] = stk_lower_concatenate,
@@ -23,6 +24,7 @@ static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_SELECT_AND_SCATTER] = stk_lower_select_and_scatter,
     [STK_OP_SLICE] = stk_lower_slice,
     [STK_OP_SORT] = stk_lower_sort,
+    [STK_OP_SUBTRACT] = stk_lower_sum,
     [STK_OP_TOP_K] = stk_lower_top_k,
     [STK_OP_TRANSPOSE] = stk_lower_transpose,
 };
@@ -76,8 +78,8 @@ static bool touches_empty_tensor(const stk_node *node) {
 static bool lower_by_rule(stk_lowering *l) {
   const stk_node *node = l->node;
   if (node->result_count == 0 || touches_empty_tensor(node)) return false;
-  stk_rule *rule =
-      stk_ops[node->op].traits & STK_ELEMENTWISE ? stk_lower_elementwise : rules[node->op];
+  stk_rule *rule = rules[node->op];
+  if (!rule && stk_ops[node->op].traits & STK_ELEMENTWISE) rule = stk_lower_elementwise;
   if (node->result_count > 1 && node->op != STK_OP_SORT && node->op != STK_OP_TOP_K)
     rule = node->op == STK_OP_REDUCE ? stk_lower_arg_extreme : NULL;
   stk_expr e = rule ? rule(l) : NULL;

@@ -7,10 +7,23 @@
 #include "base/util.h"
 #include "compiler/passes.h"
 
+/* A gather or scatter without its buffers. The step is NULL if the boxes have no such form. */
+typedef struct {
+  stk_indexed_step *step;
+  stk_expr offsets;
+} stk_boxes;
+
+/* Whole rows that were added to a table of zeros. */
+typedef struct {
+  stk_boxes where;
+  stk_expr updates;
+} stk_scattered;
+
 typedef struct {
   stk_expr expr;
-  int user_count;            /* nodes that use it, and one more if the region returns it */
-  const stk_node *last_user; /* NULL if it is returned */
+  const stk_scattered *scattered; /* if that is how it was made */
+  int user_count;                 /* nodes that use it, and one more if the region returns it */
+  const stk_node *last_user;      /* NULL if it is returned */
 } stk_lowered;
 
 typedef struct {
@@ -41,7 +54,7 @@ static inline stk_term stk_operand(const stk_lowering *l, int index) {
 
 /* The rule for an op with one result. No operand or result is empty. */
 typedef stk_expr stk_rule(stk_lowering *l);
-stk_rule stk_lower_elementwise, stk_lower_bitcast;
+stk_rule stk_lower_elementwise, stk_lower_sum, stk_lower_bitcast;
 stk_rule stk_lower_constant, stk_lower_iota, stk_lower_broadcast, stk_lower_reshape,
     stk_lower_transpose, stk_lower_reverse, stk_lower_slice, stk_lower_pad, stk_lower_concatenate;
 stk_rule stk_lower_reduce, stk_lower_reduce_window, stk_lower_select_and_scatter;
@@ -160,6 +173,14 @@ stk_expr stk_fold(stk_lowering *l, stk_opcode op, stk_term term, const bool *red
 /* As stk_store, but reduces with `op` over the axes along which the target repeats. */
 bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target);
 
+/* ---- indexing.c. Both take over the step. ---- */
+
+stk_expr stk_gather_boxes(stk_lowering *l, stk_boxes where, stk_expr table);
+
+/* An op of STK_OP_COUNT replaces. */
+stk_expr stk_scatter_boxes(stk_lowering *l, stk_boxes where, stk_opcode op, stk_expr table,
+                           stk_expr updates);
+
 /* ---- loans.c ---- */
 
 stk_place stk_new_loan_place(stk_plan *plan);
@@ -226,8 +247,9 @@ stk_dtype stk_product_dtype(const stk_lowering *l);
 bool stk_product_operand(stk_lowering *l, stk_term term, stk_product_sum *sum, int operand,
                          int64_t *strides);
 
-/* Whether the buffer is the same on every trip of the loop whose body this is. */
-bool stk_is_invariant(const stk_lowering *l, const stk_buffer *buffer);
+/* The term in a type that the kernels of `dtype` can read: a narrow one if it has that in memory.
+ */
+stk_expr stk_readable(stk_lowering *l, stk_expr e, stk_dtype dtype);
 
 /* Whether a product with so many columns would leave most of a vector empty. */
 bool stk_columns_are_few(const stk_lowering *l, stk_dtype dtype, int64_t cols);

@@ -8,20 +8,10 @@
 #include "base/util.h"
 #include "compiler/passes.h"
 
-enum {
-  CHUNK_BYTES = 256 << 10, /* of a band's largest buffer: a few such fit in a level 2 cache */
-  PART_CYCLES = 8000,      /* less work than this is not worth handing to another tile */
-};
-
-/* What decides how finely a set of steps should, and may, be cut. */
-typedef struct {
-  int64_t strips, most_chunks, largest_bytes, cycles;
-  bool lone; /* one step, which passes nothing on in the cache */
-} grain;
-
 typedef struct {
   struct vertex *other;
   bool sliced;
+  double bytes; /* of traffic, which is saved if the two share a band */
 } edge;
 
 typedef struct vertex {
@@ -32,54 +22,22 @@ typedef struct vertex {
 
 typedef struct group {
   struct group *merged_into;
-  grain grain;
+  stk_grain grain;
+  bool full;       /* it has all the totals that it may, and later steps start afresh */
   int phase, rank; /* bands run in order of rank, then phase */
   bool hoisted;
+  int weighed; /* the last of the weighings that counted it */
   STK_LIST(vertex *) members;
 } group;
 
 typedef struct {
   stk_draft *draft;
   stk_arena *arena;
-  int tiles;
+  const stk_machine *machine;
   vertex *vertices;
-  int count;
+  int count, weighings;
   STK_LIST(group *) groups;
 } banding;
-
-static grain grain_of(const stk_step *step) {
-  grain g = {step->strips, step->most_chunks, 0, step->cycles, true};
-  for (int u = 0; u < step->uses.count; u++)
-    if (step->uses.items[u].reach == STK_SLICED)
-      g.largest_bytes = stk_max(g.largest_bytes, stk_buffer_bytes(step->uses.items[u].buffer));
-  return g;
-}
-
-static grain combined(grain a, grain b) {
-  return (grain){stk_gcd(a.strips, b.strips), stk_min(a.most_chunks, b.most_chunks),
-                 stk_max(a.largest_bytes, b.largest_bytes),
-                 stk_min(a.cycles + b.cycles, INT64_MAX / 4), false};
-}
-
-static int64_t wanted_parts(grain g, int tiles) {
-  return stk_clamp(g.cycles / PART_CYCLES, 1, tiles);
-}
-
-static int64_t chunk_count(grain g) {
-  return stk_clamp(stk_ceil_div(g.largest_bytes, CHUNK_BYTES), 1, stk_min(g.strips, g.most_chunks));
-}
-
-/* The share of the work that falls to the busiest tile. */
-static double busiest_share(int64_t strips, int64_t parts) {
-  return (double)stk_ceil_div(strips, parts) / (double)strips;
-}
-
-/* Whether steps that are cut as `alone` lose little by being cut as `together`. */
-static bool tolerates(grain alone, grain together, int tiles) {
-  int64_t parts = wanted_parts(alone, tiles);
-  return busiest_share(together.strips, parts) <= 1.15 * busiest_share(alone.strips, parts) &&
-         (alone.lone || 2 * stk_min(together.strips, together.most_chunks) >= chunk_count(alone));
-}
 
 static group *group_of(const vertex *v) {
   group *g = v->group;
@@ -87,17 +45,24 @@ static group *group_of(const vertex *v) {
   return g;
 }
 
-static bool can_share_band(const banding *f, grain a, grain b) {
-  grain both = combined(a, b);
-  return tolerates(a, both, f->tiles) && tolerates(b, both, f->tiles);
+static bool gains_by_sharing(const banding *f, stk_grain a, stk_grain b, double passed_bytes) {
+  stk_grain both = stk_joined_grain(a, b, passed_bytes);
+  if (a.totals_bytes && b.totals_bytes && stk_has_too_many_totals(f->machine, both)) return false;
+  stk_cut first = stk_best_cut(f->machine, a), second = stk_best_cut(f->machine, b);
+  return stk_best_cut(f->machine, both).cycles <=
+         first.cycles + second.cycles +
+             stk_fetch_cycles(passed_bytes) / (double)stk_max(first.parts, second.parts);
 }
 
 /* Returns the merged group, which has the later of the two phases. */
-static group *merge(banding *f, group *a, group *b) {
-  if (a == b) return a;
-  if (a->members.count < b->members.count) return merge(f, b, a);
+static group *merge(banding *f, group *a, group *b, double passed_bytes) {
+  if (a == b) {
+    a->grain.passed_bytes += passed_bytes;
+    return a;
+  }
+  if (a->members.count < b->members.count) return merge(f, b, a, passed_bytes);
   for (int i = 0; i < b->members.count; i++) STK_PUSH(f->arena, a->members, b->members.items[i]);
-  a->grain = combined(a->grain, b->grain);
+  a->grain = stk_joined_grain(a->grain, b->grain, passed_bytes);
   a->phase = (int)stk_max(a->phase, b->phase);
   b->merged_into = a;
   return a;
@@ -113,8 +78,8 @@ typedef struct {
 static void depend(banding *f, vertex *v, bool sliced, edge earlier) {
   if (!earlier.other || earlier.other == v) return;
   sliced &= earlier.sliced && earlier.other->step->hoisted == v->step->hoisted;
-  STK_PUSH(f->arena, v->before, (edge){earlier.other, sliced});
-  STK_PUSH(f->arena, earlier.other->after, (edge){v, sliced});
+  STK_PUSH(f->arena, v->before, (edge){earlier.other, sliced, earlier.bytes});
+  STK_PUSH(f->arena, earlier.other->after, (edge){v, sliced, earlier.bytes});
 }
 
 static void find_dependencies(banding *f) {
@@ -123,7 +88,7 @@ static void find_dependencies(banding *f) {
     for (int u = 0; u < v->step->uses.count; u++) {
       const stk_use *use = &v->step->uses.items[u];
       history *h = &histories[use->buffer->id];
-      edge self = {v, use->reach == STK_SLICED};
+      edge self = {v, use->reach == STK_SLICED, 0};
       depend(f, v, self.sliced, h->writer);
       if (!use->writes) {
         STK_PUSH(f->arena, h->readers, self);
@@ -132,6 +97,7 @@ static void find_dependencies(banding *f) {
       for (int r = 0; r < h->readers.count; r++) depend(f, v, self.sliced, h->readers.items[r]);
       h->readers.count = 0;
       h->writer = self;
+      h->writer.bytes = 2 * (double)stk_buffer_bytes(use->buffer);
     }
   }
 }
@@ -140,25 +106,36 @@ static void find_dependencies(banding *f) {
 
 /* Joins `g` with every group that the edges lead to in `phase`, if all of them can be joined. */
 static bool join_all(banding *f, group *g, const edge *edges, int count, int phase) {
-  grain total = g->grain;
-  const group *previous = g;
+  enum { MOST_EDGES = 64 }; /* keeps compile time linear */
+  stk_grain total = g->grain;
+  f->weighings++;
   for (int i = 0; i < count; i++) {
     const group *other = group_of(edges[i].other);
-    if (other->phase != phase || other == g) continue;
-    if (!edges[i].sliced) return false;
-    if (other == previous) continue;
-    if (!can_share_band(f, total, other->grain)) return false;
-    total = combined(total, other->grain);
-    previous = other;
+    if (other->phase == phase && other != g && (!edges[i].sliced || other->full)) return false;
+  }
+  for (int i = 0; i < count; i++) {
+    group *other = group_of(edges[i].other);
+    if (other->phase != phase || other == g || other->weighed == f->weighings) continue;
+    other->weighed = f->weighings;
+    double bytes = 0;
+    for (int k = i; k < count && k < i + MOST_EDGES; k++)
+      if (group_of(edges[k].other) == other) bytes += edges[k].bytes;
+    stk_grain both = stk_joined_grain(total, other->grain, bytes);
+    if (!gains_by_sharing(f, total, other->grain, bytes)) {
+      other->full = other->grain.totals_bytes && stk_has_too_many_totals(f->machine, both);
+      return false;
+    }
+    total = both;
   }
   for (int i = 0; i < count; i++)
-    if (group_of(edges[i].other)->phase == phase) g = merge(f, g, group_of(edges[i].other));
+    if (group_of(edges[i].other)->phase == phase)
+      g = merge(f, g, group_of(edges[i].other), edges[i].bytes);
   return true;
 }
 
 static void start_group(banding *f, vertex *v, int phase) {
   group *g = v->group = STK_NEW(f->arena, group, 1);
-  *g = (group){.grain = grain_of(v->step), .phase = phase, .hoisted = v->step->hoisted};
+  *g = (group){.grain = stk_grain_of(v->step), .phase = phase, .hoisted = v->step->hoisted};
   STK_PUSH(f->arena, g->members, v);
   STK_PUSH(f->arena, f->groups, g);
 }
@@ -196,7 +173,7 @@ static void sink_step(banding *f, vertex *v) {
   int phase = first_later_phase(NULL, v->after.items, v->after.count);
   if (phase == INT32_MAX || phase == from->phase) return;
   group *alone = STK_NEW(f->arena, group, 1);
-  *alone = (group){.grain = grain_of(v->step), .phase = from->phase, .hoisted = from->hoisted};
+  *alone = (group){.grain = stk_grain_of(v->step), .phase = from->phase, .hoisted = from->hoisted};
   STK_PUSH(f->arena, alone->members, v);
   if (!join_all(f, alone, v->after.items, v->after.count, phase)) return;
   v->group = alone;
@@ -249,9 +226,10 @@ static void join_siblings(banding *f) {
         const vertex *sibling = last_reader[use->buffer->id];
         last_reader[use->buffer->id] = v;
         group *a = group_of(v), *b = sibling ? group_of(sibling) : a;
-        if (a->phase == b->phase && a->hoisted == b->hoisted &&
-            can_share_band(f, a->grain, b->grain))
-          merge(f, a, b);
+        double bytes = (double)stk_buffer_bytes(use->buffer);
+        if (a != b && a->phase == b->phase && a->hoisted == b->hoisted &&
+            gains_by_sharing(f, a->grain, b->grain, bytes))
+          merge(f, a, b, bytes);
       }
     }
   }
@@ -278,26 +256,23 @@ static void order_groups(banding *f) {
     qsort((void *)f->groups.items, (size_t)f->groups.count, sizeof(group *), by_rank);
 }
 
-void stk_append_band(stk_draft *draft, stk_steps steps) {
+void stk_append_band(stk_draft *draft, stk_steps steps, double passed_bytes) {
   enum { GRANULE = 16 }; /* keeps the chunks of a flat loop on cache lines */
-  grain g = grain_of(steps.items[0]);
-  for (int i = 1; i < steps.count; i++) g = combined(g, grain_of(steps.items[i]));
-  if (steps.count == 1) g.strips = steps.items[0]->extent;
-  int64_t parts = stk_min(wanted_parts(g, draft->compiler->options.tiles), g.strips);
-  int64_t chunks = steps.count == 1 ? parts : stk_round_up(chunk_count(g), parts);
-  stk_band band = {.steps = steps, .strips = g.strips, .parts = (int)parts};
-  band.granule = g.strips >= 4 * GRANULE * chunks ? GRANULE : 1;
-  band.chunk_strips = stk_ceil_div(stk_ceil_div(g.strips, band.granule), chunks) * band.granule;
+  stk_grain g = stk_grain_of(steps.items[0]);
+  for (int i = 1; i < steps.count; i++) g = stk_joined_grain(g, stk_grain_of(steps.items[i]), 0);
+  g.passed_bytes = steps.count > 1 ? passed_bytes : 0;
+  stk_cut cut = stk_best_cut(&draft->compiler->machine, g);
+  stk_band band = {steps, g.lone_strips ? g.lone_strips : g.strips, cut.chunks, .parts = cut.parts,
+                   .ways = cut.ways};
+  band.granule = band.strips >= 4 * GRANULE * cut.chunks ? GRANULE : 1;
+  band.chunk_strips =
+      stk_ceil_div(stk_ceil_div(band.strips, band.granule), cut.chunks) * band.granule;
   STK_PUSH(draft->arena, draft->plan->bands, band);
 }
 
 void stk_form_bands(stk_draft *draft) {
-  banding f = {draft,
-               draft->arena,
-               draft->compiler->options.tiles,
-               STK_NEW(draft->arena, vertex, draft->steps.count),
-               draft->steps.count,
-               {0}};
+  banding f = {draft, draft->arena, &draft->compiler->machine,
+               STK_NEW(draft->arena, vertex, draft->steps.count), .count = draft->steps.count};
   if (f.count == 0) return;
   for (int i = 0; i < f.count; i++) f.vertices[i].step = draft->steps.items[i];
   find_dependencies(&f);
@@ -315,7 +290,7 @@ void stk_form_bands(stk_draft *draft) {
     stk_steps steps = {0};
     for (int m = 0; m < g->members.count; m++) STK_PUSH(f.arena, steps, g->members.items[m]->step);
     if (steps.count == 0) continue;
-    stk_append_band(draft, steps);
+    stk_append_band(draft, steps, g->grain.passed_bytes);
     draft->plan->hoisted_bands += g->hoisted;
   }
 }

@@ -19,7 +19,7 @@ void stk_place_results(stk_draft *draft) {
       target->place = draft->params[donor]->place;
       stk_steps copy = {0};
       STK_PUSH(draft->arena, copy, stk_new_copy_step(draft, result, target));
-      stk_append_band(draft, copy);
+      stk_append_band(draft, copy, 0);
     }
   }
 }
@@ -171,10 +171,13 @@ static void plan_band(planner *p, int index) {
   band->part_bytes = tile.bytes + stk_round_up(scratch_bytes, STK_CACHE_LINE);
   for (int i = 0; i < band->accumulators.count; i++) {
     stk_use *totals = &band->accumulators.items[i];
-    totals->partial_offset = band->part_bytes;
-    band->part_bytes += stk_round_up(stk_buffer_bytes(totals->buffer), STK_CACHE_LINE);
+    totals->partial_offset = band->totals_bytes;
+    band->totals_bytes += stk_round_up(stk_buffer_bytes(totals->buffer), STK_CACHE_LINE);
   }
-  range parts = take(&p->workspace, band->part_bytes * band->parts);
+  band->bytes = band->parts * band->part_bytes +
+                (band->parts * band->ways - 1) * band->totals_bytes +
+                (band->chunks > band->parts ? band->parts * STK_CACHE_LINE : 0);
+  range parts = take(&p->workspace, band->bytes);
   band->offset = parts.offset;
   give_back(&p->workspace, parts);
   release(p, &p->workspace, &dying[STK_IN_WORKSPACE]);

@@ -1,2 +1,9 @@
 #define REAL f64
+#define OWN_TYPE STK_F64
+#include "kernels/isa/operands.h"
 #include "kernels/isa/product.h"
+
+OPERAND_KERNELS(f64, STK_F64)
+
+const stk_product_kernels PER_ISA(stk_product_f64) = {
+    LANES, PANEL_WIDTH, by_panel, by_lane, {[STK_F64] = OPERAND_ROW(f64)}};

@@ -63,6 +63,27 @@ INLINE void store_first_words(void *to, words v, int64_t count) {
 #endif
 }
 
+/* WORD_LANES narrow numbers, as the bits of float32. */
+#if defined(__AVX512F__)
+INLINE words load_bf16(const void *from) {
+  return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16;
+}
+INLINE words load_f16(const void *from) { return (words)_mm512_cvtph_ps(_mm256_loadu_si256(from)); }
+INLINE words load_i8(const void *from) {
+  return (words)_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from)));
+}
+#define WIDENS 1
+#elif defined(__AVX2__)
+INLINE words load_bf16(const void *from) {
+  return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16;
+}
+INLINE words load_f16(const void *from) { return (words)_mm256_cvtph_ps(_mm_loadu_si128(from)); }
+INLINE words load_i8(const void *from) {
+  return (words)_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+#define WIDENS 1
+#endif
+
 /* Transposes a square of words. Zipping the two halves, log2(lanes) times, is a transpose. */
 INLINE void transpose_words(words square[WORD_LANES]) {
   UNROLL for (int round = 1; round < WORD_LANES; round *= 2) {

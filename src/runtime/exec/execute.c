@@ -3,120 +3,12 @@
 #include "base/memory.h"
 #include "base/util.h"
 #include "runtime/calls/queues.h"
+#include "runtime/exec/bands.h"
 #include "runtime/exec/pipeline.h"
-#include "runtime/exec/steps/steps.h"
 #include "runtime/host/float_mode.h"
 #include "runtime/host/invocation.h"
 #include "runtime/profile/timing.h"
 #include "runtime/reference/reference.h"
-
-static stk_step_runner *const runners[] = {
-    [STK_STEP_LOOP] = stk_run_loop,         [STK_STEP_PRODUCT] = stk_run_product,
-    [STK_STEP_PACK] = stk_run_pack,         [STK_STEP_GATHER] = stk_run_gather,
-    [STK_STEP_SCATTER] = stk_run_scatter,   [STK_STEP_LEND] = stk_run_lend,
-    [STK_STEP_WINOGRAD] = stk_run_winograd, [STK_STEP_FFT] = stk_run_fft,
-    [STK_STEP_SORT] = stk_run_sort,         [STK_STEP_TOP_K] = stk_run_top_k,
-    [STK_STEP_SCAN] = stk_run_scan,
-};
-
-typedef struct {
-  const stk_kernels *kernels;
-  const stk_run *run;
-  const stk_band *band;
-  bool timed;
-} band_job;
-
-static stk_frame frame_of_part(const band_job *job, int part) {
-  const stk_run *run = job->run;
-  char *memory = (char *)run->workspace + job->band->offset + part * job->band->part_bytes;
-  return (stk_frame){job->kernels,
-                     run->args,
-                     run->results,
-                     run->workspace,
-                     memory,
-                     memory + job->band->scratch_offset,
-                     job->band->accumulators.items,
-                     .first_part = part == 0,
-                     .first_chunk = true};
-}
-
-static int64_t start_of_part(const stk_band *band, int part) {
-  int64_t granules = stk_ceil_div(band->strips, band->granule);
-  return stk_min(band->strips, granules * part / band->parts * band->granule);
-}
-
-static void run_chunk(const band_job *job, const stk_frame *frame, int64_t end) {
-  const stk_band *band = job->band;
-  stk_stopwatch watch = stk_stopwatch_start(job->timed);
-  for (int s = 0; s < band->steps.count; s++) {
-    const stk_step *step = band->steps.items[s];
-    int64_t scale = step->extent == band->strips ? 1 : step->extent / band->strips;
-    if (step->code)
-      step->code(frame->args, frame->results, frame->workspace);
-    else
-      runners[step->kind](step, frame, frame->first_strip * scale, end * scale);
-    if (watch.start_ns) stk_step_timed(band, s, &watch);
-  }
-}
-
-static void run_part(void *context, int part) {
-  const band_job *job = context;
-  const stk_band *band = job->band;
-  uint64_t mode = stk_flush_subnormals();
-  stk_frame frame = frame_of_part(job, part);
-  int64_t end = start_of_part(band, part + 1);
-  for (frame.first_strip = start_of_part(band, part); frame.first_strip < end;
-       frame.first_strip += band->chunk_strips) {
-    run_chunk(job, &frame, stk_min(frame.first_strip + band->chunk_strips, end));
-    frame.first_chunk = false;
-  }
-  stk_set_float_mode(mode);
-}
-
-/* Each part adds up its own share of every total, always in the same order. */
-static void combine_part(void *context, int part) {
-  enum { GRANULE = 16 };
-  const band_job *job = context;
-  const stk_band *band = job->band;
-  uint64_t mode = stk_flush_subnormals();
-  stk_stopwatch watch = stk_stopwatch_start(job->timed);
-  const stk_frame first = frame_of_part(job, 0);
-  for (int i = 0; i < band->accumulators.count; i++) {
-    const stk_use *use = &band->accumulators.items[i];
-    int64_t share = stk_round_up(stk_ceil_div(use->buffer->elements, band->parts), GRANULE);
-    int64_t count = stk_min(share, use->buffer->elements - part * share);
-    int64_t offset = part * share * (int64_t)stk_dtype_size(use->buffer->dtype);
-    for (int other = 1; count > 0 && other < band->parts; other++) {
-      stk_frame partial = frame_of_part(job, other);
-      char *totals = stk_address(&first, use->buffer) + offset;
-      job->kernels->map[use->op][use->buffer->dtype](
-          count, totals, partial.tile_memory + use->partial_offset + offset, NULL, totals);
-    }
-  }
-  if (watch.start_ns) stk_step_timed(band, band->steps.count, &watch);
-  stk_set_float_mode(mode);
-}
-
-static void run_parts(stk_pool *pool, band_job *job, void (*part)(void *context, int index)) {
-  if (pool) stk_pool_parallel(pool, job->band->parts, part, job);
-  for (int i = 0; !pool && i < job->band->parts; i++) part(job, i);
-}
-
-static void run_band(band_job *job) {
-  enum { MANY_TOTALS = 8192 };
-  const stk_band *band = job->band;
-  if (stk_band_runs_whole(band)) {
-    stk_frame frame = frame_of_part(job, 0);
-    run_chunk(job, &frame, band->strips);
-    return;
-  }
-  run_parts(job->run->pool, job, run_part);
-  int64_t totals = 0;
-  for (int i = 0; i < band->accumulators.count; i++)
-    totals += band->accumulators.items[i].buffer->elements;
-  if (totals)
-    run_parts(totals * band->parts > MANY_TOTALS ? job->run->pool : NULL, job, combine_part);
-}
 
 static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first, int end,
                             const stk_run *run);
@@ -139,9 +31,9 @@ static void run_step_for_code(const stk_services *services, const stk_band *band
                               const stk_step *step, const void *const *args, void *const *results,
                               char *workspace) {
   const stk_run run = {.args = args, .results = results, .workspace = workspace};
-  const band_job job = {((const while_services *)services)->kernels, &run, band, false};
-  const stk_frame frame = frame_of_part(&job, 0);
-  runners[step->kind](step, &frame, 0, step->extent);
+  const stk_band_job job = {((const while_services *)services)->kernels, &run, band, false};
+  const stk_frame frame = stk_frame_of_part(&job, 0);
+  stk_run_whole_step(step, &frame);
 }
 
 static stk_status run_while(const stk_call_step *call, const stk_frame *frame, stk_run inner) {
@@ -176,7 +68,7 @@ static stk_status run_case(const stk_step *step, const stk_frame *frame, stk_run
 }
 
 static stk_status run_task(const void *context, int task, stk_run run) {
-  const band_job *job = context;
+  const stk_band_job *job = context;
   const stk_call_step *call = job->band->steps.items[0]->call;
   run.workspace = (char *)run.workspace + call->plan_offsets[task];
   uint64_t mode = stk_flush_subnormals();
@@ -185,17 +77,17 @@ static stk_status run_task(const void *context, int task, stk_run run) {
   return status;
 }
 
-static stk_status run_pipeline(const band_job *job, const stk_frame *frame, stk_run inner) {
+static stk_status run_pipeline(const stk_band_job *job, const stk_frame *frame, stk_run inner) {
   const stk_call_step *call = job->band->steps.items[0]->call;
   int64_t table_bytes = (call->operand_count + call->result_count) * (int64_t)sizeof(void *);
   inner.workspace = frame->scratch + stk_round_up(table_bytes, STK_CACHE_LINE);
   return stk_run_pipeline(call->pipeline, run_task, job, &inner);
 }
 
-static stk_status run_call(const band_job *job) {
+static stk_status run_call(const stk_band_job *job) {
   const stk_step *step = job->band->steps.items[0];
   const stk_call_step *call = step->call;
-  const stk_frame frame = frame_of_part(job, 0);
+  const stk_frame frame = stk_frame_of_part(job, 0);
   void **addresses = (void **)frame.scratch;
   stk_run inner = *job->run;
   inner.args = (const void *const *)addresses;
@@ -220,13 +112,13 @@ static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, in
                             const stk_run *run) {
   int64_t start_ns = stk_tracing() && first < end ? stk_time_pass(&plan->bands.items[first]) : 0;
   for (int b = first; b < end; b++) {
-    band_job job = {kernels, run, &plan->bands.items[b], start_ns != 0};
+    stk_band_job job = {kernels, run, &plan->bands.items[b], start_ns != 0};
     if (job.band->steps.count == 1 && stk_step_is_call(job.band->steps.items[0])) {
       stk_stopwatch watch = stk_stopwatch_start(job.timed);
       STK_TRY(run_call(&job));
       if (watch.start_ns) stk_step_timed(job.band, 0, &watch);
     } else {
-      run_band(&job);
+      stk_run_band(&job);
     }
   }
   if (start_ns) stk_pass_timed(&plan->bands.items[first], end - first, start_ns);

@@ -18,7 +18,7 @@ static int64_t flops_per_second(float *zeros) {
   for (int k = 0; k < DEPTH; k++) a_depth[k] = k;
   float *b = zeros + ROWS * DEPTH, *c = b + DEPTH * MOST_COLS;
   stk_block_product product = {ROWS,   cols,    DEPTH, zeros,  b,    c,
-                               a_rows, a_depth, NULL,  c_rows, cols, false};
+                               a_rows, a_depth, NULL,  c_rows, cols, .accumulate = false};
   enum { TRIES = 40, CALLS = 16 };
   int64_t best = INT64_MAX;
   for (int i = 0; i < TRIES; i++) {

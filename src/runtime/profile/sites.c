@@ -172,8 +172,8 @@ static void make_plan_sites(const stk_plan *plan, surroundings around) {
     bool nests = band->steps.count == 1 && runs_plans(band->steps.items[0]);
     const stk_step *nest = nests ? band->steps.items[0] : NULL;
     int64_t held = around.outer_bytes + live[b];
-    make_band_sites(band, b == 0 || b == plan->hoisted_bands,
-                    nests ? held : held + band->parts * band->part_bytes, &around);
+    make_band_sites(band, b == 0 || b == plan->hoisted_bands, nests ? held : held + band->bytes,
+                    &around);
     for (int r = 0; nests && r < nest->node->regions.count; r++)
       if (nest->call->plans[r])
         make_plan_sites(nest->call->plans[r], (surroundings){around.program, 0, held});

@@ -36,8 +36,7 @@ void stk_pass_timed(const stk_band *first, int band_count, int64_t start_ns) {
   if (!pass) return;
   int64_t spans = 2;
   for (const stk_band *band = first; band < first + band_count; band++) {
-    int64_t chunks = stk_ceil_div(band->strips, stk_max(band->chunk_strips, 1));
-    spans += band->steps.count * stk_max(chunks, band->parts);
+    spans += band->steps.count * band->chunks;
   }
   int64_t skipped = spans * SPAN_NS * OVERHEAD_PARTS / (stk_now_ns() - start_ns + 1);
   __atomic_fetch_add(&pass->amount, 1, __ATOMIC_RELAXED);

@@ -100,7 +100,7 @@ void stk_lower_pipeline(stk_lowering *l) {
   stk_status_free(stk_read_pipeline(l->arena, l->node, &pipeline)); /* it has been verified */
   call->pipeline = pipeline;
   stk_compiler *compiler = stk_arena_copy(l->arena, l->draft->compiler, 1, sizeof *compiler);
-  compiler->options.tiles = (int)stk_max(1, compiler->options.tiles / pipeline->units);
+  compiler->machine.tiles = (int)stk_max(1, compiler->machine.tiles / pipeline->units);
   int64_t bytes = address_table_bytes(call) + pipeline->bytes;
   for (int unit = 0; unit < pipeline->units; unit++) {
     int64_t largest = 0;

@@ -25,7 +25,7 @@ static bool is_better_unpacked(const stk_lowering *l, const stk_buffer *rhs, con
   return depth.count == 1 && strides[depth.items[0]] == 1 && dims[0] <= FEW_ROWS &&
          dims[1] >= LONG_SIDE &&
          l->node->operands[STK_RHS]->shape.dims[depth.items[0]] >= LONG_SIDE &&
-         !stk_is_invariant(l, rhs);
+         !stk_is_invariant(l->draft, rhs);
 }
 
 /* A matrix with a short side lies along its long one, if the operand that has that side does too.
@@ -39,8 +39,8 @@ static const int64_t *order_for_vectors(const stk_lowering *l, const stk_buffer 
   for (int side = STK_LHS; side <= STK_RHS; side++) {
     int kept = 0;
     while (stk_ints_contain(depth[side], kept)) kept++;
-    if (strides[side][kept] == 1 && !stk_columns_are_few(l, rhs->dtype, dims[side] / 4) &&
-        stk_columns_are_few(l, rhs->dtype, dims[!side]))
+    if (strides[side][kept] == 1 && !stk_columns_are_few(l, stk_product_dtype(l), dims[side] / 4) &&
+        stk_columns_are_few(l, stk_product_dtype(l), dims[!side]))
       return orders[side];
   }
   return is_better_unpacked(l, rhs, strides[STK_RHS], depth[STK_RHS]) ? orders[STK_LHS] : NULL;
@@ -59,7 +59,7 @@ stk_expr stk_lower_dot(stk_lowering *l) {
   int64_t strides[3][STK_MAX_RANK];
   for (int side = STK_LHS; side <= STK_RHS; side++) {
     stk_term x = stk_operand(l, side);
-    x.expr = stk_convert(l, x.expr, dtype);
+    x.expr = stk_readable(l, x.expr, dtype);
     if (!stk_product_operand(l, x, &sum, side, strides[side])) return NULL;
   }
   const int64_t *order =

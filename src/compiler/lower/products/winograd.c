@@ -39,7 +39,7 @@ static bool is_plain(const stk_node *node) {
 static bool pays(const stk_lowering *l, const stk_winograd_step *w) {
   enum { FEWEST_CHANNELS = 16, FEWEST_WEIGHTS = 512 };
   int64_t in = w->input.channels, out = w->output.channels;
-  int64_t patches = stk_product(w->grid, 3), tiles = l->draft->compiler->options.tiles;
+  int64_t patches = stk_product(w->grid, 3), tiles = l->draft->compiler->machine.tiles;
   if (stk_min(in, out) < FEWEST_CHANNELS || in > STK_MOST_BLOCK_DEPTH || in * out < FEWEST_WEIGHTS)
     return false;
   /* Patches that hang over the edge are multiplied whole. */
@@ -71,7 +71,7 @@ static bool place_images(stk_lowering *l, int side, axes a, stk_images *images) 
 static int64_t odd_lines(int64_t elements) { return (stk_ceil_div(elements, LINE) | 1) * LINE; }
 
 static void emit_step(stk_lowering *l, stk_winograd_step *w) {
-  enum { TERM_BYTES = 256 << 10, ROWS_AT_ONCE = 6, LONG_STEP = 128 };
+  enum { ROWS_AT_ONCE = 6, LONG_STEP = 128 };
   int64_t panel = l->kernels->product[STK_F32]->panel_width;
   int64_t held[] = {w->input.channels,
                     w->gradient ? w->output.channels : stk_min(panel, w->output.channels)};
@@ -81,8 +81,9 @@ static void emit_step(stk_lowering *l, stk_winograd_step *w) {
   w->planes = w->gradient ? SIDE : STK_WINOGRAD_TERMS;
   int64_t patch_bytes =
       w->planes * (w->input.term_step + w->output.term_step) * (int64_t)sizeof(float);
-  w->block_patches = stk_clamp(TERM_BYTES / patch_bytes / ROWS_AT_ONCE * ROWS_AT_ONCE,
-                               FEWEST_PATCHES * (w->gradient ? 2 : 1), STK_MOST_BLOCK_ROWS);
+  w->block_patches = stk_clamp(
+      l->draft->compiler->machine.cache_bytes / 4 / patch_bytes / ROWS_AT_ONCE * ROWS_AT_ONCE,
+      FEWEST_PATCHES * (w->gradient ? 2 : 1), STK_MOST_BLOCK_PATCHES);
   for (int i = 0; i < 2; i++)
     images[i]->term_plane = odd_lines(w->block_patches * images[i]->term_step);
   w->spare_channels = stk_round_up(stk_max(w->input.channels, w->output.channels), LINE);

@@ -1,4 +1,5 @@
 /* Moves boxes out of a table, or into it. */
+#include "base/util.h"
 #include "runtime/exec/steps/steps.h"
 
 typedef struct {
@@ -46,6 +47,11 @@ static inline int64_t offset_at(const stk_indexed_step *step, const char *offset
                                          : ((const int64_t *)offsets)[i];
 }
 
+static char *table_of(const stk_indexed_step *step, const stk_frame *frame) {
+  return (step->split == STK_SCATTER_BY_BOXES ? stk_totals_address : stk_address)(frame,
+                                                                                  step->table);
+}
+
 /* Returns whether the boxes are short rows, which the kernel has then moved. */
 static bool move_rows(const stk_indexed_step *step, const stk_frame *frame, int64_t begin,
                       int64_t end, stk_row_kernel kernel) {
@@ -55,7 +61,7 @@ static bool move_rows(const stk_indexed_step *step, const stk_frame *frame, int6
       step->dims[0] > 1 || step->strides[1] != 1 || cols * size >= LONG_ROW_BYTES)
     return false;
   kernel(size, end - begin, cols, (const int32_t *)stk_address(frame, step->offsets) + begin,
-         stk_address(frame, step->table), stk_address(frame, step->boxes) + begin * cols * size);
+         table_of(step, frame), stk_address(frame, step->boxes) + begin * cols * size);
   return true;
 }
 
@@ -64,7 +70,7 @@ static inline __attribute__((always_inline)) void move_boxes(
     void (*move)(const plane *p, char *table, char *box)) {
   int64_t size = (int64_t)stk_dtype_size(step->table->dtype);
   int64_t box_bytes = stk_product(step->dims, step->rank) * size;
-  char *table = stk_address(frame, step->table);
+  char *table = table_of(step, frame);
   char *boxes = stk_address(frame, step->boxes);
   const char *offsets = stk_address(frame, step->offsets);
   int64_t dims[STK_LOOP_RANK], index[STK_LOOP_RANK] = {0};
@@ -107,7 +113,39 @@ void stk_run_gather(const stk_step *step, const stk_frame *frame, int64_t begin,
     move_boxes(step->indexed, frame, begin, end, gather_plane);
 }
 
+/* Picks out the boxes for a range of rows without a branch, and asks for those rows early. */
+static void scatter_into_rows(const stk_indexed_step *step, const stk_frame *frame, int64_t begin,
+                              int64_t end) {
+  enum { BATCH = 256, AHEAD = 8 };
+  int64_t size = (int64_t)stk_dtype_size(step->table->dtype), cols = step->dims[1];
+  const char *offsets = stk_address(frame, step->offsets), *boxes = stk_address(frame, step->boxes);
+  char *table = stk_address(frame, step->table);
+  for (int64_t next = 0, picked[BATCH]; next < step->count;) {
+    int count = 0;
+    for (int64_t stop = stk_min(next + BATCH, step->count); next < stop; next++) {
+      picked[count] = next;
+      count += (uint64_t)(offset_at(step, offsets, next) - begin * cols) <
+               (uint64_t)((end - begin) * cols);
+    }
+    for (int i = 0; i < count; i++) {
+      __builtin_prefetch(
+          table + offset_at(step, offsets, picked[stk_min(i + AHEAD, count - 1)]) * size, 1);
+      char *row = table + offset_at(step, offsets, picked[i]) * size;
+      if (step->combine)
+        step->combine(cols, row, boxes + picked[i] * cols * size, NULL, row);
+      else
+        memcpy(row, boxes + picked[i] * cols * size, (size_t)(cols * size));
+    }
+  }
+}
+
 void stk_run_scatter(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
+  if (step->indexed->split == STK_SCATTER_BY_ROWS) {
+    scatter_into_rows(step->indexed, frame, begin, end);
+    return;
+  }
+  if (step->indexed->split == STK_SCATTER_BY_BOXES && frame->first_chunk)
+    memset(table_of(step->indexed, frame), 0, (size_t)stk_buffer_bytes(step->indexed->table));
   int64_t share = step->indexed->split_axis < 0 ? step->indexed->count / step->extent : 1;
   const stk_row_kernels *rows = frame->kernels->rows;
   stk_row_kernel kernel = step->indexed->combine
@@ -126,4 +164,22 @@ void stk_run_lend(const stk_step *step, const stk_frame *frame, int64_t begin, i
   int64_t offset = *(const int64_t *)stk_address(frame, loan->offsets);
   *(char **)(frame->workspace + loan->boxes->place.offset) =
       stk_address(frame, loan->table) + offset * (int64_t)stk_dtype_size(loan->table->dtype);
+}
+
+/* By an open-addressed table of the numbers of the offsets seen, each plus one. */
+void stk_run_match(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
+  (void)begin, (void)end;
+  const stk_indexed_step *s = step->indexed;
+  const char *offsets = stk_address(frame, s->offsets);
+  int32_t *first = (int32_t *)stk_address(frame, s->boxes), *seen = (int32_t *)frame->scratch;
+  int shift = __builtin_clzll((uint64_t)s->count) - 1;
+  uint64_t mask = UINT64_MAX >> shift;
+  memset(seen, 0, (mask + 1) * sizeof *seen);
+  for (int32_t i = 0; i < s->count; i++) {
+    int64_t offset = offset_at(s, offsets, i);
+    uint64_t at = (uint64_t)offset * UINT64_C(0x9e3779b97f4a7c15) >> shift;
+    while (seen[at] && offset_at(s, offsets, seen[at] - 1) != offset) at = (at + 1) & mask;
+    if (!seen[at]) seen[at] = i + 1;
+    first[i] = offset < 0 ? -1 : seen[at] - 1;
+  }
 }

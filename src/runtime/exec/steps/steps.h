@@ -11,10 +11,10 @@ typedef struct {
   void *const *results;
   char *workspace;
   char *tile_memory, *scratch;
-  const stk_use *accumulators;
-  int64_t first_strip; /* of the chunk */
-  bool first_part;  /* it accumulates into the buffers themselves; the others keep partial totals */
-  bool first_chunk; /* of its part, so its totals start afresh */
+  const stk_band *band;
+  int64_t first_strip, end_strip; /* of the chunk */
+  char *totals;     /* of its chain; NULL if it accumulates into the buffers themselves */
+  bool first_chunk; /* of its chain, so its totals start afresh */
 } stk_frame;
 
 /* Of element 0, which for a buffer in a tile may lie outside the memory that it has. */
@@ -32,15 +32,16 @@ static inline char *stk_address(const stk_frame *frame, const stk_buffer *buffer
 }
 
 static inline char *stk_totals_address(const stk_frame *frame, const stk_buffer *buffer) {
-  if (frame->first_part) return stk_address(frame, buffer);
-  const stk_use *use = frame->accumulators;
+  if (!frame->totals) return stk_address(frame, buffer);
+  const stk_use *use = frame->band->accumulators.items;
   while (use->buffer != buffer) use++;
-  return frame->tile_memory + use->partial_offset;
+  return frame->totals + use->partial_offset;
 }
 
 typedef void stk_step_runner(const stk_step *step, const stk_frame *frame, int64_t begin,
                              int64_t end);
 stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_winograd, stk_run_fft,
-    stk_run_gather, stk_run_scatter, stk_run_lend, stk_run_sort, stk_run_top_k, stk_run_scan;
+    stk_run_gather, stk_run_scatter, stk_run_lend, stk_run_match, stk_run_sort, stk_run_top_k,
+    stk_run_scan;
 
 #endif

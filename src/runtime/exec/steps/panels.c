@@ -1,0 +1,283 @@
+/* Runs a product in blocks that fit the level 2 cache.
+ *
+ *   for each block: a batch, then a range of columns, of depth and of rows
+ *     for each pass: STK_CELL_COLS of its columns
+ *       for each slice: STK_SLICE_ROWS of its rows
+ *         multiply, while fetching the next slice and a share of the next pass's right operand
+ *         pack that share
+ *
+ * So nothing is read from memory before it has been fetched, and nothing waits in the cache long
+ * enough for a stride that falls in few of its sets to evict it. */
+#include "runtime/exec/steps/product.h"
+#include "runtime/exec/steps/wishes.h"
+
+typedef struct {
+  int64_t batch;
+  stk_range cols, depth, rows;
+  bool new_rhs;       /* the block before had another, or did not keep it */
+  int64_t first_slot; /* of its packed passes, in a ring of them */
+  char *operands[3];
+  int64_t a_rows[STK_MOST_BLOCK_ROWS], c_rows[STK_MOST_BLOCK_ROWS];
+  int64_t a_depth[STK_MOST_BLOCK_DEPTH], b_depth[STK_MOST_BLOCK_DEPTH];
+} block;
+
+/* A slice of a pass. Without a block it is past the end. */
+typedef struct {
+  const block *in;
+  stk_range cols, rows; /* the rows count from the block's first */
+} place;
+
+typedef struct {
+  const stk_product_box *box;
+  const stk_product_step *p;
+  int64_t size, block_depth, block_rows, slice_rows;
+  bool fetches;
+  char *packed_lhs, *slots;
+  int64_t packed_rows[STK_MOST_BLOCK_ROWS], packed_depth[STK_MOST_BLOCK_DEPTH];
+  stk_wishes wishes;
+} job;
+
+static stk_range piece(int64_t begin, int64_t length, int64_t end) {
+  return (stk_range){begin, stk_min(begin + length, end)};
+}
+
+/* Returns whether it wrapped round. */
+static bool step_on(stk_range *range, int64_t length, stk_range all) {
+  bool wraps = range->end == all.end;
+  *range = piece(wraps ? all.begin : range->end, length, all.end);
+  return wraps;
+}
+
+static void fill_tables(const job *j, block *b) {
+  const stk_axes *axes = j->p->axes;
+  stk_find_operands(j->box, b->batch, b->operands);
+  stk_list_positions(&axes[STK_ROWS], STK_LHS, b->rows, b->a_rows);
+  stk_list_positions(&axes[STK_ROWS], STK_OUT, b->rows, b->c_rows);
+  stk_list_positions(&axes[STK_DEPTH], STK_LHS, b->depth, b->a_depth);
+  if (b->new_rhs && j->p->form != STK_RHS_PACKED_BEFORE)
+    stk_list_positions(&axes[STK_DEPTH], STK_RHS, b->depth, b->b_depth);
+}
+
+static bool find_next(const job *j, const block *now, block *next) {
+  const stk_range *all = j->box->ranges;
+  next->batch = now->batch;
+  next->cols = now->cols;
+  next->depth = now->depth;
+  next->rows = now->rows;
+  bool rows_wrap = step_on(&next->rows, j->block_rows, all[STK_ROWS]);
+  if (rows_wrap && step_on(&next->depth, j->block_depth, all[STK_DEPTH]) &&
+      step_on(&next->cols, j->p->block_cols, all[STK_COLS]) && ++next->batch == all[STK_BATCH].end)
+    return false;
+  next->new_rhs = rows_wrap || !j->p->keeps_rhs;
+  next->first_slot =
+      now->first_slot + (next->new_rhs ? stk_ceil_div(stk_length(now->cols), STK_CELL_COLS) : 0);
+  fill_tables(j, next);
+  return true;
+}
+
+static place first_place(const job *j, const block *b, int64_t col) {
+  return (place){b, piece(col, STK_CELL_COLS, b->cols.end),
+                 piece(0, j->slice_rows, stk_length(b->rows))};
+}
+
+static place next_pass(const job *j, place at, const block *next) {
+  if (at.cols.end < at.in->cols.end) return first_place(j, at.in, at.cols.end);
+  return next ? first_place(j, next, next->cols.begin) : (place){0};
+}
+
+/* ---- The right operand ---- */
+
+/* Of the panel that starts at `col`. Gives the distance between its rows, in elements. */
+static char *find_panel(const job *j, place pass, int64_t col, int64_t *step) {
+  const stk_product_step *p = j->p;
+  const block *b = pass.in;
+  const stk_product_kernels *kernels = j->box->kernels;
+  *step = stk_round_up(stk_min(kernels->panel_width, pass.cols.end - col), kernels->lanes);
+  if (p->form == STK_RHS_PACKED_BEFORE)
+    return b->operands[STK_RHS] +
+           (col * p->axes[STK_DEPTH].size + b->depth.begin * *step) * j->size;
+  if (p->form == STK_RHS_IN_PLACE) {
+    *step = p->axes[STK_DEPTH].strides[STK_RHS][0];
+    return b->operands[STK_RHS] + (b->depth.begin * *step + col) * j->size;
+  }
+  int64_t slot = (b->first_slot + (pass.cols.begin - b->cols.begin) / STK_CELL_COLS) % p->slots;
+  return j->slots +
+         (slot * p->slot_elements + (col - pass.cols.begin) * stk_length(b->depth)) * j->size;
+}
+
+/* `share` is of the block's depth, and `positions` are of the pass's columns. */
+static void pack_rhs(const job *j, place pass, stk_range share, const int64_t *positions) {
+  const stk_product_kernels *kernels = j->box->kernels;
+  stk_packing packing = {.rows = stk_length(share),
+                         .from = pass.in->operands[STK_RHS],
+                         .row_positions = pass.in->b_depth + share.begin};
+  for (int64_t col = pass.cols.begin; packing.rows > 0 && col < pass.cols.end;
+       col += packing.cols) {
+    packing.cols = stk_min(kernels->panel_width, pass.cols.end - col);
+    packing.col_positions = positions + (col - pass.cols.begin);
+    char *panel = find_panel(j, pass, col, &packing.step);
+    packing.to = panel + share.begin * packing.step * j->size;
+    kernels->reading[j->p->buffers[STK_RHS]->dtype].pack(&packing);
+  }
+}
+
+/* ---- Fetching ---- */
+
+static bool are_adjacent(const stk_product_step *p, stk_axis_role role, int operand) {
+  return p->axes[role].strides[operand][p->axes[role].rank - 1] == 1;
+}
+
+static void wish_rhs(job *j, place pass, stk_range share, const int64_t *cols) {
+  const char *base = pass.in->operands[STK_RHS];
+  const int64_t *depth = pass.in->b_depth + share.begin, size = j->box->sizes[STK_RHS];
+  if (j->p->form == STK_RHS_PACKED_BEFORE) {
+    for (int64_t col = pass.cols.begin, step; col < pass.cols.end; col += step) {
+      const char *panel = find_panel(j, pass, col, &step);
+      stk_wish_run(&j->wishes, panel + share.begin * step * size, stk_length(share) * step * size);
+    }
+  } else if (are_adjacent(j->p, STK_COLS, STK_RHS)) {
+    stk_wish_grid(&j->wishes, base, size, depth, stk_length(share), cols, stk_length(pass.cols));
+  } else if (are_adjacent(j->p, STK_DEPTH, STK_RHS)) {
+    stk_wish_grid(&j->wishes, base, size, cols, stk_length(pass.cols), depth, stk_length(share));
+  }
+}
+
+static void wish_lhs(job *j, const block *b, stk_range rows) {
+  const char *base = b->operands[STK_LHS];
+  const int64_t *positions = b->a_rows + rows.begin, size = j->box->sizes[STK_LHS];
+  if (are_adjacent(j->p, STK_DEPTH, STK_LHS))
+    stk_wish_grid(&j->wishes, base, size, positions, stk_length(rows), b->a_depth,
+                  stk_length(b->depth));
+  else if (are_adjacent(j->p, STK_ROWS, STK_LHS))
+    stk_wish_grid(&j->wishes, base, size, b->a_depth, stk_length(b->depth), positions,
+                  stk_length(rows));
+}
+
+static void wish_slice(job *j, place at) {
+  if (!at.in) return;
+  if (j->p->streams[STK_OUT])
+    stk_wish_grid(&j->wishes, at.in->operands[STK_OUT] + at.cols.begin * j->size, j->size,
+                  at.in->c_rows + at.rows.begin, stk_length(at.rows), j->packed_depth,
+                  stk_length(at.cols));
+  if (j->p->streams[STK_LHS] && at.cols.begin == at.in->cols.begin) wish_lhs(j, at.in, at.rows);
+}
+
+/* ---- Multiplying ---- */
+
+static void pack_lhs(const job *j, place at) {
+  const block *b = at.in;
+  int64_t step = j->p->packed_lhs_step;
+  j->box->kernels->reading[j->p->buffers[STK_LHS]->dtype].pack(&(stk_packing){
+      stk_length(at.rows), stk_length(b->depth), b->operands[STK_LHS], b->a_rows + at.rows.begin,
+      b->a_depth, j->packed_lhs + at.rows.begin * step * j->size, step});
+}
+
+static void multiply_slice(job *j, place at) {
+  const block *b = at.in;
+  bool packed = j->p->packs_lhs;
+  stk_block_product product = {
+      .rows = stk_length(at.rows),
+      .depth = stk_length(b->depth),
+      .a = packed ? j->packed_lhs : b->operands[STK_LHS],
+      .a_rows = (packed ? j->packed_rows : b->a_rows) + at.rows.begin,
+      .a_depth = packed ? j->packed_depth : b->a_depth,
+      .c_rows = b->c_rows + at.rows.begin,
+      .accumulate = j->box->adds || b->depth.begin > j->box->ranges[STK_DEPTH].begin};
+  if (j->fetches) stk_grant_wishes(&j->wishes, &product);
+  int64_t width = j->box->kernels->panel_width;
+  if (stk_length(at.cols) > width) product.wish_count /= stk_ceil_div(stk_length(at.cols), width);
+  for (int64_t col = at.cols.begin; col < at.cols.end; col += width) {
+    product.cols = stk_min(width, at.cols.end - col);
+    product.b = find_panel(j, at, col, &product.b_step);
+    product.c = b->operands[STK_OUT] + col * j->size;
+    j->box->kernels->by_panel(&product);
+    if (product.wish_count) product.wishes += product.wish_count;
+  }
+}
+
+static double cycles_for(const job *j, stk_range rows, stk_range cols, stk_range depth) {
+  return (double)(stk_length(rows) * stk_ceil_div(stk_length(cols), j->box->kernels->lanes)) *
+         (double)stk_length(depth) / 2;
+}
+
+static void run_pass(job *j, place at, place after) {
+  const stk_product_step *p = j->p;
+  bool stages = after.in && after.in->new_rhs;
+  int64_t cols[STK_CELL_COLS], rows = stk_length(at.in->rows);
+  if (stages) stk_list_positions(&p->axes[STK_COLS], STK_RHS, after.cols, cols);
+  int64_t depth = stages ? stk_length(after.in->depth) : 0;
+  int64_t length =
+      rows <= j->slice_rows ? depth : stk_round_up(stk_ceil_div(depth * j->slice_rows, rows), 16);
+  for (stk_range share = {0, 0}; at.rows.begin < rows;) {
+    place following = {at.in, at.cols, piece(at.rows.end, j->slice_rows, rows)};
+    share = piece(share.end, length, depth);
+    if (p->packs_lhs && at.cols.begin == at.in->cols.begin) pack_lhs(j, at);
+    if (j->fetches) {
+      stk_clear_wishes(&j->wishes, cycles_for(j, at.rows, at.cols, at.in->depth));
+      if (stages && p->streams[STK_RHS]) wish_rhs(j, after, share, cols);
+      wish_slice(j, at.rows.end < rows ? following : after);
+    }
+    multiply_slice(j, at);
+    if (stages && p->form == STK_RHS_PACKED_IN_STEP) pack_rhs(j, after, share, cols);
+    at = following;
+  }
+}
+
+/* Equal pieces, so that none is too short to pay. */
+static int64_t even_length(stk_range all, int64_t most, int64_t multiple) {
+  int64_t length = stk_length(all);
+  if (length <= most) return length;
+  return stk_min(most, stk_round_up(stk_ceil_div(length, stk_ceil_div(length, most)), multiple));
+}
+
+static void start_job(job *j, const stk_product_box *box) {
+  const stk_product_step *p = j->p = box->p;
+  const stk_range *all = box->ranges;
+  j->box = box;
+  j->size = box->sizes[STK_OUT];
+  j->block_depth = even_length(all[STK_DEPTH], p->block_depth, 16);
+  j->block_rows = even_length(all[STK_ROWS], p->block_rows, STK_SLICE_ROWS);
+  j->fetches =
+      p->streams[STK_LHS] || p->streams[STK_RHS] || p->streams[STK_OUT] || box->step->fetches.count;
+  j->slice_rows = j->fetches ? STK_SLICE_ROWS : j->block_rows;
+  j->packed_lhs = box->frame->scratch;
+  j->slots = j->packed_lhs + (p->packs_lhs ? p->block_rows * p->packed_lhs_step * j->size : 0);
+  for (int64_t r = 0; p->packs_lhs && r < j->block_rows; r++)
+    j->packed_rows[r] = r * p->packed_lhs_step;
+  for (int64_t k = 0; k < stk_max(p->packs_lhs ? j->block_depth : 0, STK_CELL_COLS); k++)
+    j->packed_depth[k] = k;
+  if (j->fetches)
+    stk_start_wishes(&j->wishes, box->step, box->frame,
+                     (double)stk_length(all[STK_BATCH]) *
+                         cycles_for(j, all[STK_ROWS], all[STK_COLS], all[STK_DEPTH]));
+}
+
+void stk_multiply_by_panels(const stk_product_box *box) {
+  const stk_range *all = box->ranges;
+  job j;
+  block blocks[2], *now = blocks;
+  start_job(&j, box);
+  now->batch = all[STK_BATCH].begin;
+  now->cols = piece(all[STK_COLS].begin, j.p->block_cols, all[STK_COLS].end);
+  now->depth = piece(all[STK_DEPTH].begin, j.block_depth, all[STK_DEPTH].end);
+  now->rows = piece(all[STK_ROWS].begin, j.block_rows, all[STK_ROWS].end);
+  now->new_rhs = true;
+  now->first_slot = 0;
+  fill_tables(&j, now);
+  place at = first_place(&j, now, now->cols.begin);
+  if (j.p->form == STK_RHS_PACKED_IN_STEP) {
+    int64_t cols[STK_CELL_COLS];
+    stk_list_positions(&j.p->axes[STK_COLS], STK_RHS, at.cols, cols);
+    pack_rhs(&j, at, (stk_range){0, stk_length(now->depth)}, cols);
+  }
+  while (now) {
+    block *next = blocks + (now == blocks);
+    if (!find_next(&j, now, next)) next = NULL;
+    while (at.in == now) {
+      place after = next_pass(&j, at, next);
+      run_pass(&j, at, after);
+      at = after;
+    }
+    now = next;
+  }
+}

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "platform/memory_limit.h"
+#include "base/limits/memory_limit.h"
 
 enum { PAGE = 4096, HUGE_PAGE = 2 << 20 };
 

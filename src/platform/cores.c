@@ -8,9 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/limits/cgroup.h"
+#include "base/limits/system_files.h"
 #include "base/util.h"
-#include "platform/cgroup.h"
-#include "platform/system_files.h"
 
 int stk_usable_cores(void) {
   cpu_set_t allowed;

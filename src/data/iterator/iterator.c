@@ -2,13 +2,13 @@
 
 #include <pthread.h>
 
+#include "base/limits/memory_limit.h"
 #include "base/util.h"
 #include "data/iterator/release_0_1.h"
 #include "data/iterator/state.h"
 #include "data/iterator/tracing.h"
 #include "data/plan/fingerprint.h"
 #include "data/plan/orders.h"
-#include "platform/memory_limit.h"
 #include "runtime/profile/profile.h"
 
 enum {

@@ -4,9 +4,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/limits/memory_limit.h"
 #include "base/memory.h"
 #include "base/util.h"
-#include "platform/memory_limit.h"
 
 enum {
   CLASSES_PER_DOUBLING = 8,

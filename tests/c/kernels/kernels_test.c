@@ -8,6 +8,7 @@
 
 #include "base/util.h"
 #include "check.h"
+#include "runtime/host/float_mode.h"
 
 /* The set of kernels under test; main runs every test once for each that the CPU supports. */
 static const stk_kernels *kernels;
@@ -27,6 +28,7 @@ static int64_t *steps_of(int64_t count, int64_t step) {
 
 static double logistic(double x) { return 1 / (1 + exp(-x)); }
 
+/* In the mode of a run, which reads a subnormal as zero. */
 static void check_accuracy(const stk_kernels *k, stk_opcode op, double (*exact)(double)) {
   enum { COUNT = 65521, SPECIALS = 6 };
   static float x[COUNT], y[COUNT];
@@ -35,10 +37,12 @@ static void check_accuracy(const stk_kernels *k, stk_opcode op, double (*exact)(
     x[i] = i < SPECIALS ? specials[i] : stk_f32_from_bits(i * 65551U);
     if (i % 2 && i >= SPECIALS) x[i] = ((float)i - COUNT / 2.0F) / 300;
   }
+  uint64_t mode = stk_flush_subnormals();
   for (int64_t at = 0; at < COUNT; at += 19)
     k->map[op][STK_F32](stk_min(19, COUNT - at), x + at, NULL, NULL, y + at);
+  stk_set_float_mode(mode);
   for (int i = 0; i < COUNT; i++) {
-    double wanted = exact(x[i]);
+    double wanted = exact(fabsf(x[i]) < FLT_MIN ? copysign(0, x[i]) : x[i]);
     float rounded = (float)wanted;
     double unit =
         fmax(ldexp(1, ilogb(fmax(fabs(wanted), FLT_MIN)) - 23), FLT_MIN * (fabs(wanted) < FLT_MIN));
@@ -131,10 +135,11 @@ static void check_product(const stk_product_kernels *k, int64_t rows, int64_t co
   int64_t *tables[] = {steps_of(rows, depth * lanes), steps_of(depth, lanes),
                        steps_of(depth, transposed ? 1 : cols), steps_of(rows, cols),
                        steps_of(cols, transposed ? depth : 1)};
-  k->pack(depth, cols, b, tables[2], tables[4], panel);
+  k->reading[STK_F32].pack(&(stk_packing){depth, cols, b, tables[2], tables[4], panel, width});
+  const char *wishes[] = {(char *)a, (char *)b, (char *)c};
   stk_block_product block = {
-      rows,      cols,      depth,     a,     by_lane ? b : panel,   c, tables[0],
-      tables[1], tables[2], tables[3], width, .accumulate = rows % 2};
+      rows,      cols,      depth,     a,     by_lane ? b : panel,    c,      tables[0],
+      tables[1], tables[2], tables[3], width, .accumulate = rows % 2, wishes, rows % 4};
   (by_lane ? k->by_lane : k->by_panel)(&block);
   for (int64_t i = 0; i < rows * cols; i++) {
     float wanted = block.accumulate ? before[i] : 0;
@@ -147,7 +152,7 @@ static void check_product(const stk_product_kernels *k, int64_t rows, int64_t co
   for (size_t i = 0; i < STK_COUNT_OF(all); i++) free(all[i]);
 }
 
-TEST(products_cover_every_tile_shape) {
+TEST(products_cover_every_shape_of_block) {
   const stk_kernels *k = kernels;
   for (int64_t rows = 1; rows <= 26; rows++)
     for (int64_t cols = k->product[STK_F32]->panel_width; cols > 0; cols -= 7)
@@ -161,9 +166,10 @@ static void check_by_depth(const stk_product_kernels *k, int64_t rows, int64_t c
   float *a = small_numbers(rows * depth, 2), *b = small_numbers(cols * depth, 3);
   float *c = small_numbers(rows * cols, 4), *before = small_numbers(rows * cols, 4);
   int64_t *tables[] = {steps_of(rows, depth), steps_of(vectors, k->lanes), steps_of(rows, cols)};
-  stk_block_product block = {rows,      cols,      vectors, a,         b,     c,
-                             tables[0], tables[1], NULL,    tables[2], depth, rows % 2};
-  k->by_depth(&block);
+  stk_block_product block = {rows, cols,      vectors,   a,
+                             b,    c,         tables[0], tables[1],
+                             NULL, tables[2], depth,     .accumulate = rows % 2};
+  k->reading[STK_F32].by_depth(&block);
   for (int64_t i = 0; i < rows * cols; i++) {
     float wanted = block.accumulate ? before[i] : 0;
     for (int64_t d = 0; d < depth; d++) wanted += a[i / cols * depth + d] * b[i % cols * depth + d];
@@ -228,7 +234,7 @@ int main(void) {
       cmocka_unit_test(half_floats_survive_a_round_trip),
       cmocka_unit_test(copies_follow_any_strides),
       cmocka_unit_test(folds_cover_rows_and_columns),
-      cmocka_unit_test(products_cover_every_tile_shape),
+      cmocka_unit_test(products_cover_every_shape_of_block),
       cmocka_unit_test(products_of_few_columns_run_along_their_depth),
       cmocka_unit_test(winograd_transforms_match_their_matrices),
   };

@@ -1,7 +1,7 @@
 /* The limits that a container or a batch system sets on this process, in cgroup v1 or v2. A limit
  * on any ancestor of its group binds too. /proc and /sys are looked for under `root`. */
-#ifndef STK_PLATFORM_CGROUP_H
-#define STK_PLATFORM_CGROUP_H
+#ifndef STK_BASE_LIMITS_CGROUP_H
+#define STK_BASE_LIMITS_CGROUP_H
 
 #include <stdint.h>
 

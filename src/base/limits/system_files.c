@@ -1,4 +1,4 @@
-#include "platform/system_files.h"
+#include "base/limits/system_files.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "platform/cgroup.h"
+#include "base/limits/cgroup.h"
 
 #include <limits.h>
 #include <stdbool.h>
@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/limits/system_files.h"
 #include "base/util.h"
-#include "platform/system_files.h"
 
 typedef int64_t reading(const char *folder);
 

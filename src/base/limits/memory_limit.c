@@ -1,12 +1,12 @@
-#include "platform/memory_limit.h"
+#include "base/limits/memory_limit.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/sysinfo.h>
 
+#include "base/limits/cgroup.h"
+#include "base/limits/system_files.h"
 #include "base/util.h"
-#include "platform/cgroup.h"
-#include "platform/system_files.h"
 
 enum { SMALL_BYTES = 16 << 10, MARGINS_PER_LIMIT = 32, WIDEST_MARGIN = 256 << 20 };
 

@@ -1,5 +1,5 @@
 /* The limits of a cgroup, on mocks of its files. */
-#include "platform/cgroup.h"
+#include "base/limits/cgroup.h"
 
 #include <ftw.h>
 #include <limits.h>

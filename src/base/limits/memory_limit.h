@@ -1,7 +1,7 @@
 /* How much memory the process may have. Past a cgroup's limit malloc still succeeds, and the kernel
  * kills the process when it writes there; so the heap asks here first. Any thread may call. */
-#ifndef STK_PLATFORM_MEMORY_LIMIT_H
-#define STK_PLATFORM_MEMORY_LIMIT_H
+#ifndef STK_BASE_LIMITS_MEMORY_LIMIT_H
+#define STK_BASE_LIMITS_MEMORY_LIMIT_H
 
 #include <stdbool.h>
 #include <stddef.h>

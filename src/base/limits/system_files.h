@@ -1,6 +1,6 @@
 /* Numbers from the small text files of /proc and /sys. What is missing counts as 0. */
-#ifndef STK_PLATFORM_SYSTEM_FILES_H
-#define STK_PLATFORM_SYSTEM_FILES_H
+#ifndef STK_BASE_LIMITS_SYSTEM_FILES_H
+#define STK_BASE_LIMITS_SYSTEM_FILES_H
 
 #include <stdint.h>
 

@@ -249,7 +249,8 @@ static stk_status take_results(stk_trainer *self) {
   return status;
 }
 
-/* Its host does not poll: a step that was cut short would take the state with it. */
+/* The step cannot be interrupted: it updates the state in place, so stopping early would lose
+ * it. */
 static stk_status run_step(stk_trainer *self) {
   stk_host host = {0};
   stk_call call = {.args = self->args,

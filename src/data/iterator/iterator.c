@@ -143,7 +143,7 @@ stk_status stk_iterator_create(stk_dataset *dataset, stk_iterator_use use, stk_p
   return start(dataset, state, pool, out);
 }
 
-/* What of a plan is the same in every release and on every CPU. */
+/* A hash of the parts of a plan that are the same in every release and on every CPU. */
 static uint64_t seeded_outline(stk_dataset *dataset) {
   return stk_dataset_outline(dataset) + dataset->seeding;
 }

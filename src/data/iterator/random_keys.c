@@ -7,7 +7,7 @@
 /* No pass of a reshuffle is the fixed order of the same seed. */
 #define FIRST_RESHUFFLE (UINT64_C(1) << 63)
 
-/* The first of those that belong to the stage's dataset and its inputs. */
+/* Finds the orders of the stage's dataset and its inputs among the iterator's. */
 static const stk_order *orders_of(const stk_stage *stage) {
   const stk_order *orders = stage->scope.iteration->orders;
   for (; stage->parent; stage = stage->parent) {
@@ -18,7 +18,7 @@ static const stk_order *orders_of(const stk_stage *stage) {
   return orders;
 }
 
-/* The number of a pass among those of its place is the sum of these. */
+/* Which opening of its dataset a stage is, counted over the loops above it: inner + outer. */
 typedef struct {
   uint64_t inner; /* from the loops inside the function that made the dataset */
   uint64_t outer;

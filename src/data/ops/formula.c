@@ -247,8 +247,9 @@ static stk_status build_expand(builder *self, stk_value **out) {
   return STK_OK;
 }
 
-/* The second operand is empty: its dimensions, but for the last, are the new ones plus 1. That way
- * a program's shapes say all that it depends on. */
+/* The new shape is encoded in the shape of the second operand, an empty tensor: each of its
+ * dimensions but the last is a new dimension plus 1. So compiled programs can be cached by their
+ * operands' shapes alone. */
 static stk_status build_reshape(builder *self, stk_value **out) {
   stk_shape from = self->operands[0]->shape, carrier = self->operands[1]->shape;
   stk_sizes dims = {1, {from.dims[0]}};

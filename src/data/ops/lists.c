@@ -36,8 +36,8 @@ typedef struct {
   bool single, done;
 } cursor;
 
-/* A row that has left its batch starts with a zero, as no message does, and then the batch's most
- * lists in a box and most values in a list. */
+/* A row that was unbatched keeps its batch's width in a prefix: a zero byte, which starts no
+ * protobuf message, then the batch's largest number of lists in a box and of values in a list. */
 enum { SHAPE_BYTES = 1 + 2 * sizeof(int64_t) };
 
 static inline bool keeps_shape(stk_bytes box) { return box.size >= SHAPE_BYTES && !box.data[0]; }

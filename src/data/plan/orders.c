@@ -75,7 +75,7 @@ typedef struct body {
   const struct body *outer;
 } body;
 
-/* What holds for a dataset, from those above it. */
+/* What a dataset inherits from the datasets that read from it. */
 typedef struct {
   stk_dataset *root;
   const stk_order *first;
@@ -214,8 +214,9 @@ void stk_orders_adopt(stk_dataset *dataset, const stk_order *orders) {
 
 /* ---- Agreeing between processes ---- */
 
-/* Other datasets may rely on the numbers of a seed, as the two halves of a split do. But nothing
- * relies on a reshuffle under the global seed, and scripts often give each process another. */
+/* Seeded draws must stay as they are, since other datasets may depend on them, as the two halves
+ * of a split do. A reshuffle under the global seed may change: nothing depends on it, and
+ * scripts often set a different global seed in each process. */
 static bool needs_common_entropy(const stk_dataset *dataset) {
   return is_unseeded(dataset) ||
          (has(dataset, "_global") && !dataset->function && stk_renewal_of(dataset) != STK_NEVER);

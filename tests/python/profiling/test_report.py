@@ -1,9 +1,7 @@
 """`stoker report`, on profiles whose times are made up."""
 
 import random
-import resource
 import shutil
-import signal
 import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
@@ -131,15 +129,10 @@ def hostile_report(tmp_path):
 
 
 def test_a_page_that_cannot_be_written_leaves_the_older_one(hostile_report):
-    def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
+    limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 1; exec "$@"', "sh"]
     page = Path(hostile_report["page"])
     before = page.read_bytes(), sorted(page.parent.iterdir())
-    done = subprocess.run(
-        [STOKER, "report", page.parent], capture_output=True, preexec_fn=limit_files
-    )
+    done = subprocess.run([*limited, STOKER, "report", page.parent], capture_output=True)
     assert (done.returncode, b"cannot write" in done.stderr) == (1, True)
     assert (page.read_bytes(), sorted(page.parent.iterdir())) == before
 

@@ -19,7 +19,8 @@ typedef struct contents {
   struct contents *next;
 } contents;
 
-/* The attachment. It has a stream for each argument that an enclosing interleave has had. */
+/* The cache's contents, attached to its dataset. Inside an interleave there is one stream for
+ * each argument. */
 typedef struct {
   stk_ref ref;
   contents *shelves[SHELVES];
@@ -71,7 +72,7 @@ static contents **find(const stk_stage *stage, stk_frozen_key key) {
   return link;
 }
 
-/* Puts it in the place of what was kept for its argument. */
+/* Replaces the stream that was kept for the same argument. */
 static void shelve(const stk_stage *stage, contents *kept) {
   lock();
   contents **link = find(stage, kept->key);

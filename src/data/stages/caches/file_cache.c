@@ -266,7 +266,7 @@ static void take_written(file_cache_stage *self, stk_block **out) {
   self->stage.ended = !*out;
 }
 
-/* The source has failed before its first element, so a cache that may be stale is all there is. */
+/* Falls back on a cache that may be stale, when the source fails before its first element. */
 static stk_status fall_back(file_cache_stage *self) {
   stk_stage *stage = &self->stage;
   stk_stage_close(&stage->input);

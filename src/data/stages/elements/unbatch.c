@@ -14,7 +14,7 @@ static stk_status plan(stk_dataset *dataset) {
   return STK_OK;
 }
 
-/* Of the next element, or -1 if its components do not agree. */
+/* The number of rows of the next element, or -1 if its components do not agree. */
 static int64_t count_rows(const stk_stage *input) {
   int64_t rows = -1;
   for (int i = 0; i < input->block->width; i++) {

@@ -24,7 +24,7 @@ stk_status stk_reservoir_start(stk_reservoir *reservoir, int64_t size, int64_t b
   return STK_OK;
 }
 
-/* Takes over the block, also on failure, which is NULL. */
+/* Takes ownership of the block even if it fails. Returns NULL on failure. */
 static stk_held_block *hold(stk_held_list *list, stk_block *block, int64_t weight) {
   stk_held_block *held = stk_malloc(sizeof *held + (size_t)block->count * sizeof(int64_t));
   if (!held) {

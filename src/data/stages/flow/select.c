@@ -17,7 +17,7 @@ typedef struct {
 
 static int64_t or_endless(int64_t number) { return number < 0 ? INT64_MAX : number; }
 
-/* Whether it treats each element alike, wherever that stands. */
+/* Whether what it does to an element is independent of the element's position. */
 static bool is_indifferent(const stk_dataset *dataset) {
   const stk_stage_kind *kind = dataset->kind;
   return kind == &stk_shuffle_stage || kind == &stk_prefetch_stage || kind == &stk_options_stage ||

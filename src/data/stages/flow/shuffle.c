@@ -12,9 +12,9 @@
 
 enum { COHORTS = 256 };
 
-/* Elements that came in one after another, and a mark from just before. To resume from that, the
- * buffer is filled with blanks, which stand for earlier elements; so the mark is of use once all of
- * those have left. */
+/* A run of consecutive input elements, and a mark taken just before it. Resuming from the mark
+ * does not read earlier elements again, but puts placeholders in their slots. So the mark can be
+ * used only once every earlier element has left the buffer. */
 typedef struct {
   int64_t live;
   stk_mark *mark;

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from stoker import train as train
     from stoker._device.benchmarks import dataset_benchmark as dataset_benchmark
     from stoker._device.benchmarks import infeed_benchmark as infeed_benchmark
-    from stoker._device.explain import explain as explain
     from stoker._device.logging_hook import LoggingHook as LoggingHook
     from stoker._device.profile import profile as profile
     from stoker._device.queues import InfeedQueue as InfeedQueue
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     from stoker._device.queues import OutfeedQueue as OutfeedQueue
     from stoker._device.saved_step import load_state as load_state
     from stoker._device.saved_step import save_step as save_step
+    from stoker._explain import explain as explain
     from stoker._keras.profile_callback import ProfileCallback as ProfileCallback
     from stoker._strategy import Strategy as Strategy
     from stoker.config import Config as Config
@@ -72,7 +72,7 @@ _NAMES = {
     "infeed_benchmark": "_device.benchmarks",
     "configure": "config",
     "devices": "config",
-    "explain": "_device.explain",
+    "explain": "_explain",
     "load_state": "_device.saved_step",
     "profile": "_device.profile",
     "save_step": "_device.saved_step",

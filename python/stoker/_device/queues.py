@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ from stoker._device import feed, running, synthetic
 from stoker._device import replication as _replication
 from stoker._jax import queues as jax_queues
 from stoker._jax.primitives import is_tracing
+from stoker._queues import OutfeedMode as OutfeedMode
 from stoker.data import Dataset
 
 
@@ -100,13 +100,6 @@ class InfeedQueue(_Static):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class OutfeedMode(enum.Enum):
-    """Which entries an outfeed queue keeps."""
-
-    ALL = "all"
-    LAST = "get_last"
 
 
 _KEEP_ALL, _KEEP_LAST, _KEEP_NONE = range(3)  # stk_outfeed_mode

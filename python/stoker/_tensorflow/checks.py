@@ -10,7 +10,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from stoker._tensorflow.private import gen_xla_ops, op_callbacks, resource_variable_ops
+from stoker._tensorflow.private import (
+    XLAControlFlowContext,
+    gen_xla_ops,
+    op_callbacks,
+    resource_variable_ops,
+)
 
 
 def _call(op: Any, target: str, operand: Any, options: str) -> None:
@@ -81,3 +86,24 @@ def adding_checks() -> Iterator[None]:
         yield
     finally:
         op_callbacks.remove_op_callback(_on_op)
+
+
+class _DeviceContext(XLAControlFlowContext):  # type: ignore[misc]
+    def RequiresUniqueFunctionRetracing(self) -> bool:
+        return True
+
+
+_device_context = _DeviceContext()
+
+
+@contextlib.contextmanager
+def own_traces() -> Iterator[None]:
+    """A tf.function that is called in here keeps a separate trace. It neither reuses one that lacks
+    the checks, nor leaves ours for TensorFlow, which cannot run them."""
+    graph = tf.compat.v1.get_default_graph()
+    outer = graph._get_control_flow_context()
+    graph._set_control_flow_context(_device_context)
+    try:
+        yield
+    finally:
+        graph._set_control_flow_context(outer)

@@ -205,7 +205,8 @@ class Traces:
             rest = iter(tensors)
             filled = [fixed[i] if i in fixed else next(rest) for i in range(count)]
             args, kwargs = tf.nest.pack_sequence_as(skeleton, filled)
-            return function(*args, **kwargs)
+            with checks.own_traces():
+                return function(*args, **kwargs)
 
         flat.__name__ = getattr(fn, "__name__", "function")
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in arrays if x is not None]

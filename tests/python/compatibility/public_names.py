@@ -15,7 +15,7 @@ from pathlib import Path
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
 import stoker
-from stoker._device import explain
+from stoker import _explain
 from stoker.data import _explain as _data_explain
 
 PINNED = Path(__file__).with_name("public_names.txt")
@@ -29,7 +29,7 @@ BORROWED = (
 
 # Classes that are returned, though no module offers them.
 RESULTS = {
-    "stoker.explain()": explain.Explanation,
+    "stoker.explain()": _explain.Explanation,
     "stoker.data.benchmark()": _data_explain.Benchmark,
     "stoker.data.Dataset.explain()": _data_explain.Explanation,
     "stoker.data.Dataset.explain().stages[0]": _data_explain.Stage,

@@ -113,7 +113,9 @@ def read_flags(text):
     _core.set_lower_flags(text.encode())
     try:
         stoker.configure(None)
-        return _core.applied_options()
+        options = _core.applied_options()
+        del options["compiler.verify_plan"]  # which all tests run with
+        return options
     finally:
         _core.set_lower_flags(b"")
 

@@ -265,3 +265,14 @@ def test_a_stoker_iterator_is_refused_and_not_frozen(run):
     with pytest.raises(TypeError, match="cannot read a Stoker iterator"):
         run(tf.function(lambda: tf.reduce_sum(iterator.get_next())))
     assert [int(run(tf.function(tf.reduce_sum), x)) for x in iterator] == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("tensorflow_first", [False, True])
+def test_a_function_has_its_own_trace_for_the_device(run, tensorflow_first):
+    inner = tf.function(lambda ids: tf.gather(tf.range(3.0), ids))
+    function = tf.function(lambda ids: inner(ids) + 1)
+    if tensorflow_first:
+        function(tf.constant([2]))
+    with pytest.raises(errors.OpError, match="outside"):
+        run(function, tf.constant([3]))
+    assert function(tf.constant([2])) == run(function, tf.constant([2])) == 3

@@ -145,7 +145,8 @@ def _(run):
 
 @checks("device")
 def _(run):
-    assert run(step=jnp.log).step(jax.device_put(1.0, jax.devices("stoker")[0])) == 0
+    after, one = run(step=jnp.log), jax.device_put(1.0, jax.devices("stoker")[0])
+    assert after.step(one) == after.checked_log(one) == 0
 
 
 @checks("loops-and-queues", "from-ipu", "replicas")

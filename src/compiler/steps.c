@@ -251,6 +251,20 @@ static void describe_lines(const stk_draft *draft, stk_step *step) {
     add_use(draft, step, &s->outputs[i], (stk_use){.reach = reach, .writes = true});
 }
 
+static void describe_matrices(const stk_draft *draft, stk_step *step) {
+  enum { MOVE_CYCLES = 3 };
+  stk_matrices_step *s = step->matrices;
+  int64_t n = s->matrices.n, elements = n * (n + s->matrices.cols);
+  int64_t lanes = draft->compiler->kernels->matrices[s->buffers[0]->dtype]->lanes;
+  step->extent = step->strips = s->batch;
+  step->chunk_cycles = n * elements; /* a vector's arithmetic, however few lanes are filled */
+  step->cycles = s->batch * elements * MOVE_CYCLES + stk_ceil_div(s->batch, lanes) * n * elements;
+  for (int i = 0; i < s->count; i++)
+    add_use(
+        draft, step, &s->buffers[i],
+        (stk_use){NULL, STK_SLICED, .reads = i < s->input_count, .writes = i >= s->input_count});
+}
+
 static void describe_call(const stk_draft *draft, stk_step *step) {
   stk_call_step *call = step->call;
   const stk_use read = {.reach = STK_WHOLE, .reads = true};
@@ -280,6 +294,7 @@ void stk_describe_step(const stk_draft *draft, stk_step *step) {
     case STK_STEP_SORT:
     case STK_STEP_TOP_K:
     case STK_STEP_SCAN: describe_lines(draft, step); break;
+    case STK_STEP_MATRICES: describe_matrices(draft, step); break;
     case STK_STEP_EVALUATE:
     case STK_STEP_INVOKE:
     case STK_STEP_WHILE:

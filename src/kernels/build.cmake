@@ -2,6 +2,8 @@
 file(GLOB isa_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/isa/*.c)
 list(REMOVE_ITEM sources ${isa_sources})
 
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/scan.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
+
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${isa_sources})
   target_include_directories(kernels_${isa} PRIVATE include src)

@@ -96,7 +96,26 @@ typedef void (*stk_row_kernel)(int64_t size, int64_t count, int64_t cols, const 
 
 typedef struct {
   stk_row_kernel gather, replace, combine[STK_OP_COUNT][STK_DTYPE_COUNT];
+  /* For longer rows of 16-bit floats, which have no arithmetic among the map kernels. */
+  stk_map_kernel combine_halves[STK_OP_COUNT][STK_DTYPE_COUNT];
 } stk_row_kernels;
+
+enum { STK_SMALL_MATRIX_SIDE = 16 };
+
+/* A job on each of a batch of n by n matrices. The buffers are its op's operands, then its results.
+ * Read through `a`, the triangle that counts is the lower, and a solve's is on the left of b. */
+typedef struct {
+  enum { STK_CHOLESKY, STK_LU, STK_TRIANGULAR_SOLVE } job;
+  int64_t n, cols; /* of b */
+  int64_t a_start, b_start;
+  stk_strides2 a, b;
+  bool unit_diagonal;
+} stk_small_matrices;
+
+typedef struct {
+  int lanes;
+  void (*run)(const stk_small_matrices *matrices, int64_t begin, int64_t end, void *const *buffers);
+} stk_matrix_kernels;
 
 enum { STK_LARGEST_RADIX = 31 };
 
@@ -141,6 +160,7 @@ typedef struct {
   const stk_winograd_kernels *winograd;
   const stk_row_kernels *rows;
   const stk_fft_kernels *fft[STK_DTYPE_COUNT]; /* by the type of a real part */
+  const stk_matrix_kernels *matrices[STK_DTYPE_COUNT];
 } stk_kernels;
 
 /* The tables that this CPU can run, fastest first; NULL past the last. Index 0 always exists. */

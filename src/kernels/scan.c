@@ -25,8 +25,8 @@ enum { COLUMNS = 256 }; /* scanned side by side, so that memory is read in order
       for (int64_t i = 0; width == 1 && i < shape.length; i++, at += step)                       \
         y[at] = (type)(total = combine(total, (wide)x[at]));                                     \
       for (int64_t i = 0; width > 1 && i < shape.length; i++, at += step)                        \
-        for (int64_t j = 0; j < width; j++)                                                      \
-          y[at + j] = (type)(totals[j] = combine(totals[j], (wide)x[at + j]));                   \
+        _Pragma("omp simd") for (int64_t j = 0; j < width; j++) y[at + j] =                      \
+            (type)(totals[j] = combine(totals[j], (wide)x[at + j]));                             \
     }                                                                                            \
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
@@ -41,9 +41,12 @@ SCANS(f32, float, double, double, stk_real_maximum, REAL_LESSER)
 SCANS(f64, double, double, double, stk_real_maximum, REAL_LESSER)
 SCANS(i32, int32_t, uint32_t, int32_t, GREATER, LESSER)
 SCANS(i64, int64_t, uint64_t, int64_t, GREATER, LESSER)
+SCANS(u32, uint32_t, uint32_t, uint32_t, GREATER, LESSER)
+SCANS(u64, uint64_t, uint64_t, uint64_t, GREATER, LESSER)
 
-#define BY_TYPE(op) \
-  {[STK_F32] = op##_f32, [STK_F64] = op##_f64, [STK_I32] = op##_i32, [STK_I64] = op##_i64}
+#define BY_TYPE(op)                                                  \
+  {[STK_F32] = op##_f32, [STK_F64] = op##_f64, [STK_I32] = op##_i32, \
+   [STK_I64] = op##_i64, [STK_U32] = op##_u32, [STK_U64] = op##_u64}
 
 stk_scan_fn *stk_scan_for(stk_opcode op, stk_dtype dtype) {
   static stk_scan_fn *const scans[][STK_DTYPE_COUNT] = {BY_TYPE(add), BY_TYPE(multiply),

@@ -283,6 +283,16 @@ void stk_loop_drop_unused(stk_arena *arena, stk_loop *loop) {
   loop->instrs.count = kept;
 }
 
+stk_expr stk_expr_argument(stk_arena *arena, stk_expr e, int which) {
+  stk_loop *loop = copy_of(arena, e, 0);
+  loop->instrs.items[e->result] =
+      (stk_instr){STK_STORE, .arg_count = 1, .args = {stk_expr_value(e)->args[which]}};
+  stk_loop_drop_unused(arena, loop);
+  loop->result = loop->instrs.items[--loop->instrs.count].args[0];
+  stk_loop_collapse(loop);
+  return loop;
+}
+
 int64_t stk_access_elements(const stk_loop *loop, const stk_access *access) {
   int64_t elements = 1;
   for (int d = 0; d < loop->rank; d++) elements *= access->strides[d] ? loop->dims[d] : 1;
@@ -298,7 +308,9 @@ int stk_instr_cost(const stk_instr *instr) {
     case STK_OP_REMAINDER:
       if (stk_dtype_kind_of(instr->dtype) != STK_KIND_FLOAT)
         return stk_dtype_size(instr->dtype) <= 4 ? 3 * DIVISION : STK_ONE_AT_A_TIME;
-      return instr->op == STK_OP_DIVIDE ? DIVISION : STK_ONE_AT_A_TIME;
+      return instr->op == STK_OP_DIVIDE ? DIVISION
+             : instr->dtype == STK_F32  ? 2 * POLYNOMIAL
+                                        : STK_ONE_AT_A_TIME;
     case STK_OP_SQRT:
     case STK_OP_RSQRT: return 2 * DIVISION;
     case STK_OP_EXPONENTIAL:
@@ -309,13 +321,13 @@ int stk_instr_cost(const stk_instr *instr) {
     case STK_OP_LOG_PLUS_ONE:
     case STK_OP_TANH:
     case STK_OP_LOGISTIC:
-    case STK_OP_ERF:
     case STK_OP_SINE:
-    case STK_OP_COSINE: return instr->dtype == STK_F32 ? POLYNOMIAL : STK_ONE_AT_A_TIME;
+    case STK_OP_COSINE: return instr->dtype == STK_F32 ? POLYNOMIAL : 2 * POLYNOMIAL;
+    case STK_OP_ERF: return instr->dtype == STK_F32 ? POLYNOMIAL : STK_ONE_AT_A_TIME;
     case STK_OP_POWER:
     case STK_OP_CBRT:
     case STK_OP_TAN:
-    case STK_OP_ATAN2: return STK_ONE_AT_A_TIME;
+    case STK_OP_ATAN2: return instr->dtype == STK_F32 ? 6 * POLYNOMIAL : STK_ONE_AT_A_TIME;
     default: return 1;
   }
 }

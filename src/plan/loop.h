@@ -24,6 +24,9 @@ stk_expr stk_expr_buffer(stk_arena *arena, stk_buffer *buffer);
 stk_expr stk_expr_strided(stk_arena *arena, stk_buffer *buffer, int64_t offset, int rank,
                           const int64_t *dims, const int64_t *strides);
 
+/* An operand of the op that gives the expression its value. */
+stk_expr stk_expr_argument(stk_arena *arena, stk_expr e, int which);
+
 /* The buffer, if the expression is all of one buffer in order. */
 stk_buffer *stk_expr_as_buffer(stk_expr e);
 

@@ -260,6 +260,15 @@ typedef struct {
   bool forward;
 } stk_lines_step;
 
+/* ---- Factorisations and solves of small matrices ---- */
+
+typedef struct {
+  stk_buffer *buffers[4]; /* the inputs, then the outputs */
+  int input_count, count;
+  int64_t batch;
+  stk_small_matrices matrices;
+} stk_matrices_step;
+
 /* ---- Control flow, and nodes left to the host or the reference evaluator ---- */
 
 typedef struct stk_plan stk_plan;
@@ -308,6 +317,7 @@ typedef enum {
   STK_STEP_SORT,
   STK_STEP_TOP_K,
   STK_STEP_SCAN,
+  STK_STEP_MATRICES,
   STK_STEP_EVALUATE,
   STK_STEP_INVOKE, /* a queue, a collective, a callback: see STK_SERVED_TARGETS */
   STK_STEP_WHILE,
@@ -355,6 +365,7 @@ struct stk_step {
     stk_fft_step *fft;
     stk_indexed_step *indexed;
     stk_lines_step *lines;
+    stk_matrices_step *matrices;
     stk_call_step *call;
     void *details;
   };

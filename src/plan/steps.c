@@ -14,6 +14,7 @@ const stk_step_traits stk_step_kinds[] = {
     [STK_STEP_SORT] = {.name = "sort", .details_bytes = sizeof(stk_lines_step)},
     [STK_STEP_TOP_K] = {.name = "top_k", .details_bytes = sizeof(stk_lines_step)},
     [STK_STEP_SCAN] = {.name = "scan", .details_bytes = sizeof(stk_lines_step)},
+    [STK_STEP_MATRICES] = {.name = "matrices", .details_bytes = sizeof(stk_matrices_step)},
     [STK_STEP_EVALUATE] = {.name = "evaluate",
                            .details_bytes = sizeof(stk_call_step),
                            .is_call = true},

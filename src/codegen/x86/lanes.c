@@ -84,6 +84,35 @@ static lane_value wrap(lane_code *c, lane_value x, stk_dtype dtype) {
   return extend(c, x, dtype, is_signed(dtype));
 }
 
+static lane_value convert(lane_code *c, lane_value x, stk_dtype from, stk_dtype to);
+
+/* Of unsigned lanes, for a divisor other than 0. An estimate by floats errs low by a millionth, so
+ * after a second one on what is left, the quotient is at most 1 short. */
+static lane_value unsigned_quotient(lane_code *c, lane_value a, lane_value b) {
+  lane_value inverse =
+      lane_binary(c, VDIVPS, lane_float(c, 1 - 0x1p-21F), convert(c, b, STK_U32, STK_F32));
+  lane_value half = lane_unary(c, VCVTDQ2PS, with(c, VPSRLVD, a, 1), 0);
+  lane_value first =
+      with(c, VPSLLVD, lane_unary(c, VCVTTPS2DQ, lane_binary(c, VMULPS, half, inverse), 0), 1);
+  lane_value rest = lane_binary(c, VPSUBD, a, lane_binary(c, VPMULLD, first, b));
+  lane_value second = lane_unary(
+      c, VCVTTPS2DQ, lane_binary(c, VMULPS, convert(c, rest, STK_U32, STK_F32), inverse), 0);
+  rest = lane_binary(c, VPSUBD, rest, lane_binary(c, VPMULLD, second, b));
+  lane_value is_short = lane_compare(c, VPCMPEQD, 0, lane_binary(c, VPMINUD, rest, b), b);
+  return lane_binary(c, VPSUBD, lane_binary(c, VPADDD, first, second), is_short);
+}
+
+/* Division by 0 gives all ones. */
+static lane_value quotient(lane_code *c, bool has_sign, lane_value a, lane_value b) {
+  lane_value by_zero = lane_compare(c, VPCMPEQD, 0, b, lane_bits(c, 0));
+  if (!has_sign) return lane_binary(c, VPOR, unsigned_quotient(c, a, b), by_zero);
+  lane_value negative = with(c, VPSRAVD, lane_binary(c, VPXOR, a, b), 31);
+  a = lane_unary(c, VPABSD, a, 0);
+  lane_value size = unsigned_quotient(c, a, lane_unary(c, VPABSD, b, 0));
+  return lane_binary(
+      c, VPOR, lane_binary(c, VPSUBD, lane_binary(c, VPXOR, size, negative), negative), by_zero);
+}
+
 static lane_value integer_op(lane_code *c, stk_opcode op, stk_dtype dtype, lane_value a,
                              lane_value b) {
   bool has_sign = is_signed(dtype);
@@ -93,6 +122,11 @@ static lane_value integer_op(lane_code *c, stk_opcode op, stk_dtype dtype, lane_
     case STK_OP_ADD: return wrap(c, lane_binary(c, VPADDD, a, b), dtype);
     case STK_OP_SUBTRACT: return wrap(c, lane_binary(c, VPSUBD, a, b), dtype);
     case STK_OP_MULTIPLY: return wrap(c, lane_binary(c, VPMULLD, a, b), dtype);
+    case STK_OP_DIVIDE: return wrap(c, quotient(c, has_sign, a, b), dtype);
+    case STK_OP_REMAINDER:
+      return lane_binary(c, VPSUBD, a, lane_binary(c, VPMULLD, quotient(c, has_sign, a, b), b));
+    case STK_OP_SIGN:
+      return has_sign ? with(c, VPMAXSD, with(c, VPMINSD, a, 1), UINT32_MAX) : fail(c);
     case STK_OP_NEGATE: return wrap(c, lane_binary(c, VPSUBD, lane_bits(c, 0), a), dtype);
     case STK_OP_ABS: return wrap(c, lane_unary(c, VPABSD, a, 0), dtype);
     case STK_OP_MAXIMUM: return lane_binary(c, has_sign ? VPMAXSD : VPMAXUD, a, b);

@@ -28,7 +28,7 @@ static stk_expr fold_constants(stk_lowering *l, const stk_instr *instr, const st
 
 /* The second operand with which an op on `dtype` changes nothing. */
 static bool has_neutral(const stk_instr *instr, stk_dtype dtype, uint64_t *neutral) {
-  if (stk_dtype_kind_of(dtype) == STK_KIND_COMPLEX) return false;
+  if (stk_is_complex(dtype)) return false;
   switch (instr->op) {
     case STK_OP_MULTIPLY:
     case STK_OP_DIVIDE: *neutral = stk_identity(STK_OP_MULTIPLY, dtype); return true;
@@ -78,10 +78,10 @@ stk_dtype stk_widened(stk_dtype dtype) {
 stk_expr stk_convert(stk_lowering *l, stk_expr e, stk_dtype dtype) {
   if (!e || stk_expr_dtype(e) == dtype) return e;
   stk_dtype from = stk_expr_dtype(e);
+  if (stk_is_complex(from) || stk_is_complex(dtype)) return stk_convert_by_parts(l, e, dtype);
   stk_map_kernel kernel = l->kernels->convert[from][dtype];
-  /* From float64, a stop at float32 would round twice. */
-  if (!kernel && from != STK_F32 && from != STK_F64 && dtype != STK_F32 &&
-      (is_half(from) || is_half(dtype)))
+  /* From float64 that rounds twice, as XLA:CPU does. */
+  if (!kernel && from != STK_F32 && dtype != STK_F32 && (is_half(from) || is_half(dtype)))
     return stk_convert(l, stk_convert(l, e, STK_F32), dtype);
   return append(
       l, (stk_instr){.dtype = dtype, .op = STK_OP_CONVERT, .arg_count = 1, .kernel = kernel}, &e);
@@ -91,15 +91,14 @@ stk_expr stk_number(stk_lowering *l, stk_expr like, double value) {
   if (!like) return NULL;
   uint64_t bits = 0;
   memcpy(&bits, &value, sizeof bits);
-  stk_dtype dtype = stk_expr_dtype(like);
-  stk_expr number = stk_splat(l, STK_F64, bits, stk_loop_elements(like));
-  return stk_convert(l, is_half(dtype) ? stk_convert(l, number, STK_F32) : number, dtype);
+  return stk_convert(l, stk_splat(l, STK_F64, bits, stk_loop_elements(like)), stk_expr_dtype(like));
 }
 
 stk_expr stk_compare(stk_lowering *l, stk_comparison comparison, stk_expr a, stk_expr b) {
   if (!a || !b) return NULL;
   if (comparison == STK_GT) return stk_compare(l, STK_LT, b, a);
   if (comparison == STK_GE) return stk_compare(l, STK_LE, b, a);
+  if (stk_is_complex(stk_expr_dtype(a))) return stk_compare_by_parts(l, comparison, a, b);
   if (is_half(stk_expr_dtype(a)))
     return stk_compare(l, comparison, stk_convert(l, a, STK_F32), stk_convert(l, b, STK_F32));
   stk_instr instr = {.dtype = STK_BOOL,
@@ -115,6 +114,8 @@ stk_expr stk_apply(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_e
   int count = stk_ops[op].arity == 3 ? 3 : stk_ops[op].arity == 2 ? 2 : 1;
   if (!a || (count > 1 && !b) || (count > 2 && !c)) return NULL;
   stk_dtype dtype = stk_expr_dtype(operands[count - 1]);
+  stk_expr by_parts = stk_is_complex(dtype) ? stk_apply_by_parts(l, op, a, b, c) : NULL;
+  if (by_parts) return by_parts;
   stk_dtype result = op == STK_OP_IS_FINITE ? STK_BOOL
                      : op == STK_OP_COMPLEX ? stk_complex_dtype(dtype)
                      : op == STK_OP_ABS || op == STK_OP_REAL || op == STK_OP_IMAG
@@ -142,9 +143,10 @@ static stk_expr reciprocal_of_repeated(stk_lowering *l, const stk_value *divisor
                        divisor->shape);
 }
 
-static stk_expr bitcast(stk_lowering *l, stk_expr e, stk_dtype dtype) {
+stk_expr stk_bitcast(stk_lowering *l, stk_expr e, stk_dtype dtype) {
   const stk_map_kernel *kernels = l->kernels->map[STK_OP_BITCAST_CONVERT];
-  if (stk_dtype_bits(dtype) != stk_dtype_bits(stk_expr_dtype(e)) || !kernels[stk_expr_dtype(e)])
+  if (!e || stk_dtype_bits(dtype) != stk_dtype_bits(stk_expr_dtype(e)) ||
+      !kernels[stk_expr_dtype(e)])
     return NULL;
   stk_instr instr = {
       .dtype = dtype, .op = STK_OP_BITCAST_CONVERT, .arg_count = 1, .kernel = kernels[dtype]};
@@ -156,7 +158,7 @@ static stk_expr in_total_order(stk_lowering *l, stk_expr e) {
   stk_dtype from = stk_expr_dtype(e);
   if (from != STK_F32 && from != STK_F64 && !is_half(from)) return NULL;
   stk_dtype dtype = from == STK_F32 ? STK_I32 : from == STK_F64 ? STK_I64 : STK_I16;
-  stk_expr bits = bitcast(l, e, dtype);
+  stk_expr bits = stk_bitcast(l, e, dtype);
   stk_expr magnitude =
       stk_splat(l, dtype, stk_identity(STK_OP_MINIMUM, dtype), stk_loop_elements(e));
   return stk_apply(l, STK_OP_SELECT, stk_compare(l, STK_LT, bits, stk_number(l, bits, 0)),
@@ -174,6 +176,7 @@ stk_expr stk_lower_elementwise(stk_lowering *l) {
         for (int i = 0; i < 2; i++) x[i] = in_total_order(l, x[i]);
       return stk_compare(l, (stk_comparison)stk_node_int(node, STK_ATTR_COMPARISON_DIRECTION), x[0],
                          x[1]);
+    case STK_OP_REDUCE_PRECISION: return stk_lower_reduce_precision(l);
     case STK_OP_CLAMP:
       return stk_apply(l, STK_OP_MINIMUM, stk_apply(l, STK_OP_MAXIMUM, x[1], x[0], NULL), x[2],
                        NULL);
@@ -193,10 +196,6 @@ stk_expr stk_lower_elementwise(stk_lowering *l) {
   return stk_apply(l, node->op, x[0], x[1], x[2]);
 }
 
-stk_expr stk_lower_bitcast(stk_lowering *l) {
-  return bitcast(l, stk_operand(l, 0).expr, l->node->results[0].shape.dtype);
-}
-
 stk_opcode stk_combiner_of(const stk_region *region) {
   if (region->nodes.count != 1 || region->params.count != 2) return STK_OP_COUNT;
   const stk_node *node = region->nodes.items[0];
@@ -211,6 +210,7 @@ stk_opcode stk_combiner_of(const stk_region *region) {
     case STK_OP_MULTIPLY:
     case STK_OP_AND:
     case STK_OP_MINIMUM: return on_bool ? STK_OP_MINIMUM : node->op;
+    case STK_OP_XOR: return node->op;
     default: return STK_OP_COUNT;
   }
 }

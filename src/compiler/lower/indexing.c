@@ -9,6 +9,7 @@ typedef struct {
   stk_ints table_batch, index_batch;
   int64_t index_axis;
   int64_t sizes[STK_MAX_RANK]; /* of a box, along each axis of the table */
+  int leading_axes;            /* that the table and that tensor both start with, whole */
 } indexing;
 
 /* A constant with the type and size of `like`. */
@@ -89,6 +90,11 @@ stk_expr stk_gather_boxes(stk_lowering *l, stk_boxes where, stk_expr table) {
   return stk_expr_buffer(l->arena, step->boxes);
 }
 
+static stk_map_kernel combiner(const stk_lowering *l, stk_opcode op, stk_dtype dtype) {
+  stk_map_kernel kernel = l->kernels->map[op][dtype];
+  return kernel ? kernel : l->kernels->rows->combine_halves[op][dtype];
+}
+
 static stk_expr combined(stk_lowering *l, stk_opcode op, stk_expr old, stk_expr update) {
   return op == STK_OP_COUNT ? update : stk_apply(l, op, old, update, NULL);
 }
@@ -139,7 +145,7 @@ stk_expr stk_scatter_boxes(stk_lowering *l, stk_boxes where, stk_opcode op, stk_
   stk_expr one_hot = simplifies(l) ? as_one_hot(l, where, op, table, updates) : NULL;
   if (one_hot) return one_hot;
   step->op = op;
-  step->combine = op == STK_OP_COUNT ? NULL : l->kernels->map[op][stk_expr_dtype(table)];
+  step->combine = op == STK_OP_COUNT ? NULL : combiner(l, op, stk_expr_dtype(table));
   step->offsets = stk_dense(l, where.offsets);
   step->boxes = stk_dense(l, updates);
   step->split = choose_split(l, step, table);
@@ -196,6 +202,33 @@ static stk_expr component(stk_lowering *l, stk_term indices, int64_t index_axis,
   return stk_see(l, indices, &view);
 }
 
+/* As in x[:, ids]. Taken as a batch, these axes leave the boxes in the order of the result. */
+static void take_leading_axes(const stk_lowering *l, indexing *how, stk_shape boxes) {
+  enum { FEWEST_BOXES = 4 };
+  stk_shape table = l->node->operands[0]->shape;
+  if (how->table_batch.count ||
+      stk_shape_elements(boxes) < FEWEST_BOXES * stk_product(how->sizes, table.rank))
+    return;
+  for (int a = 0; a < how->box_axes.count && how->box_axes.items[a] == a; a++) {
+    if (table.dims[a] == 1 || how->sizes[a] != table.dims[a] || stk_ints_contain(how->index_map, a))
+      return;
+    how->sizes[how->leading_axes++] = 1;
+  }
+}
+
+/* The boxes again in each of so many shares of the table. */
+static stk_expr in_every_share(stk_lowering *l, stk_expr offsets, int64_t shares, bool may_skip) {
+  if (!offsets) return NULL;
+  stk_shape shape = {stk_expr_dtype(offsets), 2, (int64_t[]){shares, stk_loop_elements(offsets)}};
+  stk_term first = {offsets, {shape.dtype, 1, shape.dims + 1}};
+  offsets = stk_broadcast(l, first, &(int64_t){1}, shape);
+  stk_expr moved = advance(l, offsets, stk_iota(l, shape, 0),
+                           stk_shape_elements(l->node->operands[0]->shape) / shares);
+  if (!may_skip) return moved;
+  return stk_apply(l, STK_OP_SELECT, stk_compare(l, STK_LT, offsets, integer(l, offsets, 0)),
+                   offsets, moved);
+}
+
 /* A gather moves a box that sticks out back into the table; a scatter skips it. */
 static stk_boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_outside) {
   stk_shape table = l->node->operands[0]->shape;
@@ -226,6 +259,11 @@ static stk_boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_o
       inside = stk_apply(l, STK_OP_AND, inside, stk_compare(l, STK_EQ, start, wanted), NULL);
   }
   offsets = stk_apply(l, STK_OP_SELECT, inside, offsets, integer(l, offsets, -1));
+  if (how->leading_axes) {
+    strips = stk_product(table.dims, how->leading_axes);
+    offsets = in_every_share(l, offsets, strips, skip_outside);
+    if (!skip_outside && strips < 4 * (int64_t)l->draft->compiler->machine.tiles) strips = 1;
+  }
   stk_boxes where = new_indexed(l, table, how->sizes, offsets);
   if (where.step) where.step->table_strips = strips;
   return where;
@@ -235,8 +273,9 @@ static stk_boxes indexed_boxes(stk_lowering *l, const indexing *how, bool skip_o
 static void boxes_last(const indexing *how, int rank, int64_t *order) {
   int at = 0;
   for (int a = 0; a < rank; a++)
-    if (!stk_ints_contain(how->box_axes, a)) order[at++] = a;
-  for (int i = 0; i < how->box_axes.count; i++) order[at++] = how->box_axes.items[i];
+    if (a < how->leading_axes || !stk_ints_contain(how->box_axes, a)) order[at++] = a;
+  for (int i = how->leading_axes; i < how->box_axes.count; i++)
+    order[at++] = how->box_axes.items[i];
 }
 
 stk_expr stk_lower_gather(stk_lowering *l) {
@@ -246,11 +285,13 @@ stk_expr stk_lower_gather(stk_lowering *l) {
                   stk_node_ints(node, STK_ATTR_OPERAND_BATCHING_DIMS),
                   stk_node_ints(node, STK_ATTR_START_INDICES_BATCHING_DIMS),
                   stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM),
-                  {0}};
+                  {0},
+                  0};
   stk_ints sizes = stk_node_ints(node, STK_ATTR_SLICE_SIZES);
   for (int a = 0; a < sizes.count; a++) how.sizes[a] = sizes.items[a];
   if (stk_product(how.sizes, sizes.count) == 0) return NULL;
   stk_shape shape = node->results[0].shape;
+  take_leading_axes(l, &how, shape);
   stk_term gathered = {stk_gather_boxes(l, indexed_boxes(l, &how, false), stk_operand(l, 0).expr),
                        shape};
   int64_t order[STK_MAX_RANK];
@@ -260,6 +301,15 @@ stk_expr stk_lower_gather(stk_lowering *l) {
   return stk_broadcast(l, gathered, order, shape);
 }
 
+/* The one op that the body applies to the old element and the update, or STK_OP_COUNT. */
+static stk_opcode scatter_op(const stk_region *body) {
+  const stk_node *node = body->results.items[0]->node;
+  bool in_order = body->nodes.count == 1 && node && node->operand_count == 2 &&
+                  node->operands[0] == body->params.items[0] &&
+                  node->operands[1] == body->params.items[1];
+  return in_order && node->op == STK_OP_SUBTRACT ? node->op : stk_combiner_of(body);
+}
+
 stk_expr stk_lower_scatter(stk_lowering *l) {
   const stk_node *node = l->node;
   const stk_region *body = node->regions.items[0];
@@ -267,20 +317,22 @@ stk_expr stk_lower_scatter(stk_lowering *l) {
   if (table.shape.dtype != node->results[0].shape.dtype) return NULL;
   stk_opcode op = STK_OP_COUNT;
   if (body->results.items[0] != body->params.items[1]) {
-    op = stk_combiner_of(body);
-    if (op == STK_OP_COUNT || !l->kernels->map[op][table.shape.dtype]) return NULL;
+    op = scatter_op(body);
+    if (op == STK_OP_COUNT || !combiner(l, op, table.shape.dtype)) return NULL;
   }
   indexing how = {stk_node_ints(node, STK_ATTR_UPDATE_WINDOW_DIMS),
                   stk_node_ints(node, STK_ATTR_SCATTER_DIMS_TO_OPERAND_DIMS),
                   stk_node_ints(node, STK_ATTR_INPUT_BATCHING_DIMS),
                   stk_node_ints(node, STK_ATTR_SCATTER_INDICES_BATCHING_DIMS),
                   stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM),
-                  {0}};
+                  {0},
+                  0};
   for (int a = 0, next = 0; a < table.shape.rank; a++) {
     bool single = stk_ints_contain(stk_node_ints(node, STK_ATTR_INSERTED_WINDOW_DIMS), a) ||
                   stk_ints_contain(how.table_batch, a);
     how.sizes[a] = single ? 1 : updates.shape.dims[how.box_axes.items[next++]];
   }
+  take_leading_axes(l, &how, updates.shape);
   stk_boxes where = indexed_boxes(l, &how, true);
   int64_t order[STK_MAX_RANK];
   boxes_last(&how, updates.shape.rank, order);

@@ -6,9 +6,11 @@ static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_ADD] = stk_lower_sum,
     [STK_OP_BITCAST_CONVERT] = stk_lower_bitcast,
     [STK_OP_BROADCAST_IN_DIM] = stk_lower_broadcast,
+    [STK_OP_CHOLESKY] = stk_lower_cholesky,
     [STK_OP_CONCATENATE] = stk_lower_concatenate,
     [STK_OP_CONSTANT] = stk_lower_constant,
     [STK_OP_CONVOLUTION] = stk_lower_convolution,
+    [STK_OP_CUSTOM_CALL] = stk_lower_custom_call,
     [STK_OP_DOT_GENERAL] = stk_lower_dot,
     [STK_OP_DYNAMIC_SLICE] = stk_lower_dynamic_slice,
     [STK_OP_DYNAMIC_UPDATE_SLICE] = stk_lower_dynamic_update,
@@ -20,6 +22,7 @@ static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_REDUCE_WINDOW] = stk_lower_reduce_window,
     [STK_OP_RESHAPE] = stk_lower_reshape,
     [STK_OP_REVERSE] = stk_lower_reverse,
+    [STK_OP_RNG_BIT_GENERATOR] = stk_lower_random_bits,
     [STK_OP_SCATTER] = stk_lower_scatter,
     [STK_OP_SELECT_AND_SCATTER] = stk_lower_select_and_scatter,
     [STK_OP_SLICE] = stk_lower_slice,
@@ -27,6 +30,7 @@ static stk_rule *const rules[STK_OP_COUNT] = {
     [STK_OP_SUBTRACT] = stk_lower_sum,
     [STK_OP_TOP_K] = stk_lower_top_k,
     [STK_OP_TRANSPOSE] = stk_lower_transpose,
+    [STK_OP_TRIANGULAR_SOLVE] = stk_lower_triangular_solve,
 };
 
 static void count_users(stk_lowering *l, const stk_region *region) {
@@ -68,20 +72,30 @@ static void set_value(stk_lowering *l, const stk_value *value, stk_expr e) {
 }
 
 static bool touches_empty_tensor(const stk_node *node) {
-  for (int i = 0; i < node->operand_count; i++)
+  bool skips_empty = node->op == STK_OP_CONCATENATE || node->op == STK_OP_PAD;
+  for (int i = 0; !skips_empty && i < node->operand_count; i++)
     if (stk_shape_bytes(node->operands[i]->shape) == 0) return true;
   for (int i = 0; i < node->result_count; i++)
     if (stk_shape_bytes(node->results[i].shape) == 0) return true;
   return false;
 }
 
+static bool makes_nothing(const stk_node *node) {
+  return node->result_count == 1 && stk_shape_elements(node->results[0].shape) == 0 &&
+         node->op != STK_OP_CUSTOM_CALL && !stk_node_has_effects(node);
+}
+
 static bool lower_by_rule(stk_lowering *l) {
   const stk_node *node = l->node;
+  if (makes_nothing(node)) {
+    l->values[node->results[0].id].expr =
+        stk_expr_buffer(l->arena, stk_new_buffer(l->draft, node->results[0].shape.dtype, 0));
+    return true;
+  }
   if (node->result_count == 0 || touches_empty_tensor(node)) return false;
   stk_rule *rule = rules[node->op];
   if (!rule && stk_ops[node->op].traits & STK_ELEMENTWISE) rule = stk_lower_elementwise;
-  if (node->result_count > 1 && node->op != STK_OP_SORT && node->op != STK_OP_TOP_K)
-    rule = node->op == STK_OP_REDUCE ? stk_lower_arg_extreme : NULL;
+  if (node->result_count > 1 && node->op == STK_OP_SCATTER) rule = NULL;
   stk_expr e = rule ? rule(l) : NULL;
   if (e) set_value(l, &node->results[node->result_count - 1], e);
   return e != NULL;

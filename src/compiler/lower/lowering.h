@@ -52,12 +52,12 @@ static inline stk_term stk_operand(const stk_lowering *l, int index) {
   return (stk_term){l->values[value->id].expr, value->shape};
 }
 
-/* The rule for an op with one result. No operand or result is empty. */
+/* The rule for an op. Only a concatenation or a padding may have an empty operand. */
 typedef stk_expr stk_rule(stk_lowering *l);
-stk_rule stk_lower_elementwise, stk_lower_sum, stk_lower_bitcast;
+stk_rule stk_lower_elementwise, stk_lower_sum, stk_lower_bitcast, stk_lower_reduce_precision;
 stk_rule stk_lower_constant, stk_lower_iota, stk_lower_broadcast, stk_lower_reshape,
     stk_lower_transpose, stk_lower_reverse, stk_lower_slice, stk_lower_pad, stk_lower_concatenate;
-stk_rule stk_lower_reduce, stk_lower_reduce_window, stk_lower_select_and_scatter;
+stk_rule stk_lower_select_and_scatter, stk_lower_cholesky, stk_lower_triangular_solve;
 stk_rule stk_lower_dot, stk_lower_convolution, stk_lower_fft;
 
 /* A convolution, if it is of a kind and size that gains from Winograd's method. */
@@ -66,10 +66,8 @@ stk_rule stk_lower_winograd;
 stk_rule stk_lower_gather, stk_lower_scatter, stk_lower_dynamic_slice, stk_lower_dynamic_update;
 
 /* These return the last result, and set the others themselves. */
-stk_rule stk_lower_sort, stk_lower_top_k;
-
-/* The index of the extreme, if the node is a reduction that finds one and only that is used. */
-stk_rule stk_lower_arg_extreme;
+stk_rule stk_lower_sort, stk_lower_top_k, stk_lower_reduce, stk_lower_reduce_window,
+    stk_lower_random_bits, stk_lower_custom_call;
 
 /* These set their node's results themselves. */
 void stk_lower_while(stk_lowering *l);
@@ -83,6 +81,7 @@ void stk_lower_to_call(stk_lowering *l);
 stk_expr stk_apply(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_expr c);
 stk_expr stk_compare(stk_lowering *l, stk_comparison comparison, stk_expr a, stk_expr b);
 stk_expr stk_convert(stk_lowering *l, stk_expr e, stk_dtype dtype);
+stk_expr stk_bitcast(stk_lowering *l, stk_expr e, stk_dtype dtype); /* to one of the same size */
 stk_expr stk_splat(stk_lowering *l, stk_dtype dtype, uint64_t bits, int64_t elements);
 
 /* A constant with the type and size of `like`. */
@@ -95,6 +94,33 @@ stk_dtype stk_widened(stk_dtype dtype);
 /* The op of a region that only applies it to its two parameters, either way round; otherwise
  * STK_OP_COUNT. On bool it is MAXIMUM for any kind of `or` and MINIMUM for any kind of `and`. */
 stk_opcode stk_combiner_of(const stk_region *region);
+
+/* ---- complex.c ---- */
+
+typedef struct {
+  stk_expr re, im;
+} stk_parts;
+
+static inline bool stk_is_complex(stk_dtype dtype) {
+  return stk_dtype_kind_of(dtype) == STK_KIND_COMPLEX;
+}
+stk_parts stk_parts_of(stk_lowering *l, stk_expr e);
+
+/* What stk_apply, stk_compare and stk_convert try for complex numbers. */
+stk_expr stk_apply_by_parts(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_expr c);
+stk_expr stk_compare_by_parts(stk_lowering *l, stk_comparison comparison, stk_expr a, stk_expr b);
+stk_expr stk_convert_by_parts(stk_lowering *l, stk_expr e, stk_dtype dtype);
+
+/* ---- bodies.c, about the current reduction. A list has an expression for each result. ---- */
+
+stk_expr *stk_body_operands(stk_lowering *l);
+stk_expr *stk_initial_values(stk_lowering *l); /* each as large as its result */
+stk_expr *stk_apply_body(stk_lowering *l, const stk_expr *a, const stk_expr *b);
+
+/* These return the last result, and set the others themselves. */
+stk_expr stk_set_results(stk_lowering *l, const stk_expr *results);
+stk_expr stk_reduce_by_body(stk_lowering *l, const bool *reduced);
+stk_expr stk_scan_by_body(stk_lowering *l, int axis);
 
 /* ---- positions.c ---- */
 
@@ -254,6 +280,14 @@ stk_expr stk_readable(stk_lowering *l, stk_expr e, stk_dtype dtype);
 /* Whether a product with so many columns would leave most of a vector empty. */
 bool stk_columns_are_few(const stk_lowering *l, stk_dtype dtype, int64_t cols);
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *sum);
+
+/* ---- as_reals.c ---- */
+
+/* An integer expression in a type of one byte, if it has one or was widened from one; else NULL. */
+stk_expr stk_as_bytes(stk_lowering *l, stk_expr e);
+bool stk_is_product_of_bytes(const stk_product_sum *sum);
+bool stk_emit_product_of_bytes(stk_lowering *l, stk_product_sum sum);
+bool stk_emit_complex_product(stk_lowering *l, stk_product_sum sum);
 
 /* ---- convolution.c ---- */
 

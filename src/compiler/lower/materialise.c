@@ -21,8 +21,10 @@ uint64_t stk_identity(stk_opcode op, stk_dtype dtype) {
     if (dtype == STK_F64) memcpy(&bits, &wide, sizeof bits);
     return bits;
   }
-  if (op == STK_OP_ADD || op == STK_OP_MULTIPLY) return op == STK_OP_MULTIPLY;
+  if (op != STK_OP_AND && op != STK_OP_MINIMUM && op != STK_OP_MAXIMUM)
+    return op == STK_OP_MULTIPLY;
   uint64_t ones = UINT64_MAX >> (64 - stk_dtype_bits(dtype));
+  if (op == STK_OP_AND) return ones;
   uint64_t highest = stk_dtype_kind_of(dtype) == STK_KIND_SIGNED ? ones >> 1 : ones;
   return op == STK_OP_MINIMUM ? highest : ones & ~highest;
 }

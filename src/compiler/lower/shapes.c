@@ -136,6 +136,7 @@ stk_expr stk_lower_concatenate(stk_lowering *l) {
   int64_t starts[STK_MAX_RANK] = {0};
   for (int i = 0; i < l->node->operand_count; i++) {
     stk_term piece = stk_operand(l, i);
+    if (piece.shape.dims[axis] == 0) continue;
     if (!stk_store(l, piece.expr, slice(l, whole, starts, piece.shape.dims, NULL))) return NULL;
     starts[axis] += piece.shape.dims[axis];
   }

@@ -5,7 +5,8 @@
 enum {
   MOST_INSTRS = 128,
   SMALL_LOOP = 16,
-  REACH = 48, /* how many steps back a partner is sought, which keeps compile time linear */
+  POLYNOMIAL = 12, /* the cost of the dearest op that machine code has */
+  REACH = 48,      /* how many steps back a partner is sought, which keeps compile time linear */
 };
 
 static const stk_use *use_of(const stk_step *step, const stk_buffer *buffer) {
@@ -50,7 +51,7 @@ static bool needs_kernels(const stk_loop *loop) {
     const stk_instr *instr = &loop->instrs.items[i];
     bool is_sine = instr->op == STK_OP_SINE || instr->op == STK_OP_COSINE;
     if (stk_dtype_size(instr->dtype) > 4 ||
-        (instr->kind == STK_APPLY && (is_sine || stk_instr_cost(instr) >= STK_ONE_AT_A_TIME)))
+        (instr->kind == STK_APPLY && (is_sine || stk_instr_cost(instr) > POLYNOMIAL)))
       return true;
   }
   return false;

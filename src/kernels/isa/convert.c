@@ -49,9 +49,6 @@ UNARY_KERNEL(bf16_to_f32, u16, f32, stk_bf16_to_f32(a))
 UNARY_KERNEL(f32_to_f16, f32, u16, stk_f32_to_f16(a))
 UNARY_KERNEL(f32_to_bf16, f32, u16, stk_f32_to_bf16(a))
 
-COMPLEX_KERNEL(f32_to_c64, f32, c64, as, *a, 0)
-COMPLEX_KERNEL(f64_to_c128, f64, c128, as, *a, 0)
-
 #define INTEGER_ROW(t) [STK_BOOL] = t##_to_bool, FLOATS(t##_to), ANY_SIGN(t##_to)
 #define FLOAT_ROW(t) [STK_BOOL] = t##_to_bool, FLOATS(t##_to), SIGNED(t##_to), UNSIGNED(t##_to)
 
@@ -67,7 +64,6 @@ const stk_map_kernel PER_ISA(stk_convert)[STK_DTYPE_COUNT][STK_DTYPE_COUNT] = {
     [STK_U64] = {INTEGER_ROW(u64)},
     [STK_F16] = {[STK_F32] = f16_to_f32},
     [STK_BF16] = {[STK_F32] = bf16_to_f32},
-    [STK_F32] = {FLOAT_ROW(f32), [STK_F16] = f32_to_f16, [STK_BF16] = f32_to_bf16,
-                 [STK_C64] = f32_to_c64},
-    [STK_F64] = {FLOAT_ROW(f64), [STK_C128] = f64_to_c128},
+    [STK_F32] = {FLOAT_ROW(f32), [STK_F16] = f32_to_f16, [STK_BF16] = f32_to_bf16},
+    [STK_F64] = {FLOAT_ROW(f64)},
 };

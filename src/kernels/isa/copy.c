@@ -40,11 +40,28 @@ INLINE void splat_rows(int64_t size, int64_t rows, int64_t cols, const char *fro
   }
 }
 
+/* With a constant stride, the compiler loads whole vectors and shuffles them. */
+INLINE void pick_rows(int64_t size, int64_t stride, int64_t rows, int64_t cols,
+                      const char *restrict from, int64_t from_step, char *restrict to,
+                      int64_t to_step) {
+  for (int64_t r = 0; r < rows; r++, from += from_step * size, to += to_step * size)
+    for (int64_t c = 0; c < cols; c++)
+      memcpy(to + c * size, from + c * stride * size, (size_t)size);
+}
+
 INLINE void copy_elements(int64_t size, int64_t rows, int64_t cols, const char *from,
                           stk_strides2 f, char *to, stk_strides2 t) {
   if (size <= 8 && f.col == 0 && t.col == 1 && cols * size % 4 == 0) {
     splat_rows(size, rows, cols, from, f.row * size, to, t.row * size);
     return;
+  }
+  if (size <= 8 && t.col == 1 && cols >= WORD_LANES) {
+    switch (f.col) {
+      case -1: pick_rows(size, -1, rows, cols, from, f.row, to, t.row); return;
+      case 2: pick_rows(size, 2, rows, cols, from, f.row, to, t.row); return;
+      case 4: pick_rows(size, 4, rows, cols, from, f.row, to, t.row); return;
+      default: break;
+    }
   }
   for (int64_t r = 0; r < rows; r++)
     for (int64_t c = 0; c < cols; c++)
@@ -86,7 +103,7 @@ void PER_ISA(stk_copy)(size_t size, int64_t rows, int64_t cols, const void *from
   }
   if (f.col == 1 && t.col == 1) {
     copy_rows(rows, cols * bytes, from, f.row * bytes, to, t.row * bytes);
-  } else if (size == 4 && f.row == 1 && t.col == 1 && f.col != 0) {
+  } else if (size == 4 && f.row == 1 && t.col == 1 && f.col != 0 && rows >= WORD_LANES) {
     transpose(rows, cols, from, f.col, to, t.row);
   } else {
     switch (size) {

@@ -55,6 +55,13 @@
   FOLD_KERNELS(maximum_##t, t, a > b ? a : b) \
   FOLD_KERNELS(minimum_##t, t, a < b ? a : b)
 
+#define BITWISE(t)                  \
+  FOLD_KERNELS(and_##t, t, (a & b)) \
+  FOLD_KERNELS(or_##t, t, a | b)    \
+  FOLD_KERNELS(xor_##t, t, a ^ b)
+
+BITWISE(u32)
+BITWISE(u64)
 ARITHMETIC(f32)
 ARITHMETIC(f64)
 ARITHMETIC(u32)
@@ -68,9 +75,10 @@ INTEGER_EXTREMES(i32)
 INTEGER_EXTREMES(i64)
 
 #define PAIR(name) {name##_rows, name##_columns}
-#define ARITHMETIC_ROW(op)                                                            \
-  [STK_F32] = PAIR(op##_f32), [STK_F64] = PAIR(op##_f64), [STK_I32] = PAIR(op##_u32), \
-  [STK_U32] = PAIR(op##_u32), [STK_I64] = PAIR(op##_u64), [STK_U64] = PAIR(op##_u64)
+#define INTEGER_ROW(op)                                                               \
+  [STK_I32] = PAIR(op##_u32), [STK_U32] = PAIR(op##_u32), [STK_I64] = PAIR(op##_u64), \
+  [STK_U64] = PAIR(op##_u64)
+#define ARITHMETIC_ROW(op) [STK_F32] = PAIR(op##_f32), [STK_F64] = PAIR(op##_f64), INTEGER_ROW(op)
 #define EXTREME_ROW(op)                                                               \
   [STK_F32] = PAIR(op##_f32), [STK_F64] = PAIR(op##_f64), [STK_I32] = PAIR(op##_i32), \
   [STK_U32] = PAIR(op##_u32), [STK_I64] = PAIR(op##_i64), [STK_U64] = PAIR(op##_u64), \
@@ -78,8 +86,8 @@ INTEGER_EXTREMES(i64)
 
 /* Other narrow types are widened first. On bool, the maximum is `or` and the minimum `and`. */
 const stk_fold_kernels PER_ISA(stk_fold)[STK_OP_COUNT][STK_DTYPE_COUNT] = {
-    [STK_OP_ADD] = {ARITHMETIC_ROW(add)},
-    [STK_OP_MULTIPLY] = {ARITHMETIC_ROW(multiply)},
-    [STK_OP_MAXIMUM] = {EXTREME_ROW(maximum)},
+    [STK_OP_ADD] = {ARITHMETIC_ROW(add)},      [STK_OP_MULTIPLY] = {ARITHMETIC_ROW(multiply)},
+    [STK_OP_AND] = {INTEGER_ROW(and)},         [STK_OP_OR] = {INTEGER_ROW(or)},
+    [STK_OP_XOR] = {INTEGER_ROW(xor)},         [STK_OP_MAXIMUM] = {EXTREME_ROW(maximum)},
     [STK_OP_MINIMUM] = {EXTREME_ROW(minimum)},
 };

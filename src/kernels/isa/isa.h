@@ -99,6 +99,7 @@ extern const stk_product_kernels PER_ISA(stk_product_f32), PER_ISA(stk_product_f
 extern const stk_winograd_kernels PER_ISA(stk_winograd);
 extern const stk_row_kernels PER_ISA(stk_rows);
 extern const stk_fft_kernels PER_ISA(stk_fft_f32), PER_ISA(stk_fft_f64);
+extern const stk_matrix_kernels PER_ISA(stk_matrices_f32), PER_ISA(stk_matrices_f64);
 void PER_ISA(stk_copy)(size_t size, int64_t rows, int64_t cols, const void *from,
                        stk_strides2 from_strides, void *to, stk_strides2 to_strides);
 

@@ -1,33 +1,29 @@
 /* Elementwise arithmetic, with XLA's results for overflow, division by zero and long shifts. */
 #include <tgmath.h>
 
+#include "kernels/isa/double_math.h"
 #include "kernels/isa/extremes.h"
 #include "kernels/isa/float_math.h"
 
-#define FLOAT_KERNELS(t)                                     \
-  BINARY_KERNEL(add_##t, t, t, a + b)                        \
-  BINARY_KERNEL(subtract_##t, t, t, a - b)                   \
-  BINARY_KERNEL(multiply_##t, t, t, (a * b))                 \
-  BINARY_KERNEL(divide_##t, t, t, a / b)                     \
-  BINARY_KERNEL(remainder_##t, t, t, fmod(a, b))             \
-  BINARY_KERNEL(maximum_##t, t, t, extreme_##t(a, b, true))  \
-  BINARY_KERNEL(minimum_##t, t, t, extreme_##t(a, b, false)) \
-  BINARY_KERNEL(power_##t, t, t, pow(a, b))                  \
-  BINARY_KERNEL(atan2_##t, t, t, atan2(a, b))                \
-  UNARY_KERNEL(negate_##t, t, t, -a)                         \
-  UNARY_KERNEL(abs_##t, t, t, fabs(a))                       \
-  UNARY_KERNEL(sign_##t, t, t, a > 0 ? 1 : a < 0 ? -1 : a)   \
-  UNARY_KERNEL(floor_##t, t, t, floor(a))                    \
-  UNARY_KERNEL(ceil_##t, t, t, ceil(a))                      \
-  UNARY_KERNEL(round_even_##t, t, t, nearbyint(a))           \
-  UNARY_KERNEL(round_away_##t, t, t, round(a))               \
-  UNARY_KERNEL(sqrt_##t, t, t, sqrt(a))                      \
-  UNARY_KERNEL(rsqrt_##t, t, t, 1 / sqrt(a))                 \
-  UNARY_KERNEL(cbrt_##t, t, t, cbrt(a))                      \
-  UNARY_KERNEL(tan_##t, t, t, tan(a))                        \
-  UNARY_KERNEL(is_finite_##t, t, u8, fabs(a) < (t)INFINITY)  \
-  UNARY_KERNEL(exact_sine_##t, t, t, sin(a))                 \
-  UNARY_KERNEL(exact_cosine_##t, t, t, cos(a))
+#define BELOW_HALF(t) (t)(sizeof(t) == 4 ? 0.5 - 0x1p-25 : 0.5 - 0x1p-54)
+
+#define FLOAT_KERNELS(t)                                                    \
+  BINARY_KERNEL(add_##t, t, t, a + b)                                       \
+  BINARY_KERNEL(subtract_##t, t, t, a - b)                                  \
+  BINARY_KERNEL(multiply_##t, t, t, (a * b))                                \
+  BINARY_KERNEL(divide_##t, t, t, a / b)                                    \
+  BINARY_KERNEL(maximum_##t, t, t, extreme_##t(a, b, true))                 \
+  BINARY_KERNEL(minimum_##t, t, t, extreme_##t(a, b, false))                \
+  UNARY_KERNEL(negate_##t, t, t, -a)                                        \
+  UNARY_KERNEL(abs_##t, t, t, fabs(a))                                      \
+  UNARY_KERNEL(sign_##t, t, t, a > 0 ? 1 : a < 0 ? -1 : a)                  \
+  UNARY_KERNEL(floor_##t, t, t, floor(a))                                   \
+  UNARY_KERNEL(ceil_##t, t, t, ceil(a))                                     \
+  UNARY_KERNEL(round_even_##t, t, t, nearbyint(a))                          \
+  UNARY_KERNEL(round_away_##t, t, t, trunc(a + copysign(BELOW_HALF(t), a))) \
+  UNARY_KERNEL(sqrt_##t, t, t, sqrt(a))                                     \
+  UNARY_KERNEL(rsqrt_##t, t, t, 1 / sqrt(a))                                \
+  UNARY_KERNEL(is_finite_##t, t, u8, fabs(a) < (t)INFINITY)
 FLOAT_KERNELS(f32)
 FLOAT_KERNELS(f64)
 
@@ -49,45 +45,53 @@ UNARY_KERNEL(log1p_f32, f32, f32, approximate_log1p(NULL, a))
 UNARY_KERNEL(tanh_f32, f32, f32, approximate_tanh(NULL, a))
 UNARY_KERNEL(logistic_f32, f32, f32, approximate_logistic(NULL, a))
 UNARY_KERNEL(erf_f32, f32, f32, approximate_erf(NULL, a))
-UNARY_KERNEL(near_sine_f32, f32, f32, approximate_sine(NULL, a, false))
-UNARY_KERNEL(near_cosine_f32, f32, f32, approximate_sine(NULL, a, true))
+BINARY_KERNEL(power_f32, f32, f32, float_power(a, b))
+BINARY_KERNEL(atan2_f32, f32, f32, float_atan2(a, b))
+UNARY_KERNEL(cbrt_f32, f32, f32, copysign(float_power_of_size(a, 1. / 3), (double)a))
 
-UNARY_KERNEL(exp2_f64, f64, f64, exp2(a))
-UNARY_KERNEL(log2_f64, f64, f64, log2(a))
-UNARY_KERNEL(exp_f64, f64, f64, exp(a))
-UNARY_KERNEL(expm1_f64, f64, f64, expm1(a))
-UNARY_KERNEL(log_f64, f64, f64, log(a))
-UNARY_KERNEL(log1p_f64, f64, f64, log1p(a))
-UNARY_KERNEL(tanh_f64, f64, f64, tanh(a))
-UNARY_KERNEL(logistic_f64, f64, f64, 1 / (1 + exp(-a)))
+UNARY_KERNEL(exp_f64, f64, f64, wide_exp(a))
+UNARY_KERNEL(exp2_f64, f64, f64, wide_exp2(a))
+UNARY_KERNEL(expm1_f64, f64, f64, wide_expm1(a))
+UNARY_KERNEL(log_f64, f64, f64, wide_log_plus(a, 0, false))
+UNARY_KERNEL(log2_f64, f64, f64, wide_log2(a))
+UNARY_KERNEL(log1p_f64, f64, f64, wide_log1p(a))
+UNARY_KERNEL(tanh_f64, f64, f64, wide_tanh(a))
+UNARY_KERNEL(logistic_f64, f64, f64, 1 / (1 + wide_exp(-a)))
 UNARY_KERNEL(erf_f64, f64, f64, erf(a))
+UNARY_KERNEL(tan_f64, f64, f64, tan(a))
+UNARY_KERNEL(cbrt_f64, f64, f64, cbrt(a))
+BINARY_KERNEL(power_f64, f64, f64, pow(a, b))
+BINARY_KERNEL(atan2_f64, f64, f64, atan2(a, b))
+BINARY_KERNEL(remainder_f64, f64, f64, fmod(a, b))
 
-static bool any_beyond_sine_limit(int64_t n, const float *x) {
-  int beyond = 0;
-  for (int64_t i = 0; i < n; i++) beyond |= fabs(x[i]) > SINE_LIMIT;
-  return beyond;
-}
-
-/* An element's result must not depend on its neighbours, so only the large ones go to libm. */
-static void sine_by_size(stk_map_kernel near, stk_map_kernel exact, int64_t n, const float *x,
-                         float *y) {
-  if (!any_beyond_sine_limit(n, x)) {
-    near(n, x, NULL, NULL, y);
-    return;
+/* A kernel that leaves its rare elements to the C library. An element's result must not depend on
+ * its neighbours, so the others keep the usual form. `second` is bs, or as if there is one operand.
+ */
+#define MOSTLY(name, t, second, usual, is_rare, exact)                                    \
+  static void name(int64_t n, const void *as, const void *bs, const void *cs, void *ys) { \
+    (void)bs, (void)cs;                                                                   \
+    int any_rare = 0;                                                                     \
+    for (int64_t i = 0; i < n; i++) {                                                     \
+      t a = ((const t *)as)[i], b __attribute__((unused)) = ((const t *)(second))[i];     \
+      any_rare |= (is_rare);                                                              \
+    }                                                                                     \
+    for (int64_t i = 0; any_rare && i < n; i++) {                                         \
+      t a = ((const t *)as)[i], b __attribute__((unused)) = ((const t *)(second))[i];     \
+      ((t *)ys)[i] = (t)((is_rare) ? (exact) : (usual));                                  \
+    }                                                                                     \
+    if (any_rare) return;                                                                 \
+    VECTORISE for (int64_t i = 0; i < n; i++) {                                           \
+      t a = ((const t *)as)[i], b __attribute__((unused)) = ((const t *)(second))[i];     \
+      ((t *)ys)[i] = (t)(usual);                                                          \
+    }                                                                                     \
   }
-  for (int64_t i = 0; i < n; i++)
-    (fabs(x[i]) > SINE_LIMIT ? exact : near)(1, x + i, NULL, NULL, y + i);
-}
-
-static void sine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {
-  (void)b, (void)c;
-  sine_by_size(near_sine_f32, exact_sine_f32, n, a, y);
-}
-
-static void cosine_f32(int64_t n, const void *a, const void *b, const void *c, void *y) {
-  (void)b, (void)c;
-  sine_by_size(near_cosine_f32, exact_cosine_f32, n, a, y);
-}
+MOSTLY(sine_f32, f32, as, approximate_sine(NULL, a, false), fabs(a) > SINE_LIMIT, sin(a))
+MOSTLY(cosine_f32, f32, as, approximate_sine(NULL, a, true), fabs(a) > SINE_LIMIT, cos(a))
+MOSTLY(sine_f64, f64, as, wide_sine(a, false), fabs(a) > WIDE_SINE_LIMIT, sin(a))
+MOSTLY(cosine_f64, f64, as, wide_sine(a, true), fabs(a) > WIDE_SINE_LIMIT, cos(a))
+MOSTLY(tan_f32, f32, as, float_tangent(a), fabs(a) > (float)WIDE_SINE_LIMIT, tan((double)a))
+MOSTLY(remainder_f32, f32, bs, float_remainder(a, b),
+       !(fabs(a) < fabs(b) * 0x1p28F) | (fabs(b) == INFINITY), fmod(a, b))
 
 /* An op that treats the parts of complex numbers alike. */
 #define BY_PARTS(op, c, t)                                                                     \
@@ -115,6 +119,43 @@ static void cosine_f32(int64_t n, const void *a, const void *b, const void *c, v
   PART_KERNEL(imag_##c, c, t, a->im)
 COMPLEX_KERNELS(c64, f32)
 COMPLEX_KERNELS(c128, f64)
+
+#define MULTIPLY_ADD(t, a, b, c) \
+  (t)(sizeof(t) == 4 ? fused(NULL, (f32)(a), (f32)(b), (f32)(c)) : multiply_add(a, b, c))
+
+/* Smith's method, which squares nothing. C's operator knows what to do with zeros and infinities.
+ */
+#define QUOTIENT_KERNEL(c, t)                                                                      \
+  INLINE bool is_rare_##c(c a, c b) {                                                              \
+    t divisor = fabs(b.re) + fabs(b.im);                                                           \
+    return !(fabs(a.re) + fabs(a.im) + divisor < (t)INFINITY) | (divisor == 0);                    \
+  }                                                                                                \
+  INLINE c quotient_##c(c a, c b) {                                                                \
+    bool flat = fabs(b.re) >= fabs(b.im);                                                          \
+    t large = flat ? b.re : b.im, small = flat ? b.im : b.re, slope = small / large;               \
+    t x = flat ? a.re : a.im, y = flat ? a.im : a.re, size = MULTIPLY_ADD(t, small, slope, large); \
+    t across = MULTIPLY_ADD(t, -x, slope, y) / size;                                               \
+    return (c){MULTIPLY_ADD(t, y, slope, x) / size, flat ? across : -across};                      \
+  }                                                                                                \
+  static c rare_quotient_##c(c a, c b) {                                                           \
+    double complex y = __builtin_complex((double)a.re, (double)a.im) /                             \
+                       __builtin_complex((double)b.re, (double)b.im);                              \
+    return (c){(t)creal(y), (t)cimag(y)};                                                          \
+  }                                                                                                \
+  COMPLEX_KERNEL(usual_divide_##c, c, c, bs,                                                       \
+                 quotient_##c((c){a->re, a->im}, (c){b->re, b->im}).re,                            \
+                 quotient_##c((c){a->re, a->im}, (c){b->re, b->im}).im)                            \
+  static void divide_##c(int64_t n, const void *as, const void *bs, const void *cs, void *ys) {    \
+    const c *a = as, *b = bs;                                                                      \
+    int any_rare = 0;                                                                              \
+    for (int64_t i = 0; i < n; i++) any_rare |= is_rare_##c(a[i], b[i]);                           \
+    if (!any_rare) usual_divide_##c(n, as, bs, cs, ys);                                            \
+    for (int64_t i = 0; any_rare && i < n; i++)                                                    \
+      ((c *)ys)[i] =                                                                               \
+          is_rare_##c(a[i], b[i]) ? rare_quotient_##c(a[i], b[i]) : quotient_##c(a[i], b[i]);      \
+  }
+QUOTIENT_KERNEL(c64, f32)
+QUOTIENT_KERNEL(c128, f64)
 
 /* The squares cannot overflow in double precision. An infinite part wins over a NaN. */
 INLINE double length_of(double x, double y) {
@@ -155,7 +196,14 @@ PART_KERNEL(abs_c128, c128, f64, hypot(a->re, a->im))
   UNARY_KERNEL(negate_##u, u, u, 0U - a)                                                        \
   UNARY_KERNEL(abs_##s, s, u, a < 0 ? 0U - (u)a : (u)a)                                         \
   UNARY_KERNEL(sign_##s, s, s, (a > 0) - (a < 0))                                               \
-  UNARY_KERNEL(popcnt_##u, u, u, __builtin_popcountll(a))                                       \
+  INLINE u ones_in_##u(u a) {                                                                   \
+    a = (u)(a - (a >> 1 & (u)0x5555555555555555));                                              \
+    a = (u)((a & (u)0x3333333333333333) + (a >> 2 & (u)0x3333333333333333));                    \
+    a = (u)((a + (a >> 4)) & (u)0x0f0f0f0f0f0f0f0f);                                            \
+    UNROLL for (int shift = 8; shift < (bits); shift *= 2) a = (u)(a + (a >> shift));           \
+    return a & 0x7f;                                                                            \
+  }                                                                                             \
+  UNARY_KERNEL(popcnt_##u, u, u, ones_in_##u(a))                                                \
   UNARY_KERNEL(leading_zeros_##u, u, u, a ? __builtin_clzll(a) - 64 + (bits) : (bits))          \
   UNARY_KERNEL(same_##u, u, u, a)                                                               \
   static void select_##u(int64_t n, const void *as, const void *bs, const void *cs, void *ys) { \
@@ -181,7 +229,7 @@ const stk_map_kernel PER_ISA(stk_map)[STK_OP_COUNT][STK_DTYPE_COUNT] = {
     [STK_OP_SUBTRACT] = {FLOATS(subtract), COMPLEXES(subtract), ANY_SIGN(subtract)},
     [STK_OP_MULTIPLY] = {FLOATS(multiply), COMPLEXES(multiply), ANY_SIGN(multiply),
                          [STK_BOOL] = and_u8},
-    [STK_OP_DIVIDE] = {FLOATS(divide), SIGNED(divide), UNSIGNED(divide)},
+    [STK_OP_DIVIDE] = {FLOATS(divide), COMPLEXES(divide), SIGNED(divide), UNSIGNED(divide)},
     [STK_OP_REMAINDER] = {FLOATS(remainder), SIGNED(remainder), UNSIGNED(remainder)},
     [STK_OP_MAXIMUM] = {FLOATS(maximum), SIGNED(maximum), UNSIGNED(maximum), [STK_BOOL] = or_u8},
     [STK_OP_MINIMUM] = {FLOATS(minimum), SIGNED(minimum), UNSIGNED(minimum), [STK_BOOL] = and_u8},
@@ -221,8 +269,8 @@ const stk_map_kernel PER_ISA(stk_map)[STK_OP_COUNT][STK_DTYPE_COUNT] = {
     [STK_OP_TANH] = {FLOATS(tanh)},
     [STK_OP_LOGISTIC] = {FLOATS(logistic)},
     [STK_OP_ERF] = {FLOATS(erf)},
-    [STK_OP_SINE] = {[STK_F32] = sine_f32, [STK_F64] = exact_sine_f64},
-    [STK_OP_COSINE] = {[STK_F32] = cosine_f32, [STK_F64] = exact_cosine_f64},
+    [STK_OP_SINE] = {FLOATS(sine)},
+    [STK_OP_COSINE] = {FLOATS(cosine)},
     [STK_OP_TAN] = {FLOATS(tan)},
     [STK_OP_ATAN2] = {FLOATS(atan2)},
 };

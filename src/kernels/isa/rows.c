@@ -69,6 +69,36 @@ static void replace(int64_t size, int64_t count, int64_t cols, const i32 *offset
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* The instructions are the faster way to convert one element, and arithmetic to convert many. */
+#if defined(__F16C__)
+#define FROM_F16(x) _cvtsh_ss(x)
+#define TO_F16(x) (u16) _cvtss_sh(x, 0)
+#else
+#define FROM_F16 stk_f16_to_f32
+#define TO_F16 stk_f32_to_f16
+#endif
+
+/* Each update is rounded, as on XLA:CPU. */
+#define ON_HALVES(op, expression)                                                   \
+  INLINE f32 op##_pair(f32 a, f32 b) { return (expression); }                       \
+  BINARY_KERNEL(op##_long_bf16, u16, u16,                                           \
+                stk_f32_to_bf16(op##_pair(stk_bf16_to_f32(a), stk_bf16_to_f32(b)))) \
+  BINARY_KERNEL(op##_long_f16, u16, u16,                                            \
+                stk_f32_to_f16(op##_pair(stk_f16_to_f32(a), stk_f16_to_f32(b))))
+ON_HALVES(add, a + b)
+ON_HALVES(subtract, a - b)
+ON_HALVES(multiply, (a * b))
+ON_HALVES(maximum, extreme_f32(a, b, true))
+ON_HALVES(minimum, extreme_f32(a, b, false))
+#define HALVES(op) [STK_F16] = op##_f16, [STK_BF16] = op##_bf16
+
+COMBINING(add_bf16, u16, stk_f32_to_bf16(stk_bf16_to_f32(a) + stk_bf16_to_f32(b)))
+COMBINING(add_f16, u16,
+          cols <= 4 ? TO_F16(FROM_F16(a) + FROM_F16(b))
+                    : stk_f32_to_f16(stk_f16_to_f32(a) + stk_f16_to_f32(b)))
+COMBINING(subtract_f32, f32, a - b)
+COMBINING(maximum_f64, f64, extreme_f64(a, b, true))
+COMBINING(minimum_f64, f64, extreme_f64(a, b, false))
 COMBINING(add_f32, f32, a + b)
 COMBINING(add_f64, f64, a + b)
 COMBINING(add_u32, u32, a + b)
@@ -81,8 +111,14 @@ COMBINING(minimum_i32, i32, a < b ? a : b)
 const stk_row_kernels PER_ISA(stk_rows) = {
     gather,
     replace,
-    {[STK_OP_ADD] = {FLOATS(add), [STK_I32] = add_u32, [STK_U32] = add_u32, [STK_I64] = add_u64,
-                     [STK_U64] = add_u64},
-     [STK_OP_MAXIMUM] = {[STK_F32] = maximum_f32, [STK_I32] = maximum_i32},
-     [STK_OP_MINIMUM] = {[STK_F32] = minimum_f32, [STK_I32] = minimum_i32}},
+    {[STK_OP_ADD] = {FLOATS(add), HALVES(add), [STK_I32] = add_u32, [STK_U32] = add_u32,
+                     [STK_I64] = add_u64, [STK_U64] = add_u64},
+     [STK_OP_SUBTRACT] = {[STK_F32] = subtract_f32},
+     [STK_OP_MAXIMUM] = {FLOATS(maximum), [STK_I32] = maximum_i32},
+     [STK_OP_MINIMUM] = {FLOATS(minimum), [STK_I32] = minimum_i32}},
+    {[STK_OP_ADD] = {HALVES(add_long)},
+     [STK_OP_SUBTRACT] = {HALVES(subtract_long)},
+     [STK_OP_MULTIPLY] = {HALVES(multiply_long)},
+     [STK_OP_MAXIMUM] = {HALVES(maximum_long)},
+     [STK_OP_MINIMUM] = {HALVES(minimum_long)}},
 };

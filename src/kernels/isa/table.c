@@ -15,4 +15,5 @@ const stk_kernels PER_ISA(stk_kernels) = {
     .winograd = &PER_ISA(stk_winograd),
     .rows = &PER_ISA(stk_rows),
     .fft = {[STK_F32] = &PER_ISA(stk_fft_f32), [STK_F64] = &PER_ISA(stk_fft_f64)},
+    .matrices = {[STK_F32] = &PER_ISA(stk_matrices_f32), [STK_F64] = &PER_ISA(stk_matrices_f64)},
 };

@@ -14,6 +14,7 @@ static stk_step_runner *const runners[] = {
     [STK_STEP_WINOGRAD] = stk_run_winograd, [STK_STEP_FFT] = stk_run_fft,
     [STK_STEP_SORT] = stk_run_sort,         [STK_STEP_TOP_K] = stk_run_top_k,
     [STK_STEP_SCAN] = stk_run_scan,         [STK_STEP_MATCH] = stk_run_match,
+    [STK_STEP_MATRICES] = stk_run_matrices,
 };
 
 stk_frame stk_frame_of_part(const stk_band_job *job, int part) {

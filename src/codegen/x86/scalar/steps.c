@@ -41,7 +41,7 @@ static int64_t written_size(const stk_loop *loop) {
   for (int i = 0; i < loop->instrs.count; i++) {
     const stk_instr *instr = &loop->instrs.items[i];
     int cost = instr->kind == STK_APPLY ? stk_instr_cost(instr) : instr->kind >= STK_LOAD;
-    size += cost == POLYNOMIAL ? 2 * POLYNOMIAL : cost == STK_ONE_AT_A_TIME ? POLYNOMIAL : cost;
+    size += cost == POLYNOMIAL ? 2 * POLYNOMIAL : cost > POLYNOMIAL ? POLYNOMIAL : cost;
   }
   return size * stk_min(stk_loop_elements(loop), MANY);
 }

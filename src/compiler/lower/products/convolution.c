@@ -78,7 +78,9 @@ bool stk_place_conv_operand(stk_lowering *l, int side, const int64_t *low, const
                             int64_t innermost, stk_product_sum *sum, int64_t *strides) {
   stk_term x = stk_operand(l, side);
   x.shape.dtype = stk_product_dtype(l);
-  x.expr = stk_convert(l, x.expr, x.shape.dtype);
+  x.expr = (x.shape.dtype <= STK_U64 ? stk_readable : stk_convert)(l, x.expr, x.shape.dtype);
+  if (!x.expr || x.shape.dtype == STK_C128) return false; /* its zero is no constant */
+  x.shape.dtype = stk_expr_dtype(x.expr);
   bool copy = innermost >= 0 &&
               !(stk_expr_as_strided(l->arena, x.expr, x.shape, strides) && strides[innermost] == 1);
   for (int a = 0; a < x.shape.rank; a++) copy |= low[a] || high[a];

@@ -6,6 +6,7 @@
 
 stk_dtype stk_product_dtype(const stk_lowering *l) {
   stk_dtype dtype = stk_widened(l->node->results[0].shape.dtype);
+  if (stk_is_complex(dtype)) return dtype;
   if (dtype == STK_BOOL || !l->kernels->fold[STK_OP_ADD][dtype].each_row) return STK_DTYPE_COUNT;
   for (int side = STK_LHS; side <= STK_RHS; side++) {
     stk_dtype operand = l->node->operands[side]->shape.dtype;
@@ -18,7 +19,8 @@ stk_dtype stk_product_dtype(const stk_lowering *l) {
 
 stk_expr stk_readable(stk_lowering *l, stk_expr e, stk_dtype dtype) {
   const stk_product_kernels *kernels = l->kernels->product[dtype];
-  if (!kernels) return stk_convert(l, e, dtype);
+  stk_expr bytes = dtype <= STK_U64 ? stk_as_bytes(l, e) : NULL;
+  if (!kernels) return bytes ? bytes : stk_convert(l, e, dtype);
   const stk_instr *first = e->instrs.items;
   if (e->instrs.count == 2 && first->kind == STK_LOAD && kernels->reading[first->dtype].pack &&
       first[1].op == STK_OP_CONVERT && e->result == 1 &&
@@ -48,7 +50,7 @@ bool stk_product_operand(stk_lowering *l, stk_term term, stk_product_sum *sum, i
   return true;
 }
 
-/* For integers, and for shapes that would leave most of the kernel's registers empty. */
+/* For wide integers, and for shapes that would leave most of the kernel's registers empty. */
 static bool emit_as_loop(stk_lowering *l, const stk_product_sum *sum) {
   stk_expr terms[3];
   int64_t dims[STK_COUNT_OF(sum->axes)], strides[STK_COUNT_OF(sum->axes)];
@@ -197,6 +199,8 @@ static bool suits_by_row(const stk_lowering *l, const stk_product_step *p) {
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   enum { TINY_PRODUCT = 128, SMALL_MATRIX = 4096 };
   stk_product_sum sum = *given;
+  if (stk_is_complex(sum.buffers[STK_OUT]->dtype)) return stk_emit_complex_product(l, sum);
+  if (stk_is_product_of_bytes(&sum)) return stk_emit_product_of_bytes(l, sum);
   stk_product_step *p = STK_NEW(l->arena, stk_product_step, 1);
   p->dtype = sum.buffers[STK_OUT]->dtype;
   const stk_product_kernels *kernels = l->kernels->product[p->dtype];

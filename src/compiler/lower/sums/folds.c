@@ -115,7 +115,12 @@ static stk_expr fold(stk_lowering *l, stk_opcode op, stk_term term, const bool *
 }
 
 stk_expr stk_fold(stk_lowering *l, stk_opcode op, stk_term term, const bool *reduced) {
-  return fold(l, op, term, reduced, on_data);
+  if (op != STK_OP_ADD || !term.expr || !stk_is_complex(stk_expr_dtype(term.expr)))
+    return fold(l, op, term, reduced, on_data);
+  stk_parts x = stk_parts_of(l, stk_computed(l, term.expr));
+  x.re = fold(l, op, (stk_term){x.re, term.shape}, reduced, on_data);
+  x.im = fold(l, op, (stk_term){x.im, term.shape}, reduced, on_data);
+  return stk_apply(l, STK_OP_COMPLEX, x.re, x.im, NULL);
 }
 
 bool stk_fold_into(stk_lowering *l, stk_opcode op, stk_expr value, stk_expr target) {

@@ -1,11 +1,6 @@
 /* Reductions over whole axes, and the search for an extreme's index. */
 #include "compiler/lower/lowering.h"
 
-static void flag_reduced_axes(const stk_lowering *l, bool *reduced) {
-  stk_ints axes = stk_node_ints(l->node, STK_ATTR_DIMENSIONS);
-  for (int i = 0; i < axes.count; i++) reduced[axes.items[i]] = true;
-}
-
 stk_expr stk_with_initial_value(stk_lowering *l, stk_opcode op, stk_expr totals, stk_expr initial) {
   if (!totals) return NULL;
   stk_dtype dtype = stk_expr_dtype(totals);
@@ -14,14 +9,12 @@ stk_expr stk_with_initial_value(stk_lowering *l, stk_opcode op, stk_expr totals,
   return stk_apply(l, op, totals, stk_filled(l, initial, stk_loop_elements(totals)), NULL);
 }
 
-stk_expr stk_lower_reduce(stk_lowering *l) {
+static stk_expr by_one_op(stk_lowering *l, const bool *reduced) {
   stk_opcode op = stk_combiner_of(l->node->regions.items[0]);
   if (op == STK_OP_COUNT) return NULL;
   stk_dtype dtype = l->node->results[0].shape.dtype;
   stk_term x = stk_operand(l, 0);
   x.expr = stk_convert(l, stk_convert(l, x.expr, dtype), stk_widened(dtype));
-  bool reduced[STK_MAX_RANK] = {false};
-  flag_reduced_axes(l, reduced);
   stk_expr totals = op == STK_OP_ADD ? stk_sum_by_terms(l, reduced) : NULL;
   if (!totals) totals = stk_fold(l, op, x, reduced);
   return stk_convert(l, stk_with_initial_value(l, op, totals, stk_operand(l, 1).expr), dtype);
@@ -65,7 +58,7 @@ static stk_opcode extreme_sought(const stk_region *body) {
 }
 
 /* Two plain reductions: the extreme, then the least index at which it, or a NaN, stands. */
-stk_expr stk_lower_arg_extreme(stk_lowering *l) {
+static stk_expr index_of_extreme(stk_lowering *l, const bool *reduced) {
   const stk_node *node = l->node;
   stk_opcode op = extreme_sought(node->regions.items[0]);
   stk_ints axes = stk_node_ints(node, STK_ATTR_DIMENSIONS);
@@ -74,15 +67,14 @@ stk_expr stk_lower_arg_extreme(stk_lowering *l) {
   const stk_node *iota = made_by(node->operands[1], STK_OP_IOTA);
   stk_term x = stk_operand(l, 0), indices = stk_operand(l, 1);
   stk_dtype dtype = stk_widened(x.shape.dtype), index_dtype = node->results[1].shape.dtype;
-  stk_expr initial = stk_convert(l, stk_operand(l, 2).expr, dtype);
+  stk_dtype own = stk_dtype_kind_of(dtype) == STK_KIND_FLOAT ? dtype : x.shape.dtype;
+  stk_expr initial = stk_convert(l, stk_operand(l, 2).expr, own);
   if (!iota || stk_node_int(iota, STK_ATTR_IOTA_DIMENSION) != axes.items[0] ||
-      !l->kernels->fold[op][dtype].each_row || !stk_is_constant(initial, stk_identity(op, dtype)) ||
+      !l->kernels->fold[op][dtype].each_row || !stk_is_constant(initial, stk_identity(op, own)) ||
       !stk_is_constant(stk_operand(l, 3).expr, 0) || indices.shape.dtype != index_dtype ||
       (index_dtype != STK_I32 && index_dtype != STK_I64))
     return NULL;
 
-  bool reduced[STK_MAX_RANK] = {false};
-  flag_reduced_axes(l, reduced);
   x.expr = stk_convert(l, stk_computed(l, x.expr), dtype);
   int64_t kept[STK_MAX_RANK];
   for (int a = 0; a < x.shape.rank - 1; a++) kept[a] = a + (a >= axes.items[0]);
@@ -94,4 +86,12 @@ stk_expr stk_lower_arg_extreme(stk_lowering *l) {
                             stk_shape_elements(x.shape));
   indices.expr = stk_apply(l, STK_OP_SELECT, found, indices.expr, none);
   return stk_fold(l, STK_OP_MINIMUM, indices, reduced);
+}
+
+stk_expr stk_lower_reduce(stk_lowering *l) {
+  bool reduced[STK_MAX_RANK] = {false};
+  stk_ints axes = stk_node_ints(l->node, STK_ATTR_DIMENSIONS);
+  for (int i = 0; i < axes.count; i++) reduced[axes.items[i]] = true;
+  stk_expr e = (l->node->result_count == 1 ? by_one_op : index_of_extreme)(l, reduced);
+  return e ? e : stk_reduce_by_body(l, reduced);
 }

@@ -5,7 +5,7 @@
 
 enum {
   MOST_FUSED_TAPS = 9,     /* larger windows are reduced by a fold */
-  MOST_SELECTED_TAPS = 36, /* the gradient of larger windows is left to the evaluator */
+  MOST_SELECTED_TAPS = 36, /* beyond this, gradients and other bodies go to the evaluator */
 };
 
 typedef struct {
@@ -79,16 +79,19 @@ static int cumulative_axis(const windows *w) {
   return -1;
 }
 
+static bool covers_axis(const windows *w, int axis, stk_shape input) {
+  for (int a = 0; a < w->shape.rank; a++)
+    if (w->strides[a] != 1 || w->dilations[a] != 1 || w->shape.dims[a] != input.dims[a])
+      return false;
+  return w->taps == input.dims[axis] && w->sizes[axis] == input.dims[axis];
+}
+
 static stk_expr scan(stk_lowering *l, stk_opcode op, const windows *w, int axis, stk_term x) {
   stk_lines_step *s = stk_new_lines(l, axis, 2);
   s->scan = stk_scan_for(op, x.shape.dtype);
   s->forward = w->low[axis] > 0;
-  for (int a = 0; a < w->shape.rank; a++)
-    if (w->strides[a] != 1 || w->dilations[a] != 1 || w->shape.dims[a] != x.shape.dims[a])
-      return NULL;
   stk_expr initial = stk_convert(l, stk_operand(l, 1).expr, x.shape.dtype);
-  if (!s->scan || !x.expr || !initial || w->taps != s->length || w->sizes[axis] != s->length)
-    return NULL;
+  if (!s->scan || !x.expr || !initial || !covers_axis(w, axis, x.shape)) return NULL;
   s->inputs[s->input_count++] = stk_dense(l, x.expr);
   s->inputs[s->input_count++] = stk_dense(l, initial);
   s->outputs[0] = stk_new_buffer(l->draft, x.shape.dtype, stk_shape_elements(w->shape));
@@ -96,14 +99,11 @@ static stk_expr scan(stk_lowering *l, stk_opcode op, const windows *w, int axis,
   return stk_convert(l, stk_expr_buffer(l->arena, s->outputs[0]), w->shape.dtype);
 }
 
-stk_expr stk_lower_reduce_window(stk_lowering *l) {
+static stk_expr by_one_op(stk_lowering *l, windows w) {
   stk_opcode op = stk_combiner_of(l->node->regions.items[0]);
   stk_shape shape = l->node->results[0].shape;
   stk_dtype wide = stk_widened(shape.dtype);
-  windows w;
-  if (op == STK_OP_COUNT || !l->kernels->fold[op][wide].each_row ||
-      !read_windows(l->node, shape, &w))
-    return NULL;
+  if (op == STK_OP_COUNT || !l->kernels->fold[op][wide].each_row) return NULL;
   stk_term x = stk_operand(l, 0);
   x.expr = stk_convert(l, stk_convert(l, x.expr, shape.dtype), wide);
   x.shape.dtype = wide;
@@ -123,6 +123,41 @@ static stk_term real_elements(stk_lowering *l, const windows *w, stk_shape shape
     if (w->sizes[a] == 1 && !w->low[a] && !w->high[a]) dims[a] = 1;
   stk_term inside = {stk_splat(l, STK_BOOL, 1, stk_shape_elements(shape)), shape};
   return stk_pad_edges(l, inside, stk_splat(l, STK_BOOL, 0, 1), w->low, w->high, NULL);
+}
+
+/* Takes in one tap after another, and passes over the padding. */
+static stk_expr by_body(stk_lowering *l, const windows *w) {
+  int count = l->node->result_count, axis = cumulative_axis(w);
+  stk_shape shape = l->node->operands[0]->shape;
+  if (axis >= 0 && covers_axis(w, axis, shape)) return stk_scan_by_body(l, axis);
+  if (w->taps > MOST_SELECTED_TAPS) return NULL;
+  stk_term real = w->padded ? real_elements(l, w, shape) : (stk_term){0};
+  stk_term *inputs = STK_NEW(l->arena, stk_term, count);
+  for (int i = 0; i < count; i++) {
+    stk_term x = stk_operand(l, i);
+    inputs[i] =
+        window_input(l, w, x, stk_convert(l, stk_operand(l, count + i).expr, x.shape.dtype));
+  }
+  stk_expr *totals = stk_initial_values(l), *taps = STK_NEW(l->arena, stk_expr, count);
+  for (int64_t tap = 0; totals && tap < w->taps; tap++) {
+    for (int i = 0; i < count; i++) {
+      taps[i] = tap_of(l, w, inputs[i], tap);
+      if (w->padded) totals[i] = stk_computed(l, totals[i]);
+    }
+    stk_expr *next = stk_apply_body(l, totals, taps);
+    for (int i = 0; next && w->padded && i < count; i++)
+      if (!(next[i] = stk_apply(l, STK_OP_SELECT, tap_of(l, w, real, tap), next[i], totals[i])))
+        return NULL;
+    totals = next;
+  }
+  return stk_set_results(l, totals);
+}
+
+stk_expr stk_lower_reduce_window(stk_lowering *l) {
+  windows w;
+  if (!read_windows(l->node, l->node->results[0].shape, &w)) return NULL;
+  stk_expr e = by_one_op(l, w);
+  return e ? e : by_body(l, &w);
 }
 
 /* For each window, the number of the tap that it selects. A tap holds its place for as long as it

@@ -42,6 +42,6 @@ typedef void stk_step_runner(const stk_step *step, const stk_frame *frame, int64
                              int64_t end);
 stk_step_runner stk_run_loop, stk_run_product, stk_run_pack, stk_run_winograd, stk_run_fft,
     stk_run_gather, stk_run_scatter, stk_run_lend, stk_run_match, stk_run_sort, stk_run_top_k,
-    stk_run_scan;
+    stk_run_scan, stk_run_matrices;
 
 #endif

@@ -8,7 +8,6 @@
 
 #include "base/util.h"
 #include "check.h"
-#include "runtime/host/float_mode.h"
 
 /* The set of kernels under test; main runs every test once for each that the CPU supports. */
 static const stk_kernels *kernels;
@@ -28,7 +27,6 @@ static int64_t *steps_of(int64_t count, int64_t step) {
 
 static double logistic(double x) { return 1 / (1 + exp(-x)); }
 
-/* In the mode of a run, which reads a subnormal as zero. */
 static void check_accuracy(const stk_kernels *k, stk_opcode op, double (*exact)(double)) {
   enum { COUNT = 65521, SPECIALS = 6 };
   static float x[COUNT], y[COUNT];
@@ -36,13 +34,12 @@ static void check_accuracy(const stk_kernels *k, stk_opcode op, double (*exact)(
   for (uint32_t i = 0; i < COUNT; i++) {
     x[i] = i < SPECIALS ? specials[i] : stk_f32_from_bits(i * 65551U);
     if (i % 2 && i >= SPECIALS) x[i] = ((float)i - COUNT / 2.0F) / 300;
+    if (fabsf(x[i]) < FLT_MIN) x[i] = copysignf(0, x[i]); /* as a run reads it */
   }
-  uint64_t mode = stk_flush_subnormals();
   for (int64_t at = 0; at < COUNT; at += 19)
     k->map[op][STK_F32](stk_min(19, COUNT - at), x + at, NULL, NULL, y + at);
-  stk_set_float_mode(mode);
   for (int i = 0; i < COUNT; i++) {
-    double wanted = exact(fabsf(x[i]) < FLT_MIN ? copysign(0, x[i]) : x[i]);
+    double wanted = exact(x[i]);
     float rounded = (float)wanted;
     double unit =
         fmax(ldexp(1, ilogb(fmax(fabs(wanted), FLT_MIN)) - 23), FLT_MIN * (fabs(wanted) < FLT_MIN));

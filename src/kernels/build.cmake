@@ -4,6 +4,10 @@ list(REMOVE_ITEM sources ${isa_sources})
 
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/scan.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
 
+# Intel's Skylake family decodes a loop anew on every trip if its jump crosses a 32-byte boundary.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries CAN_ALIGN_JUMPS)
+
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${isa_sources})
   target_include_directories(kernels_${isa} PRIVATE include src)
@@ -11,7 +15,8 @@ function(add_kernels isa)
   # Instrumented loops do not vectorise anyway, and would take minutes to optimise.
   target_compile_options(kernels_${isa} PRIVATE $<IF:$<BOOL:${STOKER_SANITIZE}>,-O1,-O3>
     -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math
-    $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> ${ARGN})
+    $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>
+    $<$<BOOL:${CAN_ALIGN_JUMPS}>:-Wa,-mbranches-within-32B-boundaries> ${ARGN})
   target_sources(stoker_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 

@@ -23,7 +23,7 @@ static int64_t even_length(int64_t all, int64_t most, int64_t multiple) {
 /* A packed copy lies in every set of the cache, whatever the operand's strides. It pays if it is
  * used for enough columns. */
 static bool lhs_needs_packing(const stk_product_step *p, int64_t cols, int64_t lanes) {
-  enum { PAGE = 4096, FAR_BYTES = 2048, MANY_COLS = 256 };
+  enum { PAGE = 4096, FAR_BYTES = 1024, MANY_COLS = 256 };
   const stk_axes *rows = &p->axes[STK_ROWS], *depth = &p->axes[STK_DEPTH];
   int64_t size = (int64_t)stk_dtype_size(p->dtype);
   int64_t row_bytes = rows->strides[STK_LHS][rows->rank - 1] * size;
@@ -31,9 +31,9 @@ static bool lhs_needs_packing(const stk_product_step *p, int64_t cols, int64_t l
   if (p->buffers[STK_LHS]->dtype != p->dtype) return true;
   if (row_bytes == size && rows->dims[rows->rank - 1] % lanes == 0 && size == 4)
     return depth_bytes &&
-           (depth_bytes % PAGE == 0 || (cols >= MANY_COLS && depth_bytes >= FAR_BYTES / 2));
+           (depth_bytes % PAGE == 0 || (cols >= MANY_COLS && depth_bytes >= FAR_BYTES));
   return depth_bytes == size && depth->dims[depth->rank - 1] % lanes == 0 && !p->keeps_rhs &&
-         cols >= MANY_COLS && row_bytes % PAGE == 0;
+         cols >= MANY_COLS && row_bytes >= FAR_BYTES;
 }
 
 static void block_panels(const stk_draft *draft, stk_step *step, const int64_t sizes[4]) {

@@ -10,10 +10,10 @@ enum {
   PANEL_WIDTH = PANEL_VECTORS * LANES,
   MOST_ROWS = 10, /* each row takes a general register for its address */
   LANE_ROWS = 9,
-  LONGEST_GAP = 16, /* the end of a longer loop is not predicted */
+  LONGEST_GAP = 24, /* the end of a longer loop is not predicted */
 };
 
-/* The lines still to be fetched, and the steps of depth between two of them. */
+/* The lines still to be fetched, and the steps of depth between two pairs of them. */
 typedef struct {
   const char *const *next, *const *end;
   int64_t gap;
@@ -38,6 +38,7 @@ INLINE void panel_block(const stk_block_product *p, fetching *f, int64_t first, 
     const int64_t *stop = end;
     if (f->next != f->end) {
       fetch_later(*f->next++, 0);
+      if (f->next != f->end) fetch_later(*f->next++, 0);
       stop = k + stk_min(f->gap, end - k);
     }
     do {
@@ -71,7 +72,7 @@ INLINE void panel_rows(const stk_block_product *p, const int vectors) {
   if (p->wish_count)
     f = (fetching){
         p->wishes, p->wishes + p->wish_count,
-        stk_clamp(stk_ceil_div(p->rows, rows) * p->depth / p->wish_count, 1, LONGEST_GAP)};
+        stk_clamp(2 * stk_ceil_div(p->rows, rows) * p->depth / p->wish_count, 1, LONGEST_GAP)};
   for (int64_t first = 0; first < p->rows;) {
     int64_t left = p->rows - first;
     /* Two middling blocks keep the multipliers busier than a full one and a small one. */

@@ -42,6 +42,16 @@ void stk_wish_run(stk_wishes *w, const char *start, int64_t bytes) {
   w->count += (int)count;
 }
 
+static inline __attribute__((always_inline)) void list_grid(
+    const char **restrict lines, const char *base, int64_t size, const int64_t *outer, int64_t count,
+    const int64_t *offsets, int64_t across) {
+  for (int64_t i = 0; i < count; i++, lines += across) {
+    const char *row = base + outer[i] * size;
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < across; j++) lines[j] = row + offsets[j];
+  }
+}
+
 void stk_wish_grid(stk_wishes *w, const char *base, int64_t size, const int64_t *outer,
                    int64_t outer_count, const int64_t *inner, int64_t inner_count) {
   int64_t offsets[STK_MOST_BLOCK_DEPTH / 8 + 1], across = 0;
@@ -52,8 +62,10 @@ void stk_wish_grid(stk_wishes *w, const char *base, int64_t size, const int64_t 
     offsets[across++] = inner[inner_count - 1] * size;
   const char **lines = w->lines + w->count;
   outer_count = stk_min(outer_count, (w->room - w->count) / across);
-  for (int64_t i = 0; i < outer_count; i++)
-    for (int64_t j = 0; j < across; j++) *lines++ = base + (outer[i] * size + offsets[j]);
+  if (across == 4) /* a cell of float32 */
+    list_grid(lines, base, size, outer, outer_count, offsets, 4);
+  else
+    list_grid(lines, base, size, outer, outer_count, offsets, across);
   w->count += (int)(outer_count * across);
 }
 

@@ -73,7 +73,6 @@ static const struct {
     {"place_results", stk_place_results},
     {"block_steps", block_steps},
     {"plan_memory", plan_memory},
-    {"plan_fetches", stk_plan_fetches},
 };
 
 static void review(const stk_draft *draft, const char *pass, bool last) {

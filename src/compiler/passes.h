@@ -98,9 +98,6 @@ void stk_plan_memory(stk_draft *draft);
 /* Notes where a loop overwrites its own input, once buffers have their places. */
 void stk_guard_overwrites(stk_arena *arena, stk_step *step);
 
-/* Tells the products what to fetch into the cache while they multiply. */
-void stk_plan_fetches(stk_draft *draft);
-
 /* ---- Shared by the passes ---- */
 
 bool stk_same_attrs(const stk_node *a, const stk_node *b);

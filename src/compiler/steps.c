@@ -154,8 +154,8 @@ static void describe_winograd(const stk_draft *draft, stk_step *step) {
   step->strips = by_image ? images : step->extent;
   int64_t patches = step->extent * w->grid[2];
   int64_t lines = w->input.channels * w->output.channels; /* of the sixteen terms' weights */
-  w->streams = 2 * lines * STK_CACHE_LINE > draft->compiler->machine.cache_bytes;
-  step->chunk_cycles = lines * (w->streams ? STK_HIDDEN_CYCLES + 2 : 2) * (w->gradient ? 2 : 1);
+  bool streams = 2 * lines * STK_CACHE_LINE > draft->compiler->machine.cache_bytes;
+  step->chunk_cycles = lines * (streams ? STK_HIDDEN_CYCLES + 2 : 2) * (w->gradient ? 2 : 1);
   double cycles = (double)patches * (double)w->input.channels * (double)w->output.channels;
   step->cycles = (int64_t)(cycles < 1e13 ? cycles : 1e13);
   for (int side = 0; side < 2; side++) {

@@ -164,9 +164,9 @@ typedef struct {
   int64_t row_groups;
 
   int64_t block_depth, block_cols, block_rows;
-  bool keeps_rhs;  /* its block serves all the rows; otherwise the left's serves all the columns */
-  bool packs_lhs;  /* in the scratch memory, with rows `packed_lhs_step` apart */
-  bool streams[3]; /* the operand is not in the cache, and is fetched ahead of its use */
+  bool keeps_rhs;   /* its block serves all the rows; otherwise the left's serves all the columns */
+  bool packs_lhs;   /* in the scratch memory, with rows `packed_lhs_step` apart */
+  bool streams_rhs; /* it is too large for the cache, and is fetched a cell ahead of its use */
   int64_t packed_lhs_step, slots, slot_elements; /* a slot holds a cell of the right operand */
 } stk_product_step;
 
@@ -202,7 +202,6 @@ typedef struct {
   stk_buffer *kernel_is_unfit; /* one int32 */
   int64_t grid[3];             /* the images, and the rows and columns of 2x2 patches in each */
   int64_t block_patches;
-  bool streams;           /* the weights or their totals, which are too large for the cache */
   int64_t planes;         /* the terms that are held at once */
   int64_t spare_channels; /* the size of a stand-in for a pixel outside the image */
 } stk_winograd_step;
@@ -347,12 +346,6 @@ typedef struct {
   int64_t partial_offset; /* of a band's accumulator: where it lies in a later chain's totals */
 } stk_use;
 
-/* Something that a step brings into the cache for one after it. */
-typedef struct {
-  const stk_buffer *buffer;
-  bool sliced, of_next_chunk;
-} stk_fetch;
-
 typedef void (*stk_step_code)(const void *const *args, void *const *results, void *workspace);
 
 struct stk_step {
@@ -374,7 +367,6 @@ struct stk_step {
   int64_t strips;       /* divides extent: the shares that STK_SLICED speaks of */
   int64_t cycles;       /* on one tile, by plan/cost.h */
   int64_t chunk_cycles; /* and again for each range that it runs */
-  STK_LIST(stk_fetch) fetches;
   int64_t scratch_bytes;
   bool repeated;      /* recomputes something, so it must not run much earlier than it stands */
   bool hoisted;       /* the same in every iteration of the loop around it */

@@ -57,6 +57,10 @@ static void block_panels(const stk_draft *draft, stk_step *step, const int64_t s
   p->block_cols = p->keeps_rhs ? block_cols : stk_round_up(p->axes[STK_COLS].size, STK_CELL_COLS);
   int64_t lanes = draft->compiler->kernels->product[p->dtype]->lanes;
   p->packs_lhs = lhs_needs_packing(p, stk_min(cols, p->block_cols), lanes);
+  /* The CPU fetches ahead by itself along the other operands, and along one packed beforehand. */
+  p->streams_rhs =
+      p->form == STK_RHS_PACKED_IN_STEP &&
+      stk_buffer_bytes(p->buffers[STK_RHS]) > draft->compiler->machine.cache_bytes * 3 / 4;
   p->packed_lhs_step = (p->block_depth / LINE_ELEMENTS | 1) * LINE_ELEMENTS;
   p->slots = p->keeps_rhs ? p->block_cols / STK_CELL_COLS + 1 : 2;
   p->slot_elements =

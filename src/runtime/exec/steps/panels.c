@@ -3,13 +3,15 @@
  *   for each block: a batch, then a range of columns, of depth and of rows
  *     for each pass: STK_CELL_COLS of its columns
  *       for each slice: STK_SLICE_ROWS of its rows
- *         multiply, while fetching the next slice and a share of the next pass's right operand
+ *         multiply, while fetching a share of the next pass's right operand
  *         pack that share
  *
- * So nothing is read from memory before it has been fetched, and nothing waits in the cache long
- * enough for a stride that falls in few of its sets to evict it. */
+ * So the multipliers do not wait for the weights, and no share waits in the cache long enough for
+ * a stride that falls in few of its sets to evict it. */
+#include "base/memory.h"
 #include "runtime/exec/steps/product.h"
-#include "runtime/exec/steps/wishes.h"
+
+enum { MOST_WISHES = 2048 };
 
 typedef struct {
   int64_t batch;
@@ -31,10 +33,10 @@ typedef struct {
   const stk_product_box *box;
   const stk_product_step *p;
   int64_t size, block_depth, block_rows, slice_rows;
-  bool fetches;
   char *packed_lhs, *slots;
   int64_t packed_rows[STK_MOST_BLOCK_ROWS], packed_depth[STK_MOST_BLOCK_DEPTH];
-  stk_wishes wishes;
+  const char *wishes[MOST_WISHES];
+  int64_t wish_count;
 } job;
 
 static stk_range piece(int64_t begin, int64_t length, int64_t end) {
@@ -54,7 +56,7 @@ static void fill_tables(const job *j, block *b) {
   stk_list_positions(&axes[STK_ROWS], STK_LHS, b->rows, b->a_rows);
   stk_list_positions(&axes[STK_ROWS], STK_OUT, b->rows, b->c_rows);
   stk_list_positions(&axes[STK_DEPTH], STK_LHS, b->depth, b->a_depth);
-  if (b->new_rhs && j->p->form != STK_RHS_PACKED_BEFORE)
+  if (b->new_rhs && j->p->form == STK_RHS_PACKED_IN_STEP)
     stk_list_positions(&axes[STK_DEPTH], STK_RHS, b->depth, b->b_depth);
 }
 
@@ -123,43 +125,34 @@ static void pack_rhs(const job *j, place pass, stk_range share, const int64_t *p
 
 /* ---- Fetching ---- */
 
-static bool are_adjacent(const stk_product_step *p, stk_axis_role role, int operand) {
-  return p->axes[role].strides[operand][p->axes[role].rank - 1] == 1;
+static bool are_adjacent(const stk_product_step *p, stk_axis_role role) {
+  return p->axes[role].strides[STK_RHS][p->axes[role].rank - 1] == 1;
+}
+
+/* Lists the cache lines of base[outer[i] + inner[k]], where `inner` is mostly adjacent. */
+static void wish_grid(job *j, const char *base, const int64_t *outer, int64_t outer_count,
+                      const int64_t *inner, int64_t inner_count) {
+  int64_t size = j->box->sizes[STK_RHS], offsets[STK_MOST_BLOCK_DEPTH / 8 + 1], across = 0;
+  if (outer_count < 1 || inner_count < 1) return;
+  for (int64_t k = 0; k < inner_count; k += STK_CACHE_LINE / size)
+    offsets[across++] = inner[k] * size;
+  if ((uintptr_t)(base + (outer[outer_count - 1] + inner[0]) * size) % STK_CACHE_LINE)
+    offsets[across++] = inner[inner_count - 1] * size;
+  outer_count = stk_min(outer_count, MOST_WISHES / across);
+  const char **lines = j->wishes;
+  for (int64_t i = 0; i < outer_count; i++)
+    for (int64_t k = 0, row = outer[i] * size; k < across; k++)
+      *lines++ = base + (row + offsets[k]);
+  j->wish_count = outer_count * across;
 }
 
 static void wish_rhs(job *j, place pass, stk_range share, const int64_t *cols) {
   const char *base = pass.in->operands[STK_RHS];
-  const int64_t *depth = pass.in->b_depth + share.begin, size = j->box->sizes[STK_RHS];
-  if (j->p->form == STK_RHS_PACKED_BEFORE) {
-    for (int64_t col = pass.cols.begin, step; col < pass.cols.end; col += step) {
-      const char *panel = find_panel(j, pass, col, &step);
-      stk_wish_run(&j->wishes, panel + share.begin * step * size, stk_length(share) * step * size);
-    }
-  } else if (are_adjacent(j->p, STK_COLS, STK_RHS)) {
-    stk_wish_grid(&j->wishes, base, size, depth, stk_length(share), cols, stk_length(pass.cols));
-  } else if (are_adjacent(j->p, STK_DEPTH, STK_RHS)) {
-    stk_wish_grid(&j->wishes, base, size, cols, stk_length(pass.cols), depth, stk_length(share));
-  }
-}
-
-static void wish_lhs(job *j, const block *b, stk_range rows) {
-  const char *base = b->operands[STK_LHS];
-  const int64_t *positions = b->a_rows + rows.begin, size = j->box->sizes[STK_LHS];
-  if (are_adjacent(j->p, STK_DEPTH, STK_LHS))
-    stk_wish_grid(&j->wishes, base, size, positions, stk_length(rows), b->a_depth,
-                  stk_length(b->depth));
-  else if (are_adjacent(j->p, STK_ROWS, STK_LHS))
-    stk_wish_grid(&j->wishes, base, size, b->a_depth, stk_length(b->depth), positions,
-                  stk_length(rows));
-}
-
-static void wish_slice(job *j, place at) {
-  if (!at.in) return;
-  if (j->p->streams[STK_OUT])
-    stk_wish_grid(&j->wishes, at.in->operands[STK_OUT] + at.cols.begin * j->size, j->size,
-                  at.in->c_rows + at.rows.begin, stk_length(at.rows), j->packed_depth,
-                  stk_length(at.cols));
-  if (j->p->streams[STK_LHS] && at.cols.begin == at.in->cols.begin) wish_lhs(j, at.in, at.rows);
+  const int64_t *depth = pass.in->b_depth + share.begin;
+  if (are_adjacent(j->p, STK_COLS))
+    wish_grid(j, base, depth, stk_length(share), cols, stk_length(pass.cols));
+  else if (are_adjacent(j->p, STK_DEPTH))
+    wish_grid(j, base, cols, stk_length(pass.cols), depth, stk_length(share));
 }
 
 /* ---- Multiplying ---- */
@@ -172,7 +165,7 @@ static void pack_lhs(const job *j, place at) {
       b->a_depth, j->packed_lhs + at.rows.begin * step * j->size, step});
 }
 
-static void multiply_slice(job *j, place at) {
+static void multiply_slice(const job *j, place at) {
   const block *b = at.in;
   bool packed = j->p->packs_lhs;
   stk_block_product product = {
@@ -183,7 +176,8 @@ static void multiply_slice(job *j, place at) {
       .a_depth = packed ? j->packed_depth : b->a_depth,
       .c_rows = b->c_rows + at.rows.begin,
       .accumulate = j->box->adds || b->depth.begin > j->box->ranges[STK_DEPTH].begin};
-  if (j->fetches) stk_grant_wishes(&j->wishes, &product);
+  product.wishes = j->wishes;
+  product.wish_count = j->wish_count;
   int64_t width = j->box->kernels->panel_width;
   if (stk_length(at.cols) > width) product.wish_count /= stk_ceil_div(stk_length(at.cols), width);
   for (int64_t col = at.cols.begin; col < at.cols.end; col += width) {
@@ -195,31 +189,22 @@ static void multiply_slice(job *j, place at) {
   }
 }
 
-static double cycles_for(const job *j, stk_range rows, stk_range cols, stk_range depth) {
-  return (double)(stk_length(rows) * stk_ceil_div(stk_length(cols), j->box->kernels->lanes)) *
-         (double)stk_length(depth) / 2;
-}
-
 static void run_pass(job *j, place at, place after) {
   const stk_product_step *p = j->p;
-  bool stages = after.in && after.in->new_rhs;
+  bool stages = after.in && after.in->new_rhs && p->form == STK_RHS_PACKED_IN_STEP;
   int64_t cols[STK_CELL_COLS], rows = stk_length(at.in->rows);
   if (stages) stk_list_positions(&p->axes[STK_COLS], STK_RHS, after.cols, cols);
   int64_t depth = stages ? stk_length(after.in->depth) : 0;
   int64_t length =
       rows <= j->slice_rows ? depth : stk_round_up(stk_ceil_div(depth * j->slice_rows, rows), 16);
   for (stk_range share = {0, 0}; at.rows.begin < rows;) {
-    place following = {at.in, at.cols, piece(at.rows.end, j->slice_rows, rows)};
     share = piece(share.end, length, depth);
     if (p->packs_lhs && at.cols.begin == at.in->cols.begin) pack_lhs(j, at);
-    if (j->fetches) {
-      stk_clear_wishes(&j->wishes, cycles_for(j, at.rows, at.cols, at.in->depth));
-      if (stages && p->streams[STK_RHS]) wish_rhs(j, after, share, cols);
-      wish_slice(j, at.rows.end < rows ? following : after);
-    }
+    j->wish_count = 0;
+    if (stages && p->streams_rhs) wish_rhs(j, after, share, cols);
     multiply_slice(j, at);
-    if (stages && p->form == STK_RHS_PACKED_IN_STEP) pack_rhs(j, after, share, cols);
-    at = following;
+    if (stages) pack_rhs(j, after, share, cols);
+    at.rows = piece(at.rows.end, j->slice_rows, rows);
   }
 }
 
@@ -237,19 +222,12 @@ static void start_job(job *j, const stk_product_box *box) {
   j->size = box->sizes[STK_OUT];
   j->block_depth = even_length(all[STK_DEPTH], p->block_depth, 16);
   j->block_rows = even_length(all[STK_ROWS], p->block_rows, STK_SLICE_ROWS);
-  j->fetches =
-      p->streams[STK_LHS] || p->streams[STK_RHS] || p->streams[STK_OUT] || box->step->fetches.count;
-  j->slice_rows = j->fetches ? STK_SLICE_ROWS : j->block_rows;
+  j->slice_rows = p->streams_rhs || p->packs_lhs ? STK_SLICE_ROWS : j->block_rows;
   j->packed_lhs = box->frame->scratch;
   j->slots = j->packed_lhs + (p->packs_lhs ? p->block_rows * p->packed_lhs_step * j->size : 0);
   for (int64_t r = 0; p->packs_lhs && r < j->block_rows; r++)
     j->packed_rows[r] = r * p->packed_lhs_step;
-  for (int64_t k = 0; k < stk_max(p->packs_lhs ? j->block_depth : 0, STK_CELL_COLS); k++)
-    j->packed_depth[k] = k;
-  if (j->fetches)
-    stk_start_wishes(&j->wishes, box->step, box->frame,
-                     (double)stk_length(all[STK_BATCH]) *
-                         cycles_for(j, all[STK_ROWS], all[STK_COLS], all[STK_DEPTH]));
+  for (int64_t k = 0; p->packs_lhs && k < j->block_depth; k++) j->packed_depth[k] = k;
 }
 
 void stk_multiply_by_panels(const stk_product_box *box) {

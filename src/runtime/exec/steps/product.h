@@ -13,7 +13,6 @@ static inline int64_t stk_length(stk_range range) { return range.end - range.beg
 
 /* A box of a product: a range of each role. */
 typedef struct {
-  const stk_step *step;
   const stk_product_step *p;
   const stk_frame *frame;
   const stk_product_kernels *kernels;

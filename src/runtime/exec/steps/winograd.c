@@ -1,7 +1,7 @@
 /* Runs a 3x3 convolution, or the gradient of its weights, on blocks of patches whose terms stay in
  * the cache between the transforms and the sixteen products. */
 #include "base/util.h"
-#include "runtime/exec/steps/wishes.h"
+#include "runtime/exec/steps/steps.h"
 
 typedef struct {
   const stk_winograd_step *w;
@@ -9,7 +9,6 @@ typedef struct {
   const stk_product_kernels *product;
   float *outside; /* zeros, and after them room for results that lie outside the image */
   stk_patches inputs, outputs;
-  stk_wishes *wishes;
 } job;
 
 /* Lists the pixels of a square of `side` for each patch, from number `first` on. */
@@ -47,20 +46,6 @@ typedef struct {
   int64_t result_rows[STK_MOST_BLOCK_DEPTH];
 } tables;
 
-/* Multiplies, and meanwhile fetches what comes next of the weights or their totals, if they are too
- * large to stay in the cache. */
-static void multiply(const job *j, stk_block_product *block, const float *next, int64_t count) {
-  int64_t vectors = stk_ceil_div(block->cols, j->product->lanes);
-  stk_clear_wishes(j->wishes, (double)(block->rows * block->depth * vectors) / 2);
-  int64_t left =
-      (const float *)(j->w->gradient ? stk_totals_address : stk_address)(j->frame, j->w->weights) +
-      j->w->weights->elements - next;
-  if (j->w->streams)
-    stk_wish_run(j->wishes, (const char *)next, stk_min(count, left) * (int64_t)sizeof(float));
-  stk_grant_wishes(j->wishes, block);
-  j->product->by_panel(block);
-}
-
 static void convolve(const job *j, const tables *t) {
   const stk_winograd_step *w = j->w;
   const stk_winograd_kernels *transforms = j->frame->kernels->winograd;
@@ -71,7 +56,6 @@ static void convolve(const job *j, const tables *t) {
     transforms->from_inputs(inputs, row);
   }
   stk_patches outputs = j->outputs;
-  int64_t plane = w->weights->elements / STK_WINOGRAD_TERMS;
   stk_block_product block = {.rows = outputs.count,
                              .depth = j->inputs.channels,
                              .a_rows = t->patches,
@@ -82,32 +66,11 @@ static void convolve(const job *j, const tables *t) {
     block.b_step = stk_round_up(block.cols, j->product->lanes);
     for (int term = 0; term < STK_WINOGRAD_TERMS; term++) {
       block.a = j->inputs.terms + term * j->inputs.plane;
-      block.b = weights + term * plane + col * block.depth;
+      block.b = weights + term * (w->weights->elements / STK_WINOGRAD_TERMS) + col * block.depth;
       block.c = outputs.terms + term * outputs.plane;
-      int64_t next = term + 1 < STK_WINOGRAD_TERMS
-                         ? (term + 1) * plane + col * block.depth
-                         : (col + block.cols) % j->outputs.channels * block.depth;
-      multiply(j, &block, weights + next, block.depth * block.b_step);
+      j->product->by_panel(&block);
     }
     transforms->to_outputs(outputs, col);
-  }
-}
-
-/* Goes through the totals in the order of their memory, a slice of rows at a time. */
-static void add_term(const job *j, const tables *t, stk_block_product block, const float *gradients,
-                     float *totals) {
-  int64_t rows = j->inputs.channels, cols = j->outputs.channels;
-  for (int64_t row = 0; row < rows; row += block.rows) {
-    block.rows = j->w->streams ? stk_min(STK_SLICE_ROWS, rows - row) : rows;
-    block.a_rows = t->channels + row;
-    block.c_rows = t->result_rows + row;
-    for (int64_t col = 0; col < cols; col += block.cols) {
-      block.cols = stk_min(j->product->panel_width, cols - col);
-      block.b = gradients + col;
-      block.c = totals + col;
-      multiply(j, &block, totals + (row + block.rows) * cols + col * block.rows,
-               block.cols * block.rows);
-    }
   }
 }
 
@@ -127,8 +90,13 @@ static void add_to_gradient(const job *j, const tables *t, bool accumulate) {
     transforms->from_inputs(j->inputs, row);
     transforms->from_gradients(j->outputs, row);
     for (int term = 0; term < 4; term++, totals += block.rows * cols) {
-      block.a = j->inputs.terms + term * j->inputs.plane;
-      add_term(j, t, block, j->outputs.terms + term * j->outputs.plane, totals);
+      for (int64_t col = 0; col < cols; col += block.cols) {
+        block.cols = stk_min(j->product->panel_width, cols - col);
+        block.a = j->inputs.terms + term * j->inputs.plane;
+        block.b = j->outputs.terms + term * j->outputs.plane + col;
+        block.c = totals + col;
+        j->product->by_panel(&block);
+      }
     }
   }
 }
@@ -260,12 +228,6 @@ void stk_run_winograd(const stk_step *step, const stk_frame *frame, int64_t begi
   const stk_winograd_step *w = step->winograd;
   float *input_pixels[STK_MOST_BLOCK_PATCHES * 16], *output_pixels[STK_MOST_BLOCK_PATCHES * 4];
   job j = {w, frame, frame->kernels->product[STK_F32], .outside = (float *)frame->scratch};
-  stk_wishes wishes;
-  j.wishes = &wishes;
-  stk_start_wishes(
-      &wishes, step, frame,
-      (double)((end - begin) * w->grid[2] * w->input.channels) *
-          (double)(stk_ceil_div(w->output.channels, j.product->lanes) * STK_WINOGRAD_TERMS) / 2);
   memset(j.outside, 0, (size_t)w->spare_channels * sizeof(float));
   j.inputs = patches_of(&w->input, j.outside + 2 * w->spare_channels, input_pixels);
   j.outputs = patches_of(&w->output, j.inputs.terms + w->planes * j.inputs.plane, output_pixels);

@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 WORKLOADS = Path(__file__).resolve().parent / "workloads"
@@ -95,7 +95,50 @@ def scaling(how: str) -> Section:
     return Section(contenders, [rate], ["cnn"])
 
 
+LARGE = ["resnet50", "mobilenet", "bert", "gpt2", "recommender", "decode", "decode_bf16"]
+AVX2 = {
+    "STOKER_FLAGS": "--compiler.kernels=avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def against_all(family: str, environment: dict[str, str]) -> list[Contender]:
+    return [
+        Contender("Stoker", [f"{family}_jax.py"], ON_STOKER | environment),
+        Contender("PyTorch", [f"{family}_torch.py"], environment),
+        Contender("torch.compile", [f"{family}_torch.py", "--compile"], environment),
+        Contender("XLA:CPU", [f"{family}_jax.py"], ON_XLA | environment),
+    ]
+
+
 SECTIONS = {
+    "large-torch": Section(
+        against_all("large", {}),
+        [
+            STEP,
+            COMPILE,
+            Metric("workspace_mb", "MB of workspace", better="lower"),
+            Metric("loss_3", "loss after 3 steps"),
+        ],
+        LARGE,
+    ),
+    "limits": Section(
+        [Contender("this machine", ["limits.py"])],
+        [Metric("gflops", "GFLOP/s"), Metric("read_gb_per_s", "GB/s read")],
+    ),
+    "simulated": Section(
+        [Contender(f"{n} tiles", ["simulated.py", str(n)], ON_STOKER) for n in (2, 16, 64)],
+        [Metric("speed_up", "estimated speed-up"), Metric("workspace_mb", "MB of workspace")],
+        LARGE[:4],
+    ),
+    "busy": Section(
+        [Contender("Stoker", ["busy.py"], ON_STOKER)],
+        [Metric("ratio", "step, beside over alone"), STEP],
+        ["transformer"],
+    ),
     "fit": Section(against_tensorflow("fit_keras.py"), [RATE, Metric("accuracy", "accuracy")]),
     "pipelines": Section(against_tensorflow("pipelines.py"), [RATE], list(TUNED), TUNED),
     "pipelines-as-written": Section(
@@ -192,15 +235,8 @@ SECTIONS = {
         [PLANNED, STEP],
         ["transformer-12"],
     ),
-    "torch": Section(
-        [
-            *against_xla("models_jax.py"),
-            Contender("PyTorch", ["models_torch.py"]),
-            Contender("torch.compile", ["models_torch.py", "--compile"]),
-        ],
-        [STEP],
-        MODELS,
-    ),
+    "torch": Section(against_all("models", {}), [STEP], MODELS),
+    "avx2-torch": Section(against_all("models", AVX2), [STEP], MODELS),
 }
 
 
@@ -260,6 +296,7 @@ def table(metric: Metric, rows: Sequence[str], results: dict[str, list[list[Resu
             for index in range(len(rows))
         ]
         for name, turns in results.items()
+        if metric.key in turns[0][0]
     }
     us, *peers = medians
     if metric.better and len(peers) > 1:
@@ -309,12 +346,18 @@ def main() -> None:
         default=WORKLOADS.parents[1] / "build/records",
         help="the folder of input records, written if absent (default: build/records)",
     )
+    parser.add_argument(
+        "--without", action="append", default=[], metavar="PEER", help="leave a peer out"
+    )
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     for name, rows in options.sections or map(selection, ["fit", "models"]):
         print(f"== {name}", flush=True)
-        results = measure(SECTIONS[name], rows, options.rounds, options.records)
+        kept = [each for each in SECTIONS[name].contenders if each.name not in options.without]
+        results = measure(
+            replace(SECTIONS[name], contenders=kept), rows, options.rounds, options.records
+        )
         for metric in SECTIONS[name].metrics:
             print(table(metric, rows or [name], results), end="\n\n", flush=True)
 

@@ -28,15 +28,19 @@ def explain(
     *args: Any,
     target: str | None = None,
     sweep_io_tiles: bool = False,
+    simulate: bool = False,
     **kwargs: Any,
 ) -> Explanation:
-    """The fusions, layouts and memory of `fn(*args, **kwargs)`, with advice. Nothing runs.
+    """The fusions, layouts and memory of `fn(*args, **kwargs)`, with advice.
 
+    Nothing runs, unless `simulate` asks for the estimated speed-up on `compiler.tiles` cores.
     `target` is "cpu", "ipu1", "ipu2" or "tpu"; the default is the configured chip, or else "cpu".
     An argument may be a `jax.ShapeDtypeStruct`. A jitted `fn` keeps its static and donated ones.
     """
     plugin.register()
     jitted: Any = fn if isinstance(fn, jax.stages.Wrapped) else jax.jit(fn)
     lowered = jitted.trace(*args, **kwargs).lower(lowering_platforms=(plugin.PLATFORM,))
-    text, sections = _core.explain(jax_queues.bytecode_of(lowered), target, sweep_io_tiles)
+    text, sections = _core.explain(
+        jax_queues.bytecode_of(lowered), target, sweep_io_tiles, simulate
+    )
     return Explanation(text.decode(errors="replace"), json.loads(sections.decode(errors="replace")))

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "cli/cli.h"
 #include "io/files.h"
+#include "runtime/exec/simulate.h"
 #include "runtime/executable/executable.h"
 
 static bool is_saved(stk_bytes file) { return stk_bytes_start_with(file, "STKEXEC"); }
@@ -47,6 +48,7 @@ static stk_status explain(const cli_args *args, stk_bytes bytecode, const stk_co
   stk_explain_request request = {.target = cli_text(args, "target"),
                                  .config = config,
                                  .sweep_io_tiles = cli_text(args, "sweep-io-tiles") != NULL,
+                                 .simulate = cli_text(args, "simulate") ? stk_simulate : NULL,
                                  .text = args->json ? NULL : out,
                                  .json = args->json ? out : NULL};
   stk_status status = stk_explain(bytecode, &request);
@@ -90,5 +92,7 @@ const cli_command cli_explain_command = {
     .details = "PROGRAM is StableHLO's portable bytecode, a saved executable or a saved step.",
     .options = {{"target", 't', CLI_TEXT, "NAME", "cpu, ipu1, ipu2 or tpu"},
                 {"sweep-io-tiles", 0, CLI_SWITCH, NULL, "Compare counts of I/O tiles on an IPU"},
+                {"simulate", 0, CLI_SWITCH, NULL,
+                 "Run it on one core, and estimate its speed on compiler.tiles"},
                 {"flags", 0, CLI_TEXT, "FLAGS", "Options, written as in STOKER_FLAGS"}},
     .run = run};

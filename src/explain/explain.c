@@ -1,5 +1,7 @@
 #include "explain/explain.h"
 
+#include <math.h>
+
 #include "base/log.h"
 #include "base/util.h"
 #include "compiler/graph/float_behaviour.h"
@@ -13,6 +15,7 @@ typedef struct {
   stk_flow flow; /* its chip has no name if the target is this machine */
   int tiles;
   double cycles;
+  stk_simulation alone, together; /* on one tile, and on all */
 } study;
 
 static stk_status model(study *s) {
@@ -21,6 +24,33 @@ static stk_status model(study *s) {
   stk_choose_tilings(&s->flow);
   stk_fuse_flow(&s->flow);
   return STK_OK;
+}
+
+static void write_simulation(const study *s, stk_sheet *sheet) {
+  const struct {
+    const char *key, *name;
+    double seconds;
+  } shares[] = {
+      {"estimated_work_percent", NULL, stk_simulated_seconds(s->alone) / s->tiles},
+      {"estimated_splitting_percent", "the extra work of splitting",
+       s->together.working - stk_simulated_seconds(s->alone) / s->tiles},
+      {"estimated_idle_percent", "idle tiles", s->together.idle},
+      {"estimated_memory_percent", "the memory's bandwidth", s->together.memory},
+      {"estimated_handover_percent", "hand-overs", s->together.handovers},
+  };
+  double seconds = fmax(stk_simulated_seconds(s->together), 1e-9);
+  stk_sheet_begin(sheet, "simulation", "Simulation", STK_ONE_RECORD);
+  stk_sheet_count(sheet, "one_tile_microseconds", stk_simulated_seconds(s->alone) * 1e6);
+  stk_sheet_count(sheet, "estimated_microseconds", seconds * 1e6);
+  stk_sheet_ratio(sheet, "estimated_speed_up", stk_simulated_seconds(s->alone) / seconds);
+  size_t worst = 1;
+  for (size_t i = 0; i < STK_COUNT_OF(shares); i++) {
+    stk_sheet_ratio(sheet, shares[i].key, 100 * shares[i].seconds / seconds);
+    if (i > 1 && shares[i].seconds > shares[worst].seconds) worst = i;
+  }
+  stk_sheet_text(sheet, "bounded_by", shares[worst].name);
+  stk_sheet_count(sheet, "assumed_handover_nanoseconds", STK_HANDOVER_NS);
+  stk_sheet_count(sheet, "assumed_megabytes_per_second", (double)STK_TILE_MB_PER_S * s->tiles);
 }
 
 static void print_report(study *s) {
@@ -32,6 +62,7 @@ static void print_report(study *s) {
     stk_write_chip(&s->flow, s->request.sweep_io_tiles, &sheet);
   else
     stk_write_cpu(s->program, s->tiles, &sheet);
+  if (s->request.simulate) write_simulation(s, &sheet);
   if (s->request.text) stk_sheet_print_text(&sheet, s->request.text);
   if (s->request.json) stk_sheet_print_json(&sheet, s->request.json);
 }
@@ -51,6 +82,8 @@ static stk_status choose_target(study *s) {
     STK_TRY(stk_find_chip(request->target, request->config, &s->flow.chip));
   if (request->sweep_io_tiles && (!s->flow.chip.name || s->flow.chip.is_tpu))
     return stk_fail(STK_INVALID_ARGUMENT, "a sweep of I/O tiles needs the target ipu1 or ipu2");
+  if (request->simulate && s->flow.chip.name)
+    return stk_fail(STK_INVALID_ARGUMENT, "a simulation needs the target cpu");
   return STK_OK;
 }
 
@@ -60,23 +93,35 @@ static int tiles_of_this_machine(const stk_config *config) {
   return (int)stk_clamp(tiles, 1, STK_MAX_TILES);
 }
 
+static stk_status compile(const study *s, stk_bytes bytecode, int tiles, stk_program **out) {
+  const stk_config *config = s->request.config;
+  stk_graph *graph = NULL;
+  STK_TRY(stk_read_stablehlo(bytecode, &graph));
+  stk_status status = s->flow.chip.name ? STK_OK : stk_apply_float_behaviour(graph, config);
+  if (!status)
+    return stk_compile(graph, &(stk_compile_options){.tiles = tiles, .config = config}, out);
+  stk_graph_destroy(graph);
+  return status;
+}
+
+static stk_status simulate(study *s, stk_bytes bytecode) {
+  stk_program *alone = NULL;
+  STK_TRY(compile(s, bytecode, 1, &alone));
+  stk_status status = s->request.simulate(alone, 1, &s->alone);
+  stk_program_destroy(alone);
+  return status ? status : s->request.simulate(s->program, s->tiles, &s->together);
+}
+
 stk_status stk_explain(stk_bytes bytecode, const stk_explain_request *request) {
   study s = {.request = *request, .tiles = tiles_of_this_machine(request->config)};
   STK_TRY(choose_target(&s));
   if (stk_option_on(request->config, STK_OPTION_REFERENCE))
     stk_warn("compiler.reference has no effect on explain, which shows the compiled plan");
-  stk_graph *graph = NULL;
-  STK_TRY(stk_read_stablehlo(bytecode, &graph));
-  stk_status status = s.flow.chip.name ? STK_OK : stk_apply_float_behaviour(graph, request->config);
-  if (status) {
-    stk_graph_destroy(graph);
-    return status;
-  }
   stk_program *program = NULL;
-  STK_TRY(stk_compile(graph, &(stk_compile_options){.tiles = s.tiles, .config = request->config},
-                      &program));
+  STK_TRY(compile(&s, bytecode, s.tiles, &program));
   s.program = program;
-  status = stk_arena_try(&graph->arena, explain, &s);
+  stk_status status = request->simulate ? simulate(&s, bytecode) : STK_OK;
+  if (!status) status = stk_arena_try(&program->graph->arena, explain, &s);
   stk_program_destroy(program);
   return status;
 }

@@ -5,12 +5,14 @@
 #include <stdio.h>
 
 #include "compiler/compile.h"
+#include "plan/simulation.h"
 
 typedef struct {
   const char *target; /* cpu, ipu1, ipu2 or tpu; NULL for the configured chip, or else cpu */
   const stk_config *config;
   bool sweep_io_tiles;
-  FILE *text, *json; /* either may be NULL. Names pass through, so they need not be UTF-8. */
+  stk_simulator *simulate; /* NULL, or what estimates the speed-up over one tile */
+  FILE *text, *json;       /* either may be NULL. Names pass through, so they need not be UTF-8. */
 } stk_explain_request;
 
 /* Any bytes are safe to pass. A program that does not fit is reported, and is no failure. */

@@ -1,5 +1,6 @@
 #include "explain/sheet.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -46,6 +47,14 @@ const char *stk_format_count(stk_arena *arena, double count) {
 void stk_sheet_count(stk_sheet *sheet, const char *key, double count) {
   add_cell(sheet, (stk_cell){key, stk_format_count(sheet->arena, count),
                              stk_arena_format(sheet->arena, "%.0f", count)});
+}
+
+/* In whole numbers, since the host's locale may write a decimal comma. */
+void stk_sheet_ratio(stk_sheet *sheet, const char *key, double ratio) {
+  long long hundredths = llround(fabs(ratio) * 100);
+  const char *text = stk_arena_format(sheet->arena, "%s%lld.%02lld", ratio < 0 ? "-" : "",
+                                      hundredths / 100, hundredths % 100);
+  add_cell(sheet, (stk_cell){key, text, text});
 }
 
 void stk_sheet_flag(stk_sheet *sheet, const char *key, bool flag) {

@@ -39,6 +39,7 @@ void stk_sheet_row(stk_sheet *sheet);
 /* These add to the last row. */
 void stk_sheet_text(stk_sheet *sheet, const char *key, const char *text); /* accepts NULL */
 void stk_sheet_count(stk_sheet *sheet, const char *key, double count);
+void stk_sheet_ratio(stk_sheet *sheet, const char *key, double ratio); /* to two decimals */
 void stk_sheet_flag(stk_sheet *sheet, const char *key, bool flag);
 
 /* Shows the first rows of long sections. */

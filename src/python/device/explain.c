@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "explain/explain.h"
+#include "runtime/exec/simulate.h"
 
 static stk_status write_reports(stk_bytes bytecode, stk_explain_request request, char *reports[2]) {
   size_t sizes[2] = {0};
@@ -19,10 +20,12 @@ static stk_status write_reports(stk_bytes bytecode, stk_explain_request request,
 static PyObject *explain(PyObject *Py_UNUSED(module), PyObject *args) {
   stk_bytes bytecode;
   stk_explain_request request = {.config = stk_applied_config()};
-  int sweep = 0;
-  if (!PyArg_ParseTuple(args, "y#zp", &bytecode.data, &bytecode.size, &request.target, &sweep))
+  int sweep = 0, simulate = 0;
+  if (!PyArg_ParseTuple(args, "y#zpp", &bytecode.data, &bytecode.size, &request.target, &sweep,
+                        &simulate))
     return NULL;
   request.sweep_io_tiles = sweep;
+  request.simulate = simulate ? stk_simulate : NULL;
   char *reports[2] = {NULL, NULL};
   PyThreadState *thread = PyEval_SaveThread();
   stk_status status = write_reports(bytecode, request, reports);

@@ -5,6 +5,7 @@
 #include "runtime/calls/queues.h"
 #include "runtime/exec/bands.h"
 #include "runtime/exec/pipeline.h"
+#include "runtime/exec/simulate.h"
 #include "runtime/host/float_mode.h"
 #include "runtime/host/invocation.h"
 #include "runtime/profile/timing.h"
@@ -47,7 +48,7 @@ static stk_status run_while(const stk_call_step *call, const stk_frame *frame, s
   int64_t left = counted ? call->trips : INT64_MAX;
   if (!counted) STK_TRY(run_plan(frame->kernels, call->plans[0], &condition));
   if (continues) STK_TRY(run_bands(frame->kernels, body, 0, body->hoisted_bands, &inner));
-  if (continues && call->code) {
+  if (continues && call->code && !inner.simulation) {
     const while_services own = {{poll_for_code, run_step_for_code}, frame->kernels, inner.host};
     return call->code(inner.args, &own.services, frame->scratch);
   }
@@ -105,7 +106,10 @@ static stk_status run_call(const stk_band_job *job) {
   if (step->kind == STK_STEP_PIPELINE) return run_pipeline(job, &frame, inner);
   if (step->kind == STK_STEP_INVOKE)
     return stk_invoke(&(stk_invocation){step->node, inner.args, inner.results, inner.host});
-  return stk_evaluate_node(step->node, inner.args, inner.results, inner.host);
+  int64_t start_ns = inner.simulation ? stk_now_ns() : 0;
+  STK_TRY(stk_evaluate_node(step->node, inner.args, inner.results, inner.host));
+  if (inner.simulation) stk_simulate_serial(inner.simulation, stk_now_ns() - start_ns);
+  return STK_OK;
 }
 
 static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, int first, int end,
@@ -117,6 +121,8 @@ static stk_status run_bands(const stk_kernels *kernels, const stk_plan *plan, in
       stk_stopwatch watch = stk_stopwatch_start(job.timed);
       STK_TRY(run_call(&job));
       if (watch.start_ns) stk_step_timed(job.band, 0, &watch);
+    } else if (run->simulation) {
+      STK_TRY(stk_simulate_band(&job));
     } else {
       stk_run_band(&job);
     }

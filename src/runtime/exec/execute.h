@@ -15,6 +15,7 @@ typedef struct {
   void *workspace; /* stk_program_workspace_bytes, on a cache line; contents do not matter */
   stk_pool *pool;  /* NULL to stay on the calling thread */
   stk_host *host;  /* NULL if the program has no effects and need not be interruptible */
+  struct stk_simulating *simulation; /* NULL outside runtime/exec/simulate.h */
 } stk_run;
 
 /* Returns when the results are written. After a failure they, and donated arguments, hold junk. */

@@ -20,6 +20,11 @@ def workspace(text):
     return int(re.search(r"(\d+) bytes of workspace", text)[1])
 
 
+def lanes(text):
+    """Of float32, in the kernels of a plan."""
+    return {"avx512": 16, "avx2": 8}.get(re.search(r"(\w+) kernels", text)[1], 4)
+
+
 def mlp_loss(weights, x):
     for w in weights:
         x = jnp.tanh(x @ w) * 1.5
@@ -168,7 +173,7 @@ def test_a_last_layer_with_few_outputs(plan, rows, depth, cols, dtype):
     with jax.enable_x64(dtype == "d"):
         x, w = numbers(rows, depth).astype(dtype), numbers(depth, cols).astype(dtype)
         text = plan(jax.value_and_grad(loss, (0, 1)), x, w, options={"tiles": 3})
-    assert "by depth" in text or cols > 1 or dtype == "d"
+    assert ("by depth" in text) == (2 * cols < lanes(text) * 4 // x.itemsize)
 
 
 @pytest.mark.parametrize(("outputs", "stride"), [(1, 1), (3, 2), (6, 1)])
@@ -180,7 +185,7 @@ def test_a_convolution_with_few_outputs(plan, outputs, stride):
 
     gradient = jax.value_and_grad(loss, (0, 1))
     text = plan(gradient, numbers(5, 13, 11, 48), numbers(3, 2, 48, outputs), tolerance=1e-5)
-    assert "by depth" in text or outputs > 1
+    assert ("by depth" in text) == (2 * outputs < lanes(text))
 
 
 def test_identical_loops_share_their_code(plan):
@@ -190,7 +195,10 @@ def test_identical_loops_share_their_code(plan):
         return int(re.search(r"(\d+) of code", text)[1])
 
     shared, separate = code_bytes(True), code_bytes(False)
-    assert shared < separate or separate == 0
+    if lanes(plan(jnp.exp, 1.0)) >= 8:
+        assert 0 < shared < separate
+    else:  # only AVX2 and AVX-512 have machine code
+        assert shared == separate == 0
 
 
 def test_fast_math_multiplies_by_reciprocals(plan):

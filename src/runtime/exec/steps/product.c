@@ -107,7 +107,7 @@ void stk_run_product(const stk_step *step, const stk_frame *frame, int64_t begin
   const stk_product_step *p = step->product;
   bool sums = p->split == STK_DEPTH;
   stk_product_box box = {
-      step, p, frame, frame->kernels->product[p->dtype],
+      p, frame, frame->kernels->product[p->dtype],
       .adds = sums ? !frame->first_chunk || (p->adds && !frame->totals) : p->adds};
   for (int i = STK_LHS; i <= STK_OUT; i++) {
     box.sizes[i] = (int64_t)stk_dtype_size(p->buffers[i]->dtype);

@@ -23,7 +23,10 @@ typedef struct vertex {
 typedef struct group {
   struct group *merged_into;
   stk_grain grain;
-  bool full;       /* it has all the totals that it may, and later steps start afresh */
+  /* Later steps start afresh once it has all the totals that it may, or keeps too much waiting for
+   * steps that it could not take in. */
+  bool full;
+  double waiting_bytes;
   int phase, rank; /* bands run in order of rank, then phase */
   bool hoisted;
   int weighed; /* the last of the weighings that counted it */
@@ -141,11 +144,18 @@ static void start_group(banding *f, vertex *v, int phase) {
 }
 
 static void place_early(banding *f, vertex *v) {
+  enum { MOST_WAITING_BYTES = 128 << 20 };
   int phase = v->step->repeated && v > f->vertices ? group_of(v - 1)->phase : 0;
   for (int i = 0; i < v->before.count; i++)
     phase = (int)stk_max(phase, group_of(v->before.items[i].other)->phase);
   start_group(f, v, phase);
-  if (!join_all(f, v->group, v->before.items, v->before.count, phase)) v->group->phase++;
+  if (join_all(f, v->group, v->before.items, v->before.count, phase)) return;
+  v->group->phase++;
+  for (const edge *e = v->before.items; e < v->before.items + v->before.count; e++) {
+    group *earlier = group_of(e->other);
+    if (earlier->phase == phase) earlier->waiting_bytes += e->bytes / 2;
+    earlier->full |= earlier->waiting_bytes > MOST_WAITING_BYTES;
+  }
 }
 
 static int first_later_phase(const group *g, const edge *edges, int count) {

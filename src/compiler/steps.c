@@ -47,18 +47,36 @@ static bool may_split(const stk_loop *loop, int axis, int tiles) {
   return true;
 }
 
-/* The outermost axis is the one that neighbouring steps can share, so it has the preference. */
-static int choose_split_axis(const stk_loop *loop, int tiles) {
-  enum { SMALL_LOOP = 4096 };
-  int longest = -1;
-  for (int d = 0; d < loop->rank; d++) {
-    if (!may_split(loop, d, tiles)) continue;
-    int64_t size = loop->dims[d];
-    if (size % tiles == 0 || size >= 4 * (int64_t)tiles || stk_loop_elements(loop) < SMALL_LOOP)
-      return d;
-    if (longest < 0 || size > loop->dims[longest]) longest = d;
+/* Whether the next axis can be split within this one: every fold must reduce both or neither. */
+static bool may_split_next_too(const stk_loop *loop, int axis, int tiles) {
+  if (axis + 2 >= loop->rank || !may_split(loop, axis + 1, tiles)) return false;
+  for (int i = 0; i < loop->instrs.count; i++) {
+    const stk_instr *instr = &loop->instrs.items[i];
+    const int64_t *strides = instr->access.strides;
+    if (instr->kind == STK_FOLD && !strides[axis] != !strides[axis + 1]) return false;
   }
-  return longest;
+  return true;
+}
+
+/* The outermost axis is the one that neighbouring steps can share, so it has the preference. The
+ * innermost counts only in runs that are long enough to read well. */
+static void choose_split_axes(stk_loop_step *step, int tiles) {
+  enum { SMALL_LOOP = 4096, RUN = 64 };
+  const stk_loop *loop = &step->loop;
+  step->split_axis = step->minor_axis = -1;
+  for (int64_t d = 0, most = -1; d < loop->rank; d++) {
+    if (!may_split(loop, (int)d, tiles)) continue;
+    int64_t pieces = d > 0 && d == loop->rank - 1 ? loop->dims[d] / RUN : loop->dims[d];
+    bool enough = (pieces && pieces % tiles == 0) || pieces >= 4L * tiles ||
+                  stk_loop_elements(loop) < SMALL_LOOP;
+    bool pair = !enough && may_split_next_too(loop, (int)d, tiles);
+    if (pair) pieces *= loop->dims[d + 1];
+    if (!enough && pieces <= most) continue;
+    most = pieces;
+    step->split_axis = (int)d;
+    step->minor_axis = pair ? (int)d + 1 : -1;
+    if (enough || (pair && pieces >= tiles)) return;
+  }
 }
 
 stk_step *stk_new_loop_step(stk_draft *draft, stk_loop *loop, const stk_node *node) {
@@ -68,7 +86,7 @@ stk_step *stk_new_loop_step(stk_draft *draft, stk_loop *loop, const stk_node *no
   stk_loop_collapse(loop);
   if (loop->rank == 0) loop->dims[loop->rank++] = 1;
   step->loop->loop = *loop;
-  step->loop->split_axis = choose_split_axis(loop, draft->compiler->machine.tiles);
+  choose_split_axes(step->loop, draft->compiler->machine.tiles);
   stk_describe_step(draft, step);
   return step;
 }
@@ -88,6 +106,7 @@ static void describe_loop(const stk_draft *draft, stk_step *step) {
   stk_loop *loop = &step->loop->loop;
   int axis = step->loop->split_axis;
   step->extent = step->strips = axis < 0 ? 1 : loop->dims[axis];
+  if (step->loop->minor_axis >= 0) step->extent *= loop->dims[step->loop->minor_axis];
   step->cycles = 0;
   for (int i = 0; i < loop->instrs.count; i++) {
     stk_instr *instr = &loop->instrs.items[i];
@@ -95,12 +114,16 @@ static void describe_loop(const stk_draft *draft, stk_step *step) {
     step->cycles += CALL_CYCLES + bytes / VECTOR_BYTES * stk_instr_cost(instr);
     stk_access *access = &instr->access;
     if (!access->buffer) continue;
+    if (stk_buffer_bytes(access->buffer) > draft->compiler->machine.cache_bytes / 4)
+      step->cycles += (int64_t)stk_fetch_cycles((double)stk_access_elements(loop, access) *
+                                                (double)stk_dtype_size(instr->dtype)) /
+                      2;
     stk_span s = {access->offset, access->offset};
     stk_widen_span(&s, loop->rank, loop->dims, access->strides, axis);
     int64_t stride = axis < 0 ? 0 : access->strides[axis];
     stk_reach reach = instr->kind == STK_FOLD && step->extent > 1 && stride == 0
                           ? STK_ACCUMULATED
-                          : sliced_if(stays_in_share(access->buffer, s, step->extent, stride));
+                          : sliced_if(stays_in_share(access->buffer, s, step->strips, stride));
     bool writes = stk_instr_writes(instr);
     add_use(draft, step, &access->buffer, (stk_use){NULL, reach, !writes, writes, .op = instr->op});
   }

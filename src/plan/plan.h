@@ -106,6 +106,7 @@ typedef void (*stk_block_code)(uintptr_t *pointers, int64_t rows, int64_t cols);
 typedef struct {
   stk_loop loop;
   int split_axis; /* or -1 if it must run whole */
+  int minor_axis; /* or -1. The extent is then this axis within the split one, and never the last */
   int64_t block_rows, block_cols;
   stk_block_slot *slots;
   stk_block_code code;

@@ -19,8 +19,10 @@ static void move_axis(stk_loop_step *step, int from, int to) {
     order[d] = d == to ? from : next++;
   }
   stk_loop_permute(&step->loop, order);
-  for (int d = 0, split = step->split_axis; d < step->loop.rank; d++)
+  for (int d = 0, split = step->split_axis, minor = step->minor_axis; d < step->loop.rank; d++) {
     if (order[d] == split) step->split_axis = d;
+    if (order[d] == minor) step->minor_axis = d;
+  }
 }
 
 /* An outer axis along which some access is contiguous while the innermost scatters it, or -1. */
@@ -38,7 +40,7 @@ static int transposed_axis(const stk_loop *loop) {
 /* How much of an axis one call of the step covers. */
 static int64_t reach_along(const stk_band *band, const stk_loop_step *step, int axis) {
   int64_t size = step->loop.dims[axis];
-  return axis == step->split_axis ? stk_min(size, size / band->strips * band->chunk_strips) : size;
+  return axis == step->split_axis ? stk_clamp(size / band->chunks, 1, size) : size;
 }
 
 /* Makes sure of two axes for the block, and returns whether it should be square. */

@@ -73,6 +73,7 @@ static stk_step *merged(stk_draft *draft, const stk_step *first, const stk_step 
   stk_step *step = stk_arena_copy(draft->arena, second, 1, sizeof *second);
   step->loop = STK_NEW(draft->arena, stk_loop_step, 1);
   step->loop->loop = *loop;
+  step->loop->minor_axis = -1;
   step->uses.items = NULL;
   step->uses.capacity = 0;
   stk_describe_step(draft, step);

@@ -55,7 +55,8 @@ static void consider_splits(search *s, stk_rhs_form form) {
   /* Tiles keep totals of their own for the whole result, so this product must write all of it. */
   if (outputs == p->buffers[STK_OUT]->elements) consider(s, STK_DEPTH, 1, form);
   int64_t most = stk_min(axes[STK_ROWS].size, s->draft->compiler->machine.tiles);
-  for (int64_t groups = 1; groups <= most; groups *= 2) consider(s, STK_COLS, groups, form);
+  for (int64_t groups = 1; groups <= most; groups += stk_max(1, groups / 4))
+    consider(s, STK_COLS, groups, form);
 }
 
 static void consider_forms(search *s) {

@@ -108,7 +108,7 @@ static stk_status run_call(const stk_band_job *job) {
     return stk_invoke(&(stk_invocation){step->node, inner.args, inner.results, inner.host});
   int64_t start_ns = inner.simulation ? stk_now_ns() : 0;
   STK_TRY(stk_evaluate_node(step->node, inner.args, inner.results, inner.host));
-  if (inner.simulation) stk_simulate_serial(inner.simulation, stk_now_ns() - start_ns);
+  if (inner.simulation) stk_simulate_serial(inner.simulation, start_ns);
   return STK_OK;
 }
 

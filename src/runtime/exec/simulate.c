@@ -9,7 +9,21 @@
 typedef struct stk_simulating {
   int tiles;
   stk_simulation sums;
+  /* The least that each measurement has been in any run. The replay waits for the slowest chunk of
+   * each band, and would magnify this machine's noise. */
+  float *least;
+  int64_t measurements;
 } simulating;
+
+enum { MOST_MEASUREMENTS = 1 << 20 };
+
+static double seconds_since(simulating *s, int64_t start_ns) {
+  float seconds = (float)(stk_now_ns() - start_ns) / 1e9F;
+  if (s->measurements == MOST_MEASUREMENTS) return seconds;
+  float *least = &s->least[s->measurements++];
+  if (*least == 0 || seconds < *least) *least = seconds;
+  return *least;
+}
 
 typedef struct {
   double free_at;
@@ -25,7 +39,7 @@ static double time_chunks(const stk_band_job *job, char *states, double *seconds
   for (int victim = 0; stk_claim_chunk(job->band, states, 0, &victim, &claim);) {
     int64_t start = stk_now_ns();
     stk_run_chunk(job, 0, claim);
-    all += seconds[claim.chunk] = (double)(stk_now_ns() - start) / 1e9;
+    all += seconds[claim.chunk] = seconds_since(job->run->simulation, start);
     stk_release_chain(job->band, states, claim);
   }
   return all;
@@ -86,7 +100,7 @@ static void account(stk_band_job *job, char *states, double *seconds, tile *tile
   if (band->accumulators.count) {
     int64_t start = stk_now_ns();
     for (int part = 0; part < band->parts; part++) stk_combine_totals(job, part);
-    double combining = (double)(stk_now_ns() - start) / 1e9;
+    double combining = seconds_since(s, start);
     work += combining;
     span += stk_has_many_totals(band) ? combining / band->parts : combining;
     handovers += stk_has_many_totals(band);
@@ -115,9 +129,10 @@ stk_status stk_simulate_band(stk_band_job *job) {
   return ready ? STK_OK : stk_out_of_memory();
 }
 
-void stk_simulate_serial(simulating *s, int64_t nanoseconds) {
-  s->sums.working += (double)nanoseconds / 1e9 / s->tiles;
-  s->sums.idle += (double)nanoseconds / 1e9 * (s->tiles - 1) / s->tiles;
+void stk_simulate_serial(simulating *s, int64_t start_ns) {
+  double seconds = seconds_since(s, start_ns);
+  s->sums.working += seconds / s->tiles;
+  s->sums.idle += seconds * (s->tiles - 1) / s->tiles;
 }
 
 /* ---- A whole program ---- */
@@ -148,14 +163,17 @@ static void *make_up(stk_shape shape) {
 
 static stk_status best_of_runs(const stk_program *program, int tiles, stk_run run,
                                stk_simulation *out) {
-  enum { RUNS = 3 };
-  for (int i = 0; i < RUNS; i++) {
-    simulating s = {.tiles = tiles};
+  enum { RUNS = 4 };
+  float *least = stk_calloc(MOST_MEASUREMENTS, sizeof *least);
+  stk_status status = least ? STK_OK : stk_out_of_memory();
+  for (int i = 0; !status && i < RUNS; i++) {
+    simulating s = {.tiles = tiles, .least = least};
     run.simulation = &s;
-    STK_TRY(stk_execute(program, &run));
-    if (i == 0 || stk_simulated_seconds(s.sums) < stk_simulated_seconds(*out)) *out = s.sums;
+    status = stk_execute(program, &run);
+    *out = s.sums;
   }
-  return STK_OK;
+  stk_free(least);
+  return status;
 }
 
 stk_status stk_simulate(const stk_program *program, int tiles, stk_simulation *out) {

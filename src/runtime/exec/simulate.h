@@ -13,6 +13,6 @@ stk_simulator stk_simulate;
 stk_status stk_simulate_band(stk_band_job *job);
 
 /* And after a step of the reference evaluator, which is serial. */
-void stk_simulate_serial(struct stk_simulating *simulation, int64_t nanoseconds);
+void stk_simulate_serial(struct stk_simulating *simulation, int64_t start_ns);
 
 #endif

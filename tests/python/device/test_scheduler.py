@@ -176,3 +176,15 @@ def test_a_simulation_shares_its_time_among_causes():
         )
     with pytest.raises(stoker.errors.InvalidArgumentError, match="needs the target cpu"):
         stoker.explain(jnp.exp, 1.0, target="tpu", simulate=True)
+
+
+@pytest.mark.parametrize("tiles", [7, 64])
+@pytest.mark.parametrize("machine_code", [False, True])
+def test_a_loop_splits_along_two_axes(plan, tiles, machine_code):
+    def windows(x):
+        inside = x[:, 1:-1, 2:-1] * 2 + 1
+        return inside, inside.max((0, 1)), inside.max(3), inside.max((0, 2)), inside.max((1, 2))
+
+    options = {"tiles": tiles, "machine_code": machine_code}
+    text = plan(windows, whole_numbers(3, 61, 53, 67), options=options, tolerance=0)
+    assert f"{3 * 59} strips" in text

@@ -78,7 +78,9 @@ static stk_expr fold_if_long(stk_lowering *l, stk_opcode op, stk_expr value, con
     inside *= size;
     if (size <= most) continue;
     int64_t fewest = stk_max(1, most * limits.fewest / limits.most);
-    int64_t piece = choose_piece(size, fewest, most);
+    /* Tiles share the pieces, so there should be some for each. */
+    int64_t share = stk_max(size / l->draft->compiler->machine.tiles / 2, on_totals.fewest);
+    int64_t piece = choose_piece(size, at ? fewest : stk_min(fewest, share), most);
     if (piece) return fold_pieces(l, &sum, at, piece);
     int64_t whole = size - size % fewest;
     stk_expr totals = fold_range(l, &sum, axis, 0, whole, limits);

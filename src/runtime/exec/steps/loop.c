@@ -130,7 +130,8 @@ static void run_block(const block *b) {
 typedef struct {
   const stk_step *step;
   const stk_frame *frame;
-  int64_t begin;
+  int64_t begin, minor_begin;
+  bool continues; /* a range of the same chunk has run before it */
   int64_t dims[STK_LOOP_RANK];
 } loop_range;
 
@@ -154,7 +155,9 @@ static int64_t split_stride(const loop_range *range, const stk_instr *instr) {
 }
 
 static int64_t first_position(const loop_range *range, const stk_instr *instr) {
-  return instr->access.offset + range->begin * split_stride(range, instr);
+  int minor = range->step->loop->minor_axis;
+  return instr->access.offset + range->begin * split_stride(range, instr) +
+         (minor < 0 ? 0 : range->minor_begin * instr->access.strides[minor]);
 }
 
 /* The address of an access's buffer. A fold's totals are cleared if this call is their first. */
@@ -163,7 +166,7 @@ static char *open_access(const loop_range *range, const stk_instr *instr) {
   if (instr->kind != STK_FOLD) return stk_address(frame, instr->access.buffer);
   bool shared = range->step->extent > 1 && split_stride(range, instr) == 0;
   char *origin = (shared ? stk_totals_address : stk_address)(frame, instr->access.buffer);
-  if (!shared || frame->first_chunk)
+  if (!shared || (frame->first_chunk && !range->continues))
     clear_totals(range, instr,
                  origin + first_position(range, instr) * (int64_t)stk_dtype_size(instr->dtype));
   return origin;
@@ -237,8 +240,22 @@ static void run_machine_code(const loop_range *range) {
 
 void stk_run_loop(const stk_step *step, const stk_frame *frame, int64_t begin, int64_t end) {
   const stk_loop_step *blocked = step->loop;
-  loop_range range = {step, frame, begin, {0}};
+  loop_range range = {step, frame, .begin = begin};
   memcpy(range.dims, blocked->loop.dims, sizeof range.dims);
-  if (blocked->split_axis >= 0) range.dims[blocked->split_axis] = end - begin;
-  (blocked->code ? run_machine_code : run_on_kernels)(&range);
+  if (blocked->minor_axis < 0) {
+    if (blocked->split_axis >= 0) range.dims[blocked->split_axis] = end - begin;
+    (blocked->code ? run_machine_code : run_on_kernels)(&range);
+    return;
+  }
+  /* The end of one line of the minor axis, whole lines, and the start of one. */
+  for (int64_t line = blocked->loop.dims[blocked->minor_axis]; begin < end;
+       range.continues = true) {
+    range.begin = begin / line;
+    range.minor_begin = begin % line;
+    int64_t length = range.dims[blocked->minor_axis] =
+        stk_min(line - range.minor_begin, end - begin);
+    int64_t lines = range.dims[blocked->split_axis] = length < line ? 1 : (end - begin) / line;
+    (blocked->code ? run_machine_code : run_on_kernels)(&range);
+    begin += lines * length;
+  }
 }

@@ -11,6 +11,7 @@
 #include "base/limits/cgroup.h"
 #include "base/limits/system_files.h"
 #include "base/util.h"
+#include "platform/hwloc.h"
 
 int stk_usable_cores(void) {
   cpu_set_t allowed;
@@ -88,7 +89,10 @@ void stk_read_cores(stk_cores *out) {
     CPU_ZERO(&allowed);
     for (int id = stk_usable_cores() - 1; id >= 0; id--) CPU_SET(id, &allowed);
   }
-  stk_describe_cores("/sys/devices/system/cpu", &allowed, out);
+  if (stk_ask_hwloc(&allowed, out))
+    qsort(out->items, (size_t)out->count, sizeof *out->items, compare_places);
+  else
+    stk_describe_cores("/sys/devices/system/cpu", &allowed, out);
 }
 
 static int64_t cache_bytes;

@@ -1,0 +1,1 @@
+stoker_optional(HWLOC hwloc.h "" libhwloc-dev "the layout of the cores is read from /sys")

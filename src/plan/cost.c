@@ -10,7 +10,7 @@ enum {
   BAND_CYCLES = 100,
   CHUNK_CYCLES = 1000, /* to claim a chunk, and for the cache that it loses if another tile does */
   STEP_CYCLES = 60,    /* to start a step on a chunk */
-  MOST_TOTALS_BYTES = 256 << 20,
+  MOST_TOTALS_BYTES = 128 << 20,
 };
 
 stk_grain stk_grain_of(const stk_step *step) {

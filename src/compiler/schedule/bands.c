@@ -114,7 +114,7 @@ static bool join_all(banding *f, group *g, const edge *edges, int count, int pha
   f->weighings++;
   for (int i = 0; i < count; i++) {
     const group *other = group_of(edges[i].other);
-    if (other->phase == phase && other != g && (!edges[i].sliced || other->full)) return false;
+    if (other->phase == phase && other != g && !edges[i].sliced) return false;
   }
   for (int i = 0; i < count; i++) {
     group *other = group_of(edges[i].other);
@@ -149,7 +149,10 @@ static void place_early(banding *f, vertex *v) {
   for (int i = 0; i < v->before.count; i++)
     phase = (int)stk_max(phase, group_of(v->before.items[i].other)->phase);
   start_group(f, v, phase);
-  if (join_all(f, v->group, v->before.items, v->before.count, phase)) return;
+  bool open = true;
+  for (const edge *e = v->before.items; e < v->before.items + v->before.count; e++)
+    open &= group_of(e->other)->phase != phase || !group_of(e->other)->full;
+  if (open && join_all(f, v->group, v->before.items, v->before.count, phase)) return;
   v->group->phase++;
   for (const edge *e = v->before.items; e < v->before.items + v->before.count; e++) {
     group *earlier = group_of(e->other);

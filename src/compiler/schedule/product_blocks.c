@@ -20,20 +20,25 @@ static int64_t even_length(int64_t all, int64_t most, int64_t multiple) {
   return stk_round_up(stk_ceil_div(all, stk_ceil_div(all, stk_max(most, multiple))), multiple);
 }
 
+static bool lies_in_runs(const stk_axes *axes, int64_t lanes) {
+  return axes->rank == 1 ? axes->size >= lanes : axes->dims[axes->rank - 1] % lanes == 0;
+}
+
 /* A packed copy lies in every set of the cache, whatever the operand's strides. It pays if it is
  * used for enough columns. */
 static bool lhs_needs_packing(const stk_product_step *p, int64_t cols, int64_t lanes) {
-  enum { PAGE = 4096, FAR_BYTES = 1024, MANY_COLS = 256 };
+  /* The CPU's prefetcher follows no stride of UNFETCHED_BYTES or more. */
+  enum { UNFETCHED_BYTES = 2048, FAR_BYTES = 1024, MANY_COLS = 256 };
   const stk_axes *rows = &p->axes[STK_ROWS], *depth = &p->axes[STK_DEPTH];
   int64_t size = (int64_t)stk_dtype_size(p->dtype);
   int64_t row_bytes = rows->strides[STK_LHS][rows->rank - 1] * size;
   int64_t depth_bytes = depth->strides[STK_LHS][depth->rank - 1] * size;
   if (p->buffers[STK_LHS]->dtype != p->dtype) return true;
-  if (row_bytes == size && rows->dims[rows->rank - 1] % lanes == 0 && size == 4)
-    return depth_bytes &&
-           (depth_bytes % PAGE == 0 || (cols >= MANY_COLS && depth_bytes >= FAR_BYTES));
-  return depth_bytes == size && depth->dims[depth->rank - 1] % lanes == 0 && !p->keeps_rhs &&
-         cols >= MANY_COLS && row_bytes >= FAR_BYTES;
+  bool pays = cols >= MANY_COLS;
+  if (row_bytes == size && size == 4 && lies_in_runs(rows, lanes))
+    return depth_bytes >= (pays ? FAR_BYTES : UNFETCHED_BYTES);
+  return depth_bytes == size && lies_in_runs(depth, lanes) && !p->keeps_rhs && pays &&
+         row_bytes >= FAR_BYTES;
 }
 
 static void block_panels(const stk_draft *draft, stk_step *step, const int64_t sizes[4]) {

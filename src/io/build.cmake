@@ -7,3 +7,4 @@ stoker_optional(CJSON cjson/cJSON.h cjson libcjson-dev "gs:// listings and most 
 stoker_optional(OPENSSL openssl/evp.h "" libssl-dev "Google service account keys are off")
 stoker_optional(JPEG jpeglib.h jpeg libjpeg-dev "JPEG images are off")
 stoker_optional(PNG png.h png libpng-dev "PNG images are off")
+stoker_optional(PCRE2 pcre2.h pcre2-8 libpcre2-dev "regular expressions are off")

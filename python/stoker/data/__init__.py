@@ -9,6 +9,7 @@ from stoker.data._dataset import (
     benchmark,
 )
 from stoker.data._devices import prefetch_to_device
+from stoker.data._groups import DatasetSpec
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options, ThreadingOptions
 from stoker.data._readers import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
@@ -20,6 +21,7 @@ __all__ = [
     "INFINITE_CARDINALITY",
     "UNKNOWN_CARDINALITY",
     "Dataset",
+    "DatasetSpec",
     "FixedLengthRecordDataset",
     "Iterator",
     "NumpyIterator",

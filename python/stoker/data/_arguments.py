@@ -32,7 +32,7 @@ def column(tensor: Traced) -> int:
     if used is None:
         raise TypeError(
             f"{tensor} belongs to another function: only the function of an interleave or a "
-            "flat_map can make a dataset from its arguments"
+            "flat_map can make a dataset from its arguments, or read a window"
         )
     for index, known in enumerate(used):
         if known is tensor:

@@ -17,8 +17,10 @@ from stoker.data import (
     _arguments,
     _explain,
     _generator,
+    _groups,
     _options,
     _padding,
+    _scans,
     _sharing,
     _stages,
     _values,
@@ -30,6 +32,7 @@ from stoker.data._stages import integers, label
 from stoker.ops import _boxes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Composite
+from stoker.ops._tracing import recording
 from stoker.ops._tracing import values as traced_values
 from stoker.ops._tracing.values import as_tensor
 
@@ -432,6 +435,152 @@ class Dataset(_stages.Stage):
         row, settings = _padding.plan(self._spec, padded_shapes, padding_values)
         settings |= label("padded_batch", name, batch_size)
         return _batched(self, row, batch_size, drop_remainder, **settings)
+
+    def ragged_batch(
+        self,
+        batch_size: Any,
+        drop_remainder: bool = False,
+        row_splits_dtype: Any = dtypes.int64,
+        name: str | None = None,
+    ) -> Dataset:
+        """As `batch`, but vectors whose length is not fixed become the rows of a RaggedTensor."""
+        rows = _groups.as_ragged_rows(self, dtypes.as_dtype(row_splits_dtype))
+        return _batched(
+            rows, rows._spec, batch_size, drop_remainder, **label("ragged_batch", name, batch_size)
+        )
+
+    def rebatch(
+        self, batch_size: Any, drop_remainder: bool = False, name: str | None = None
+    ) -> Dataset:
+        """The rows of all batches in batches of another size, or of each size of a list in turn."""
+        if not np.ndim(batch_size):
+            return self.unbatch().batch(batch_size, drop_remainder, name=name)
+        sizes = list(map(operator.index, batch_size))
+        return _as_dataset(
+            _groups.rebatch(
+                self, sizes, drop_remainder=bool(drop_remainder), **label("rebatch", name)
+            )
+        )
+
+    def window(
+        self,
+        size: int,
+        shift: int | None = None,
+        stride: int = 1,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """For each tensor of an element, datasets of `size` values that lie `stride` apart. A new
+        one starts every `shift` elements. Read them in a flat_map, an interleave or a loop."""
+        sizes = map(operator.index, (size, size if shift is None else shift, stride))
+        return _as_dataset(
+            _groups.window(
+                self,
+                next(sizes),
+                next(sizes),
+                next(sizes),
+                bool(drop_remainder),
+                **label("window", name, size),
+            )
+        )
+
+    def group_by_window(
+        self,
+        key_func: Callable[..., Any],
+        reduce_func: Callable[[Any, Dataset], Dataset],
+        window_size: Any = None,
+        window_size_func: Callable[[Any], Any] | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Collects the elements with one int64 key. Once there are enough, or at the end, gives
+        the elements of `reduce_func(key, dataset)`."""
+        if (window_size is None) == (window_size_func is None):
+            raise ValueError("give either window_size or window_size_func")
+        size_func = window_size_func or (lambda key: window_size)
+        return _as_dataset(
+            _groups.group_by_window(
+                self, key_func, reduce_func, size_func, **label("group_by_window", name)
+            )
+        )
+
+    def bucket_by_sequence_length(
+        self,
+        element_length_func: Callable[..., Any],
+        bucket_boundaries: Sequence[int],
+        bucket_batch_sizes: Sequence[int],
+        padded_shapes: Any = None,
+        padding_values: Any = None,
+        pad_to_bucket_boundary: bool = False,
+        no_padding: bool = False,
+        drop_remainder: bool = False,
+        name: str | None = None,
+    ) -> Dataset:
+        """Padded batches of the elements whose lengths lie between the same two boundaries."""
+        padding = None if no_padding else (padded_shapes, padding_values)
+        return _as_dataset(
+            _groups.buckets(
+                self,
+                element_length_func,
+                bucket_boundaries,
+                bucket_batch_sizes,
+                padding,
+                pad_to_bucket_boundary,
+                drop_remainder=bool(drop_remainder),
+                **label("bucket_by_sequence_length", name),
+            )
+        )
+
+    def scan(
+        self, initial_state: Any, scan_func: Callable[[Any, Any], Any], name: str | None = None
+    ) -> Dataset:
+        """A map with a state: `scan_func(state, element)` gives the next state and a result."""
+        return _as_dataset(
+            _scans.scan(self, initial_state, scan_func, False, **label("scan", name, scan_func))
+        )
+
+    def reduce(
+        self, initial_state: Any, reduce_func: Callable[[Any, Any], Any], name: str | None = None
+    ) -> Any:
+        """Reads the whole dataset, and returns the last of `reduce_func(state, element)`."""
+        if recording.tracing():
+            raise TypeError(
+                "reduce cannot run inside a dataset's function; batch, and reduce the tensor"
+            )
+        last = _scans.scan(
+            self,
+            initial_state,
+            lambda state, x: (reduce_func(state, x), ()),
+            True,
+            **label("reduce", name),
+        )
+        return next(iter(_as_dataset(last)))
+
+    def unique(self, name: str | None = None) -> Dataset:
+        """Drops the integers or strings that it has seen before, which it keeps in memory."""
+        spec = self._spec
+        if (
+            type(spec) is not TensorSpec
+            or spec.shape.rank
+            or not (spec.dtype.is_integer or spec.dtype is dtypes.string)
+        ):
+            raise TypeError(f"unique takes elements of one integer or string, not {spec}")
+        return self._then("unique", spec, **label("unique", name))
+
+    def rejection_resample(
+        self,
+        class_func: Callable[..., Any],
+        target_dist: Any,
+        initial_dist: Any = None,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """Pairs of a class and an element. It drops some, so that classes have `target_dist`."""
+        return _as_dataset(
+            _scans.rejection_resample(self, class_func, target_dist, initial_dist, seed, name)
+        )
+
+    def _then(self, kind: str, spec: Any, **settings: Any) -> Dataset:
+        return stage(kind, [self], spec, **settings)
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The rows of each element."""

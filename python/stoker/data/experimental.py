@@ -56,6 +56,19 @@ def unbatch() -> _Transformation:
     return Dataset.unbatch
 
 
+def _later(method: Callable[..., Dataset]) -> Callable[..., _Transformation]:
+    """For `apply`, with the method's own arguments."""
+    return lambda *args, **kwargs: lambda dataset: method(dataset, *args, **kwargs)
+
+
+bucket_by_sequence_length = _later(Dataset.bucket_by_sequence_length)
+dense_to_ragged_batch = _later(Dataset.ragged_batch)
+group_by_window = _later(Dataset.group_by_window)
+rejection_resample = _later(Dataset.rejection_resample)
+scan = _later(Dataset.scan)
+unique = _later(Dataset.unique)
+
+
 def shuffle_and_repeat(
     buffer_size: int, count: int | None = None, seed: int | None = None
 ) -> _Transformation:
@@ -115,18 +128,24 @@ __all__ = [
     "RandomDataset",
     "ThreadingOptions",
     "assert_cardinality",
+    "bucket_by_sequence_length",
     "cardinality",
     "choose_from_datasets",
+    "dense_to_ragged_batch",
     "enumerate_dataset",
     "get_single_element",
     "get_structure",
+    "group_by_window",
     "ignore_errors",
     "map_and_batch",
     "parallel_interleave",
     "parse_example_dataset",
     "prefetch_to_device",
+    "rejection_resample",
     "sample_from_datasets",
+    "scan",
     "shuffle_and_repeat",
     "take_while",
     "unbatch",
+    "unique",
 ]

@@ -46,6 +46,7 @@ from stoker.image._random import (
     random_hue,
     random_jpeg_quality,
     random_saturation,
+    sample_distorted_bounding_box,
     stateless_random_brightness,
     stateless_random_contrast,
     stateless_random_crop,
@@ -54,7 +55,10 @@ from stoker.image._random import (
     stateless_random_hue,
     stateless_random_jpeg_quality,
     stateless_random_saturation,
+    stateless_sample_distorted_bounding_box,
 )
+from stoker.image._warping import crop_and_resize
+from stoker.ops._functions.products import extract_patches
 
 __all__ = [
     "ResizeMethod",
@@ -66,6 +70,7 @@ __all__ = [
     "adjust_saturation",
     "central_crop",
     "convert_image_dtype",
+    "crop_and_resize",
     "crop_to_bounding_box",
     "decode_and_crop_jpeg",
     "decode_image",
@@ -74,6 +79,7 @@ __all__ = [
     "encode_jpeg",
     "encode_png",
     "extract_jpeg_shape",
+    "extract_patches",
     "flip_left_right",
     "flip_up_down",
     "grayscale_to_rgb",
@@ -95,6 +101,7 @@ __all__ = [
     "rgb_to_grayscale",
     "rgb_to_hsv",
     "rot90",
+    "sample_distorted_bounding_box",
     "stateless_random_brightness",
     "stateless_random_contrast",
     "stateless_random_crop",
@@ -103,5 +110,6 @@ __all__ = [
     "stateless_random_hue",
     "stateless_random_jpeg_quality",
     "stateless_random_saturation",
+    "stateless_sample_distorted_bounding_box",
     "transpose",
 ]

@@ -67,7 +67,12 @@ def decode_and_crop_jpeg(
 ) -> Any:
     """The window is top, left, height and width. The other arguments are decode_jpeg's."""
     window = shapes.checked_shape(shapes.integers(crop_window, "crop_window"), [4])
-    return crop_to_bounding_box(decode_jpeg(contents, channels, *more, **options), *window)
+    whole = decode_jpeg(contents, channels, *more, **options)
+    node, file = whole._output.node, operand(contents, dtypes.string)
+    if node.settings["salvage_ppm"] is not None:  # what a cut file lacks depends on all of it
+        return crop_to_bounding_box(whole, *window)
+    dims = shapes.described(window[2:]) + whole.shape[2:]
+    return apply_one("decode_window", [file, window], dims, whole.dtype, **node.settings)
 
 
 @operation

@@ -49,6 +49,18 @@ def resize(
     """Gives float32, except that "nearest" keeps the type."""
     if method not in _METHODS:
         raise ValueError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
+    return resize_on_grid(images, size, method, preserve_aspect_ratio, antialias)
+
+
+def resize_on_grid(
+    images: Any,
+    size: Any,
+    method: str,
+    preserve_aspect_ratio: bool,
+    antialias: bool = False,
+    grid: int | None = None,
+) -> Traced:
+    """`grid` is as in resize.c."""
     x, target = as_images(images), shapes.checked_shape(shapes.integers(size, "size"), [2])
     if preserve_aspect_ratio:
         old = cast(_size(x), dtypes.float32)
@@ -58,7 +70,13 @@ def resize(
     dims = x.shape[:-3] + shapes.described(target) + x.shape[-1:]
     dtype = x.dtype if method == ResizeMethod.NEAREST_NEIGHBOR else dtypes.float32
     return apply_one(
-        "resize", [x, target], dims, dtype, method=_METHODS.index(method), antialias=bool(antialias)
+        "resize",
+        [x, target],
+        dims,
+        dtype,
+        method=_METHODS.index(method),
+        antialias=bool(antialias),
+        grid=grid,
     )
 
 

@@ -1,14 +1,17 @@
 """Random augmentations. The stateless forms depend only on their seed, which is two integers."""
 
 import functools
-from collections.abc import Callable
-from typing import Any
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from stoker import dtypes
 from stoker.image import _codecs, _colour, _geometry
 from stoker.ops import random
 from stoker.ops._functions import control, shapes, slicing
 from stoker.ops._functions.elementwise import cast
+from stoker.ops._tensor import Traced
+from stoker.ops._tracing.recording import apply_one
 from stoker.ops._tracing.values import operand, operation, required
 
 
@@ -79,6 +82,58 @@ def random_jpeg_quality(
 ) -> Any:
     quality = random.uniform((), min_jpeg_quality, max_jpeg_quality, dtypes.int32, seed)
     return _codecs.adjust_jpeg_quality(image, quality)
+
+
+class Crop(NamedTuple):
+    begin: Any
+    size: Any
+    bboxes: Any
+
+
+@operation
+def sample_distorted_bounding_box(
+    image_size: Any,
+    bounding_boxes: Any,
+    seed: Any = 0,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Sequence[float] | None = None,
+    area_range: Sequence[float] | None = None,
+    max_attempts: int | None = None,
+    use_image_if_no_bounding_boxes: bool | None = None,
+) -> Crop:
+    """A crop for `slice` that covers enough of one of the boxes; or if no attempt does, the whole
+    image. A seed of 0 is none."""
+    attempts = 100 if max_attempts is None else operator.index(max_attempts)
+    if not 1 <= attempts <= 1 << 20:
+        raise ValueError(f"max_attempts must be from 1 to 2**20, not {attempts}")
+    size = shapes.checked_shape(shapes.integers(image_size, "image_size"), [3])
+    ranges = [
+        shapes.checked_shape(cast(usual if given is None else given, dtypes.float32), [2])
+        for given, usual in ((aspect_ratio_range, (0.75, 1.33)), (area_range, (0.05, 1.0)))
+    ]
+    limits = shapes.concat([[cast(min_object_covered, dtypes.float32)], *ranges], 0)
+    key = random.uniform(
+        (), 0, 2**62, dtypes.int64, seed if isinstance(seed, Traced) or seed else None
+    )
+    operands = [size, operand(bounding_boxes, dtypes.float32), limits, key]
+    settings = {"attempts": attempts, "whole_if_none": bool(use_image_if_no_bounding_boxes)}
+    window = cast(apply_one("sample_box", operands, [4], dtypes.int64, **settings), size.dtype)
+    start, extent = window[:2], window[2:]
+    corners = cast([start, start + extent], dtypes.float32) / cast(size[:2], dtypes.float32)
+    return Crop(
+        shapes.concat([start, [0]], 0),
+        shapes.concat([extent, [-1]], 0),
+        shapes.reshape(corners, [1, 1, 4]),
+    )
+
+
+@operation
+def stateless_sample_distorted_bounding_box(
+    image_size: Any, bounding_boxes: Any, seed: Any, *more: Any, **options: Any
+) -> Any:
+    return sample_distorted_bounding_box(
+        image_size, bounding_boxes, random._pair(seed), *more, **options
+    )
 
 
 def _stateless(augment: Callable[..., Any]) -> Callable[..., Any]:

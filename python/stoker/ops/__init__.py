@@ -3,7 +3,21 @@
 Given no traced tensor, an operation runs at once and returns tensors that are NumPy arrays too.
 """
 
-from stoker.ops import _tensor, bitwise, debugging, lookup, math, nn, random, sparse, strings
+from stoker.ops import (
+    _tensor,
+    audio,
+    bitwise,
+    debugging,
+    lookup,
+    math,
+    nest,
+    nn,
+    ragged,
+    random,
+    signal,
+    sparse,
+    strings,
+)
 from stoker.ops._boxes import RaggedTensor, RaggedTensorSpec, SparseTensor, SparseTensorSpec
 from stoker.ops._functions import operators as _operators
 from stoker.ops._functions.control import (
@@ -17,7 +31,27 @@ from stoker.ops._functions.control import (
     vectorized_map,
 )
 from stoker.ops._functions.elementwise import cast, complex, saturate_cast
+from stoker.ops._functions.loops import TensorArray, scan, while_loop
+from stoker.ops._functions.products import einsum, tensordot
 from stoker.ops._functions.reductions import argsort, bitcast, matmul, norm, sort
+from stoker.ops._functions.scopes import (
+    Module,
+    control_dependencies,
+    executing_eagerly,
+    get_static_value,
+    init_scope,
+    name_scope,
+    no_op,
+    type_spec_from_value,
+)
+from stoker.ops._functions.segments import (
+    histogram_fixed_width,
+    scatter_nd,
+    searchsorted,
+    tensor_scatter_nd_add,
+    unique,
+    unique_with_counts,
+)
 from stoker.ops._functions.shapes import (
     broadcast_to,
     concat,
@@ -63,7 +97,7 @@ from stoker.ops._functions.slicing import (
 )
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Tensor
-from stoker.ops.debugging import Assert, assert_equal, assert_greater, assert_less
+from stoker.ops.debugging import Assert, assert_equal, assert_greater, assert_less, assert_rank
 from stoker.ops.math import (
     abs,
     acos,
@@ -112,16 +146,20 @@ from stoker.ops.math import (
     tanh,
     truediv,
 )
+from stoker.ops.strings import as_string
 
 newaxis = None
+stop_gradient = identity
 
 __all__ = [
     "Assert",
+    "Module",
     "RaggedTensor",
     "RaggedTensorSpec",
     "SparseTensor",
     "SparseTensorSpec",
     "Tensor",
+    "TensorArray",
     "TensorShape",
     "TensorSpec",
     "abs",
@@ -131,12 +169,15 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "as_string",
     "asin",
     "assert_equal",
     "assert_greater",
     "assert_less",
+    "assert_rank",
     "atan",
     "atan2",
+    "audio",
     "bitcast",
     "bitwise",
     "boolean_mask",
@@ -148,13 +189,16 @@ __all__ = [
     "concat",
     "cond",
     "constant",
+    "control_dependencies",
     "convert_to_tensor",
     "cos",
     "cumsum",
     "debugging",
     "divide",
+    "einsum",
     "ensure_shape",
     "equal",
+    "executing_eagerly",
     "exp",
     "expand_dims",
     "eye",
@@ -163,9 +207,12 @@ __all__ = [
     "function",
     "gather",
     "gather_nd",
+    "get_static_value",
     "greater",
     "greater_equal",
+    "histogram_fixed_width",
     "identity",
+    "init_scope",
     "is_tensor",
     "less",
     "less_equal",
@@ -181,9 +228,12 @@ __all__ = [
     "meshgrid",
     "minimum",
     "multiply",
+    "name_scope",
     "negative",
+    "nest",
     "newaxis",
     "nn",
+    "no_op",
     "norm",
     "not_equal",
     "numpy_function",
@@ -193,6 +243,7 @@ __all__ = [
     "pad",
     "pow",
     "py_function",
+    "ragged",
     "random",
     "range",
     "rank",
@@ -209,10 +260,14 @@ __all__ = [
     "roll",
     "round",
     "saturate_cast",
+    "scan",
+    "scatter_nd",
+    "searchsorted",
     "sequence_mask",
     "shape",
     "sigmoid",
     "sign",
+    "signal",
     "sin",
     "size",
     "slice",
@@ -223,18 +278,25 @@ __all__ = [
     "square",
     "squeeze",
     "stack",
+    "stop_gradient",
     "strings",
     "subtract",
     "switch_case",
     "tan",
     "tanh",
+    "tensor_scatter_nd_add",
     "tensor_scatter_nd_update",
+    "tensordot",
     "tile",
     "transpose",
     "truediv",
+    "type_spec_from_value",
+    "unique",
+    "unique_with_counts",
     "unstack",
     "vectorized_map",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

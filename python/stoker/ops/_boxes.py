@@ -5,18 +5,20 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
+import operator
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from stoker import _dtypes as dtypes
 from stoker import _nest
-from stoker.ops._functions import shapes, slicing
+from stoker.ops._functions import reductions, segments, shapes, slicing
 from stoker.ops._functions.elementwise import cast
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Composite, Traced
 from stoker.ops._tracing.recording import apply, apply_one
-from stoker.ops._tracing.values import computed, operand, operation
+from stoker.ops._tracing.values import checked, computed, operand, operation
 
 
 class BoxSpec(TensorSpec):
@@ -187,11 +189,111 @@ def _sparse_parts(values: Any, indices: Any, dense_shape: Any) -> list[Any]:
     return [operand(values), *(cast(x, dtypes.int64) for x in positions)]
 
 
+def _on_values(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    def run(self: RaggedTensor, *others: Any) -> Any:
+        if any(not isinstance(x, RaggedTensor) and operand(x).shape.rank != 0 for x in others):
+            raise TypeError(f"{self} can meet only a scalar, or a ragged tensor with its rows")
+        values = [self.flat_values, *map(self._values_of, others)]
+        return self.with_flat_values(function(*(values[::-1] if reflected else values)))
+
+    return run
+
+
+def _both_ways(function: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    return _on_values(function), _on_values(function, True)
+
+
 class RaggedTensor(Boxed):
-    """Rows of differing lengths, from a RaggedFeature or from splitting strings."""
+    """Rows of differing lengths."""
 
     def __init__(self) -> None:
-        raise TypeError("a RaggedTensor comes from a RaggedFeature or from strings.split")
+        raise TypeError("make a RaggedTensor with ragged.constant, from_row_lengths or their kin")
+
+    __array_ufunc__ = None
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
+    __mod__, __rmod__ = _both_ways(operator.mod)
+    __lt__, __gt__ = _both_ways(operator.lt)
+    __le__, __ge__ = _both_ways(operator.le)
+    __neg__, __abs__ = _on_values(operator.neg), _on_values(abs)
+
+    @staticmethod
+    @operation
+    def from_row_splits(values: Any, row_splits: Any, validate: bool = True) -> Any:
+        """The splits are always checked."""
+        x, splits = operand(values), shapes.integers(row_splits, "row_splits")
+        if x.shape.rank not in (None, 1) or x.dtype is dtypes.float64 or x.dtype.is_complex:
+            raise TypeError(
+                f"ragged rows hold single strings, integers or floats up to float32, unlike {x}"
+            )
+        stored = dtypes.float32 if x.dtype.is_floating else dtypes.int64
+        stored = x.dtype if x.dtype is dtypes.string else stored
+        rows = splits.shape[0] and splits.shape[0] - 1
+        boxes = apply_one(
+            "make_lists", [cast(x, stored), cast(splits, dtypes.int64)], [rows], dtypes.string
+        )
+        return RaggedTensorSpec._of(boxes.shape, stored)._replace(dtype=x.dtype)._open(boxes)
+
+    @staticmethod
+    @operation
+    def from_row_lengths(values: Any, row_lengths: Any, validate: bool = True) -> Any:
+        ends = reductions.cumsum(shapes.integers(row_lengths, "row_lengths"))
+        return RaggedTensor.from_row_splits(values, shapes.pad(ends, [[1, 0]]))
+
+    @staticmethod
+    @operation
+    def from_value_rowids(
+        values: Any, value_rowids: Any, nrows: Any = None, validate: bool = True
+    ) -> Any:
+        lengths = segments.segment_sum(shapes.ones_like(value_rowids), value_rowids)
+        if nrows is not None:
+            lengths = shapes.pad(lengths, [[0, cast(nrows, dtypes.int32) - shapes.size(lengths)]])
+        return RaggedTensor.from_row_lengths(values, lengths)
+
+    @staticmethod
+    @operation
+    def from_tensor(tensor: Any, lengths: Any = None, padding: Any = None) -> Any:
+        """Of a matrix, with each row cut to its length, or without the padding at its end."""
+        if lengths is not None and padding is not None:
+            raise ValueError("give lengths or padding, not both")
+        x = shapes.checked_shape(operand(tensor), [None, None])
+        kept = shapes.ones_like(x, dtypes.bool)
+        if lengths is not None:
+            kept = shapes.sequence_mask(lengths, shapes.shape(x)[1])
+        elif padding is not None:
+            kept = reductions.cumsum(cast(x != padding, dtypes.int32), 1, reverse=True) > 0
+        counts = reductions.reduce_sum(cast(kept, dtypes.int64), 1)
+        return RaggedTensor.from_row_lengths(slicing.boolean_mask(x, kept), counts)
+
+    @operation
+    def with_flat_values(self, new_values: Any) -> Any:
+        if self._spec._depth > 1:
+            raise TypeError(f"the values of a sequence's {self} cannot be replaced; use to_tensor")
+        rows = RaggedTensor.from_row_splits(new_values, self._parts[3])
+        boxes = shapes.reshape(rows._boxes, shapes.shape(self._boxes))
+        return rows._spec._replace(shape=self.shape, _splits=self._spec._splits)._open(boxes)
+
+    with_values = with_flat_values
+
+    @operation
+    def _values_of(self, other: Any) -> Any:
+        """The flat values of one with the same rows. Anything else passes as it is."""
+        if not isinstance(other, RaggedTensor):
+            return other
+        mine, its = (cast(x._parts[3], dtypes.int64) for x in (self, other))
+        return checked(operand(other.flat_values), mine == its, "the ragged tensors' rows differ")
+
+    def _cast(self, dtype: dtypes.DType) -> Any:
+        if self.dtype is self._spec._stored:
+            return super()._cast(dtype)
+        return self.with_flat_values(cast(self.flat_values, dtype))
+
+    @operation
+    def value_rowids(self) -> Any:
+        return slicing.repeat(shapes.range(self.nrows()), self.row_lengths())
 
     @property
     def flat_values(self) -> Any:

@@ -41,6 +41,12 @@ from stoker.ops._functions.reductions import (
     softmax,
     top_k,
 )
+from stoker.ops._functions.segments import (
+    bincount,
+    segment_sum,
+    unsorted_segment_mean,
+    unsorted_segment_sum,
+)
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.values import alike, fixed_value, operand, operation, required
 from stoker.ops.strings import join as _join
@@ -50,14 +56,18 @@ __all__ = [
     "acos",
     "add",
     "add_n",
+    "angle",
     "argmax",
     "argmin",
     "asin",
     "atan",
     "atan2",
+    "bincount",
     "ceil",
     "clip_by_value",
+    "conj",
     "cos",
+    "cosh",
     "count_nonzero",
     "cumprod",
     "cumsum",
@@ -72,6 +82,7 @@ __all__ = [
     "floormod",
     "greater",
     "greater_equal",
+    "imag",
     "is_finite",
     "is_inf",
     "is_nan",
@@ -80,6 +91,7 @@ __all__ = [
     "less_equal",
     "log",
     "log1p",
+    "log_softmax",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -88,12 +100,15 @@ __all__ = [
     "minimum",
     "mod",
     "multiply",
+    "multiply_no_nan",
     "negative",
     "not_equal",
     "pow",
+    "real",
     "reciprocal",
     "reduce_all",
     "reduce_any",
+    "reduce_logsumexp",
     "reduce_max",
     "reduce_mean",
     "reduce_min",
@@ -105,9 +120,11 @@ __all__ = [
     "rint",
     "round",
     "rsqrt",
+    "segment_sum",
     "sigmoid",
     "sign",
     "sin",
+    "sinh",
     "softmax",
     "softplus",
     "sqrt",
@@ -118,6 +135,9 @@ __all__ = [
     "tanh",
     "top_k",
     "truediv",
+    "unsorted_segment_mean",
+    "unsorted_segment_sum",
+    "xlogy",
 ]
 
 
@@ -375,3 +395,69 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any) -> Any:
     clipped = maximum(minimum(x, high), low)
     scalars = low.shape.rank == high.shape.rank == 0
     return clipped if scalars else shapes.shaped_like(clipped, x, "clip_by_value")
+
+
+@operation
+def reduce_logsumexp(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    (x,) = typed("reduce_logsumexp", FLOATS, input_tensor)
+    top = reduce_max(x, axis, True)
+    top = select(is_finite(top), top, 0)
+    return log(reduce_sum(exp(x - top), axis, keepdims)) + reduce_sum(top, axis, keepdims)
+
+
+@operation
+def log_softmax(logits: Any, axis: int | None = None) -> Any:
+    (x,), along = typed("log_softmax", FLOATS, logits), -1 if axis is None else axis
+    x -= reduce_max(x, along, True)
+    return x - log(reduce_sum(exp(x), along, True))
+
+
+@operation
+def real(input: Any) -> Any:
+    x = operand(input)
+    return pointwise("real", x, dtype=x.dtype.real_dtype) if x.dtype.is_complex else x
+
+
+@operation
+def imag(input: Any) -> Any:
+    x = operand(input)
+    return (
+        pointwise("imag", x, dtype=x.dtype.real_dtype)
+        if x.dtype.is_complex
+        else shapes.zeros_like(x)
+    )
+
+
+@operation
+def conj(x: Any) -> Any:
+    return conjugated(*typed("conj", NUMBERS, x))
+
+
+@operation
+def angle(input: Any) -> Any:
+    (x,) = typed("angle", INEXACT, input)
+    return atan2(imag(x), real(x)) if x.dtype.is_complex else cast(x < 0, x.dtype) * np.pi
+
+
+@operation
+def multiply_no_nan(x: Any, y: Any) -> Any:
+    x, y = typed("multiply_no_nan", INEXACT, x, y)
+    return select(y == 0, 0, x * y)
+
+
+@operation
+def xlogy(x: Any, y: Any) -> Any:
+    x, y = typed("xlogy", INEXACT, x, y)
+    return select(x == 0, 0, x * log(y))
+
+
+@operation
+def sinh(x: Any) -> Any:
+    (x,) = typed("sinh", INEXACT, x)
+    return (expm1(x) - expm1(-x)) / 2
+
+
+@operation
+def cosh(x: Any) -> Any:
+    (x,) = typed("cosh", INEXACT, x)
+    return (exp(x) + exp(-x)) / 2

@@ -5,6 +5,7 @@ TensorFlow's.
 """
 
 import contextvars
+import types
 from collections.abc import Hashable
 from typing import Any
 
@@ -23,11 +24,15 @@ from stoker.ops._tracing.values import fixed_value, operand, operation, required
 
 __all__ = [
     "categorical",
+    "experimental",
+    "fold_in",
     "gamma",
     "normal",
     "set_seed",
     "shuffle",
     "split",
+    "stateless_categorical",
+    "stateless_gamma",
     "stateless_normal",
     "stateless_truncated_normal",
     "stateless_uniform",
@@ -193,3 +198,37 @@ def split(seed: Any, num: int = 2) -> Any:
     """`num` new seeds."""
     pair = _pair(seed)
     return cast(_draw(_NATURAL, [num, 2], dtypes.int64, pair), operand(seed).dtype)
+
+
+@operation
+def fold_in(seed: Any, data: Any) -> Any:
+    """A new seed, which is another for each integer `data`."""
+    first = _draw(_NATURAL, [], dtypes.int64, _pair(seed))
+    mixed = split([first, cast(shapes.integers(data, "data"), dtypes.int64)], 1)[0]
+    return cast(mixed, operand(seed).dtype)
+
+
+@operation
+def stateless_categorical(
+    logits: Any, num_samples: Any, seed: Any, dtype: Any = dtypes.int64
+) -> Any:
+    return categorical(logits, num_samples, dtype, _pair(seed))
+
+
+@operation
+def stateless_gamma(
+    shape: Any, seed: Any, alpha: Any, beta: Any = None, dtype: Any = dtypes.float32
+) -> Any:
+    """Unlike for `gamma`, the shape includes that of the parameters."""
+    a = shapes.broadcast_to(operand(alpha, dtypes.as_dtype(dtype)), shape)
+    return gamma([], a, beta, dtype, _pair(seed))
+
+
+@operation
+def _stateless_shuffle(tensor: Any, seed: Any) -> Any:
+    return shuffle(tensor, _pair(seed))
+
+
+experimental = types.SimpleNamespace(
+    stateless_fold_in=fold_in, stateless_shuffle=_stateless_shuffle, stateless_split=split
+)

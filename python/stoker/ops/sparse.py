@@ -6,7 +6,7 @@ from stoker.ops._boxes import SparseTensor
 from stoker.ops._functions import shapes, slicing
 from stoker.ops._tracing.values import operand, operation, required
 
-__all__ = ["SparseTensor", "to_dense"]
+__all__ = ["SparseTensor", "from_dense", "to_dense"]
 
 
 def _without_repeats(sparse: SparseTensor) -> SparseTensor:
@@ -26,3 +26,10 @@ def to_dense(sp_input: Any, default_value: Any = None, validate_indices: bool = 
     if validate_indices and sp_input._boxes is None:
         sp_input = _without_repeats(sp_input)
     return sp_input._dense(default_value)
+
+
+@operation
+def from_dense(tensor: Any) -> SparseTensor:
+    x = operand(tensor)
+    indices = slicing.where(x != shapes.zero(x.dtype))
+    return SparseTensor(indices, slicing.gather_nd(x, indices), shapes.shape(x))

@@ -6,20 +6,53 @@ from typing import Any
 
 import numpy as np
 
+from stoker import _arrays
 from stoker import _dtypes as dtypes
-from stoker.ops._boxes import RaggedTensorSpec, ragged
-from stoker.ops._functions import control, shapes
-from stoker.ops._functions.elementwise import broadcast_together
+from stoker.ops._boxes import RaggedTensor, RaggedTensorSpec, ragged
+from stoker.ops._functions import control, shapes, slicing
+from stoker.ops._functions.elementwise import broadcast_together, cast, select
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.recording import apply_one
-from stoker.ops._tracing.values import operand, operation
+from stoker.ops._tracing.values import distinct_axes, operand, operation
 
-__all__ = ["join", "length", "lower", "split", "strip", "substr", "to_number", "upper"]
+__all__ = [
+    "as_string",
+    "bytes_split",
+    "join",
+    "length",
+    "lower",
+    "ngrams",
+    "reduce_join",
+    "regex_full_match",
+    "regex_replace",
+    "split",
+    "strip",
+    "substr",
+    "to_hash_bucket",
+    "to_hash_bucket_fast",
+    "to_hash_bucket_strong",
+    "to_number",
+    "unicode_decode",
+    "unicode_split",
+    "upper",
+]
 
 
 def _each(op: str, value: Any, result: dtypes.DType, *more: Traced, **settings: Any) -> Traced:
     x = operand(value, dtypes.string)
     return apply_one(op, [x, *more], x.shape, result, **settings)
+
+
+def _elementwise(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation that takes a ragged tensor too."""
+
+    @functools.wraps(function)
+    def run(input: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(input, RaggedTensor):
+            return input.with_flat_values(function(input.flat_values, *args, **kwargs))
+        return function(input, *args, **kwargs)
+
+    return operation(run)
 
 
 def _is_utf8(choice: str, plain: str, utf8: str) -> bool:
@@ -40,7 +73,7 @@ def _on_characters(function: Callable[..., Any], result: dtypes.DType, *values: 
     return shapes.checked_shape(returned, values[0].shape)
 
 
-@operation
+@_elementwise
 def length(input: Any, unit: str = "BYTE") -> Any:
     x = operand(input, dtypes.string)
     if _is_utf8(unit, "BYTE", "UTF8_CHAR"):
@@ -48,12 +81,12 @@ def length(input: Any, unit: str = "BYTE") -> Any:
     return _each("string_length", x, dtypes.int32)
 
 
-@operation
+@_elementwise
 def strip(input: Any) -> Any:
     return _each("edit_strings", input, dtypes.string, kind=0)
 
 
-@operation
+@_elementwise
 def lower(input: Any, encoding: str = "") -> Any:
     """Of ASCII letters, unless `encoding` is "utf-8"."""
     x = operand(input, dtypes.string)
@@ -62,7 +95,7 @@ def lower(input: Any, encoding: str = "") -> Any:
     return _each("edit_strings", x, dtypes.string, kind=1)
 
 
-@operation
+@_elementwise
 def upper(input: Any, encoding: str = "") -> Any:
     x = operand(input, dtypes.string)
     if _is_utf8(encoding, "", "utf-8"):
@@ -77,7 +110,7 @@ def _part_of_text(text: bytes, pos: int, count: int) -> str:
     return characters[pos:][: None if count < 0 else count]
 
 
-@operation
+@_elementwise
 def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE") -> Any:
     x = operand(input, dtypes.string)
     bounds = [shapes.integers(value, "pos and len") for value in (pos, len)]
@@ -91,7 +124,7 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE") -> Any:
     return shapes.reshape(parts, shapes.shape(whole[0]))
 
 
-@operation
+@_elementwise
 def to_number(input: Any, out_type: Any = dtypes.float32) -> Any:
     dtype = dtypes.as_dtype(out_type)
     return _each("to_number", input, dtype, dtype=dtype._code)
@@ -111,3 +144,179 @@ def split(input: Any, sep: str | bytes | None = None, maxsplit: int = -1) -> Any
     """As Python splits. One string gives a vector, and several a RaggedTensor."""
     boxes = _each("split_strings", input, dtypes.string, separator=sep, most_splits=maxsplit)
     return ragged(RaggedTensorSpec._of(boxes.shape, dtypes.string), boxes)
+
+
+def _text(value: Any, name: str) -> bytes:
+    if isinstance(value, Traced):
+        raise TypeError(f"{name} must be fixed when the function is traced")
+    return _arrays.as_bytes(np.asarray(value, object)[()])
+
+
+@_elementwise
+def regex_replace(input: Any, pattern: Any, rewrite: Any, replace_global: bool = True) -> Any:
+    """In `rewrite`, a backslash and a digit stand for that group."""
+    texts = {"pattern": _text(pattern, "pattern"), "rewrite": _text(rewrite, "rewrite")}
+    return _each("regex", input, dtypes.string, **texts, **{"global": bool(replace_global)})
+
+
+@_elementwise
+def regex_full_match(input: Any, pattern: Any) -> Any:
+    return _each("regex", input, dtypes.bool, pattern=_text(pattern, "pattern"))
+
+
+_FARMHASH, _SIPHASH, _MURMUR = range(3)  # as in hashes.c
+
+
+@_elementwise
+def to_hash_bucket_fast(input: Any, num_buckets: int) -> Any:
+    """The three hashes are TensorFlow's, bit for bit."""
+    return _each("hash_strings", input, dtypes.int64, kind=_FARMHASH, buckets=int(num_buckets))
+
+
+@_elementwise
+def to_hash_bucket_strong(input: Any, num_buckets: int, key: Sequence[int]) -> Any:
+    pair = np.array([int(part) % 2**64 for part in key], np.uint64).view(np.int64)
+    return _each(
+        "hash_strings", input, dtypes.int64, kind=_SIPHASH, buckets=int(num_buckets), key=pair
+    )
+
+
+@_elementwise
+def to_hash_bucket(input: Any, num_buckets: int) -> Any:
+    return _each("hash_strings", input, dtypes.int64, kind=_MURMUR, buckets=int(num_buckets))
+
+
+@_elementwise
+def as_string(
+    input: Any,
+    precision: int = -1,
+    scientific: bool = False,
+    shortest: bool = False,
+    width: int = -1,
+    fill: str = "",
+) -> Any:
+    """As printf does, with %d, %f, %e or for `shortest` %g. `fill` is a space or "0"."""
+    x = operand(input)
+    if x.dtype.is_complex or fill not in ("", " ", "0") or (scientific and shortest):
+        raise ValueError(
+            "as_string takes real numbers, one notation, and a space or 0 to fill with"
+        )
+    if not x.dtype.is_floating and (scientific or shortest or precision >= 0):
+        raise ValueError(f"a notation or a precision does not apply to {x.dtype}")
+    if x.dtype is dtypes.string or x.dtype.is_bool:
+        if width > 0:
+            raise ValueError(f"a width does not apply to {x.dtype}")
+        return select(x, "true", "false") if x.dtype.is_bool else x
+    wide = (
+        dtypes.float64
+        if x.dtype.is_floating
+        else dtypes.uint64
+        if x.dtype.is_unsigned
+        else dtypes.int64
+    )
+    return apply_one(
+        "format_numbers",
+        [cast(x, wide)],
+        x.shape,
+        dtypes.string,
+        style=ord("e" if scientific else "g" if shortest else "f"),
+        precision=precision if precision >= 0 else None,
+        width=width,
+        zeros=fill == "0",
+    )
+
+
+@operation
+def reduce_join(inputs: Any, axis: Any = None, keepdims: bool = False, separator: str = "") -> Any:
+    """A ragged tensor is joined along its last axis."""
+    gap = _text(separator, "separator")
+
+    def joined(values: Any, splits: Any, dims: Any) -> Any:
+        operands = [operand(values, dtypes.string), cast(splits, dtypes.int64)]
+        return shapes.reshape(
+            apply_one("join_rows", operands, [None], dtypes.string, separator=gap), dims
+        )
+
+    if isinstance(inputs, RaggedTensor):
+        if axis not in (-1, len(inputs.shape) - 1) or inputs._spec._depth > 1:
+            raise ValueError(f"{inputs} can be joined only along its last axis")
+        rows = joined(inputs.flat_values, inputs._parts[3], shapes.shape(inputs._boxes))
+        return rows[..., None] if keepdims else rows
+    x = operand(inputs, dtypes.string)
+    if axis is None and not keepdims:
+        return joined(x, shapes.stack([0, shapes.size(x)]), [])
+    every = range(len(x.shape))
+    axes = (
+        list(every)[::-1]
+        if axis is None
+        else distinct_axes(shapes.fixed_integers(axis, "axis"), len(every))
+    )
+    kept, dims = [a for a in every if a not in axes], list(shapes.shape(x))
+    count, each = (
+        functools.reduce(lambda n, a: n * dims[a], side, operand(1)) for side in (kept, axes)
+    )
+    result = [dims[a] if a in kept else 1 for a in (every if keepdims else kept)]
+    return joined(shapes.transpose(x, kept + axes[::-1]), shapes.range(count + 1) * each, result)
+
+
+def _split_characters(
+    input: Any, encoding: str, errors: str, replacement: int, dtype: dtypes.DType
+) -> Any:
+    rules = ("replace", "ignore", "strict")  # as in characters.c
+    if encoding.upper().replace("-", "") != "UTF8" or errors not in rules:
+        raise ValueError(f"the encoding must be UTF-8, and errors one of {', '.join(rules)}")
+    stored = dtype if dtype is dtypes.string else dtypes.int64
+    settings = {"errors": rules.index(errors), "replacement": chr(replacement).encode()}
+    boxes = _each(
+        "split_characters", input, dtypes.string, codes=stored is dtypes.int64, **settings
+    )
+    return ragged(RaggedTensorSpec._of(boxes.shape, stored)._replace(dtype=dtype), boxes)
+
+
+@operation
+def unicode_split(
+    input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
+) -> Any:
+    return _split_characters(input, input_encoding, errors, replacement_char, dtypes.string)
+
+
+@operation
+def unicode_decode(
+    input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
+) -> Any:
+    return _split_characters(input, input_encoding, errors, replacement_char, dtypes.int32)
+
+
+@operation
+def bytes_split(input: Any) -> Any:
+    x = operand(input, dtypes.string)
+    whole = reduce_join(x)
+    codes = apply_one(
+        "decode_raw", [whole], [None], dtypes.uint8, dtype=dtypes.uint8._code, little_endian=True
+    )
+    pieces = slicing.gather(np.array([bytes([code]) for code in range(256)], object), codes)
+    rows = RaggedTensor.from_row_lengths(pieces, shapes.reshape(length(x), [-1]))
+    return ragged(
+        RaggedTensorSpec._of(x.shape, dtypes.string), shapes.reshape(rows._boxes, shapes.shape(x))
+    )
+
+
+@operation
+def ngrams(data: Any, ngram_width: Any, separator: str = " ") -> Any:
+    """Of each width in turn, along the last axis."""
+    widths = shapes.fixed_integers(ngram_width, "ngram_width")
+    if min(widths, default=0) < 1:
+        raise ValueError(f"ngram_width must be positive, not {ngram_width}")
+    if isinstance(data, RaggedTensor):
+
+        def row(box: Any) -> Any:
+            grams = ngrams(
+                ragged(RaggedTensorSpec._of(box.shape, dtypes.string), box), widths, separator
+            )
+            return operand(RaggedTensor.from_row_splits(grams, [0, shapes.size(grams)])._boxes)[0]
+
+        boxes = control.map_fn(row, shapes.reshape(data._boxes, [-1]))
+        return data._spec._open(shapes.reshape(boxes, shapes.shape(data._boxes)))
+    x = operand(data, dtypes.string)
+    parts = [[x[..., i : i + 1 - width or None] for i in range(width)] for width in widths]
+    return shapes.concat([join(words, separator) for words in parts], -1)

@@ -160,6 +160,74 @@ static stk_status run_map_rows(const stk_map_call *call) {
 const stk_map_op stk_map_rows_op = {"map_rows", STK_ANY_COUNT, STK_ANY_COUNT,  prepare_map_rows,
                                     NULL,       run_map_rows,  STK_MAP_REPEATS};
 
+static stk_status prepare_while_loop(stk_map_node *node) {
+  const stk_map_fn *test = node->attached.bodies[0];
+  if (!test || test->param_count != node->operand_count || test->result_count != 1 ||
+      node->result_count > node->operand_count)
+    return STK_INVALID("needs a condition on %d tensors", node->operand_count);
+  return expect_body(node, 1, node->operand_count);
+}
+
+/* Nothing can interrupt a job, so a loop that never ends must be stopped here. */
+enum { MOST_TURNS = 1 << 22 };
+
+/* The loop's values are the body's parameters. */
+static stk_status turn_until_done(application body, stk_map_call inner) {
+  stk_map_fn *test = inner.node->attached.bodies[0];
+  const stk_column **operands = (const stk_column **)(body.results + body.body->result_count);
+  for (int i = 0; i < test->param_count; i++) operands[i] = &body.params[i];
+  inner.operands = operands;
+  for (;; inner.place.number++) {
+    stk_column verdict = {0};
+    inner.results = &verdict;
+    STK_TRY(stk_map_fn_apply(test, &inner));
+    stk_shape shape = stk_column_shape(&verdict, 0);
+    int holds = shape.dtype == STK_BOOL && stk_shape_elements(shape) == 1
+                    ? *(const unsigned char *)stk_column_at(&verdict, 0)
+                    : -1;
+    stk_column_free(&verdict);
+    if (holds < 0) return STK_INVALID("a condition is one bool");
+    if (!holds) return STK_OK;
+    if (inner.place.number == MOST_TURNS)
+      return STK_INVALID("the loop has not ended after %d turns", MOST_TURNS);
+    STK_TRY(apply(body, inner));
+    for (int i = 0; i < body.body->result_count; i++) {
+      stk_column_free(&body.params[i]);
+      body.params[i] = body.results[i];
+      body.results[i] = (stk_column){0};
+    }
+  }
+}
+
+static stk_status loop(stk_map_run run) {
+  const stk_map_call *call = run.call;
+  uint64_t epoch = stk_random_bits(call->place.epoch, (uint64_t)(call->place.number + run.first));
+  stk_map_call inner = {.node = call->node,
+                        .count = 1,
+                        .pins = call->pins,
+                        .culprit = &(stk_culprit){0},
+                        .place = {epoch, 0, call->place.entropy}};
+  application body;
+  STK_TRY(begin(call->node->attached.bodies[1], &body));
+  for (int i = 0; i < call->node->operand_count; i++)
+    body.params[i] = stk_column_slice(call->operands[i], run.first, 1);
+  stk_status status = turn_until_done(body, inner);
+  for (int i = 0; !status && i < call->node->result_count; i++)
+    status = stk_column_append(&call->results[i], &body.params[i], 0, 1);
+  end(body);
+  return status;
+}
+
+static stk_status run_while_loop(const stk_map_call *call) {
+  return stk_map_each_run(call, STK_EACH_ELEMENT, loop);
+}
+
+/* While the first body holds, the results of the second replace the first operands. Both take all
+ * the operands. */
+const stk_map_op stk_while_loop_op = {"while_loop",       STK_ANY_COUNT, STK_ANY_COUNT,
+                                      prepare_while_loop, NULL,          run_while_loop,
+                                      STK_MAP_REPEATS};
+
 static stk_status call_host(stk_map_run run) {
   stk_map_callback *callback = run.call->node->attached.callback;
   return callback ? callback->run(callback, run.call, run.first) : STK_INVALID("needs a callback");

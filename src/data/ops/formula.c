@@ -309,7 +309,23 @@ static stk_status build_matmul(builder *self, stk_value **out) {
   return STK_OK;
 }
 
+/* Along the last axis. Numbers: the fft_type, and the length of the signal. */
+static stk_status build_fft(builder *self, stk_value **out) {
+  stk_shape from = self->operands[0]->shape;
+  const int64_t *numbers = self->term->numbers.items;
+  if (from.rank < 2) return STK_INVALID("a Fourier transform needs an axis");
+  int64_t length = numbers[0] >= STK_RFFT ? numbers[1] : from.dims[from.rank - 1];
+  stk_sizes dims = {0};
+  stk_sizes_add(&dims, from.dims, from.rank);
+  dims.items[dims.count - 1] = numbers[0] == STK_RFFT ? length / 2 + 1 : length;
+  *out = add(self, STK_OP_FFT, self->operands, 1, stk_sizes_shape(self->term->dtype, &dims));
+  with(self, *out, STK_ATTR_FFT_TYPE, numbers, 1);
+  with(self, *out, STK_ATTR_FFT_LENGTH, &length, 1);
+  return STK_OK;
+}
+
 static const term_kind kinds[] = {
+    {"fft", 1, 2, build_fft},
     {"argsort", 1, 2, build_argsort},
     {"expand", 1, 1, build_expand},
     {"matmul", 2, 0, build_matmul},

@@ -20,6 +20,7 @@
   X(file_cache)       \
   X(filter)           \
   X(generator)        \
+  X(group)            \
   X(ignore_errors)    \
   X(interleave)       \
   X(map)              \
@@ -28,10 +29,12 @@
   X(range)            \
   X(records)          \
   X(repeat)           \
+  X(scan)             \
   X(select)           \
   X(shuffle)          \
   X(slices)           \
   X(unbatch)          \
+  X(unique)           \
   X(zip)
 
 enum { STK_AUTOTUNE = -1 };

@@ -21,11 +21,21 @@
   X(decode_csv)        \
   X(decode_image)      \
   X(decode_raw)        \
+  X(decode_wav)        \
+  X(decode_window)     \
   X(dense_lists)       \
+  X(edit_strings)      \
   X(encode_image)      \
+  X(equal_strings)     \
+  X(find_strings)      \
+  X(first_places)      \
   X(flat_lists)        \
+  X(format_numbers)    \
   X(gather)            \
+  X(hash_strings)      \
+  X(join_rows)         \
   X(join_strings)      \
+  X(make_lists)        \
   X(map_rows)          \
   X(nonzero)           \
   X(pad)               \
@@ -34,21 +44,26 @@
   X(random)            \
   X(range)             \
   X(read_file)         \
+  X(regex)             \
   X(require)           \
   X(reshape)           \
   X(resize)            \
+  X(sample_box)        \
   X(scatter)           \
+  X(segment_sum)       \
   X(shape)             \
   X(slice)             \
+  X(split_characters)  \
   X(split_strings)     \
   X(stateless_random)  \
   X(string_length)     \
-  X(edit_strings)      \
-  X(equal_strings)     \
-  X(find_strings)      \
   X(substring)         \
   X(tile)              \
-  X(to_number)
+  X(to_number)         \
+  X(unwrap)            \
+  X(warp)              \
+  X(while_loop)        \
+  X(wrap)
 
 /* What a failure is about: one of an element's `rows` rows, or with no rows the whole element. */
 typedef struct {

@@ -17,6 +17,7 @@ typedef struct {
   bool blocky;   /* JPEG: does not interpolate colour */
   bool salvage;  /* JPEG: a cut file passes, with what it lacks grey or blurred */
   bool shape_only;
+  const int64_t *window; /* JPEG: top, left, height and width of the part to decode; or NULL */
   /* Called once, for the place of the pixels. */
   stk_status (*allocate)(void *context, stk_shape shape, void **pixels);
   void *context;

@@ -2,8 +2,10 @@
 
 #ifdef STK_HAVE_JPEG
 
+#include <inttypes.h>
 #include <setjmp.h>
 #include <stdio.h>
+#include <string.h>
 
 /* After stdio.h, which they need. */
 #include <jerror.h>
@@ -61,21 +63,60 @@ static void read_rows(decoder *self) {
 }
 
 /* Adobe's programs store inks inverted. */
-static void read_ink_rows(decoder *self, int channels) {
-  struct jpeg_decompress_struct *codec = &self->codec;
-  JSAMPARRAY row =
-      codec->mem->alloc_sarray((j_common_ptr)codec, JPOOL_IMAGE, 4 * codec->output_width, 1);
-  int flip = codec->saw_Adobe_marker ? 0 : 255;
-  for (unsigned char *to = self->pixels; codec->output_scanline < codec->output_height;) {
-    jpeg_read_scanlines(codec, row, 1);
-    for (size_t x = 0; x < codec->output_width; x++) {
-      const JSAMPLE *inks = row[0] + 4 * x;
-      int light[3];
-      for (int c = 0; c < 3; c++) light[c] = (inks[c] ^ flip) * (inks[3] ^ flip) / 255;
-      if (channels == 1) light[0] = (299 * light[0] + 587 * light[1] + 114 * light[2]) / 1000;
-      for (int c = 0; c < channels; c++) *to++ = (unsigned char)light[c];
-    }
+static void mix_inks(const JSAMPLE *inks, int flip, int channels, size_t bytes, unsigned char *to) {
+  for (const unsigned char *end = to + bytes; to < end; inks += 4) {
+    int light[3];
+    for (int c = 0; c < 3; c++) light[c] = (inks[c] ^ flip) * (inks[3] ^ flip) / 255;
+    if (channels == 1) light[0] = (299 * light[0] + 587 * light[1] + 114 * light[2]) / 1000;
+    for (int c = 0; c < channels; c++) *to++ = (unsigned char)light[c];
   }
+}
+
+/* Leaves out what the window does not need, and returns the first column that is left. Colour is
+ * interpolated, so with no margin the pixels at its sides would not be the whole image's. */
+static int64_t narrow(struct jpeg_decompress_struct *codec, const int64_t *window) {
+#ifdef LIBJPEG_TURBO_VERSION
+  enum { MARGIN = 8 };
+  if (!codec->do_fancy_upsampling || codec->scale_denom != 1) return 0;
+  JDIMENSION left = (JDIMENSION)stk_max(window[1] - MARGIN, 0);
+  JDIMENSION width =
+      (JDIMENSION)stk_min(window[1] + window[3] + MARGIN, codec->output_width) - left;
+  jpeg_crop_scanline(codec, &left, &width);
+  if (window[0]) jpeg_skip_scanlines(codec, (JDIMENSION)window[0]);
+  return left;
+#else
+  (void)codec, (void)window;
+  return 0;
+#endif
+}
+
+static void read_window(decoder *self, const int64_t *window, int channels) {
+  struct jpeg_decompress_struct *codec = &self->codec;
+  /* The library's vector code writes whole vectors. */
+  JSAMPARRAY row =
+      codec->mem->alloc_sarray((j_common_ptr)codec, JPOOL_IMAGE, 4 * codec->output_width + 64, 1);
+  const JSAMPLE *from = row[0] + (window[1] - narrow(codec, window)) * codec->output_components;
+  while (codec->output_scanline < window[0]) jpeg_read_scanlines(codec, row, 1);
+  for (size_t y = 0; y < (size_t)window[2]; y++) {
+    unsigned char *to = self->pixels + y * self->row_bytes;
+    jpeg_read_scanlines(codec, row, 1);
+    if (codec->out_color_space == JCS_CMYK)
+      mix_inks(from, codec->saw_Adobe_marker ? 0 : 255, channels, self->row_bytes, to);
+    else
+      memcpy(to, from, self->row_bytes);
+  }
+}
+
+static stk_status check_window(const int64_t *window, const int64_t *size) {
+  for (int axis = 0; axis < 2; axis++)
+    if (window[axis] < 0 || window[2 + axis] < 1 || window[2 + axis] > size[axis] - window[axis])
+      return stk_fail(STK_INVALID_ARGUMENT,
+                      "a window of %" PRId64 " by %" PRId64 " at (%" PRId64 ", %" PRId64
+                      ") is empty or outside an image of %" PRId64 " by %" PRId64,
+                      window[2], window[3], window[0], window[1], size[0], size[1]);
+  /* A progressive file is held whole, however small the window. */
+  if (size[0] * size[1] <= STK_MOST_IMAGE_BYTES / 3) return STK_OK;
+  return stk_fail(STK_INVALID_ARGUMENT, "the image is larger than 1 GiB");
 }
 
 static stk_status decode(decoder *self, stk_bytes file) {
@@ -95,14 +136,16 @@ static stk_status decode(decoder *self, stk_bytes file) {
   codec->dct_method = request->accurate ? JDCT_ISLOW : JDCT_IFAST;
   codec->do_fancy_upsampling = !request->blocky;
   jpeg_calc_output_dimensions(codec);
-  int64_t dims[] = {codec->output_height, codec->output_width,
-                    request->shape_only ? codec->num_components : channels};
+  const int64_t whole[] = {0, 0, codec->output_height, codec->output_width};
+  const int64_t *window = request->window ? request->window : whole;
+  if (request->window) STK_TRY(check_window(window, whole + 2));
+  int64_t dims[] = {window[2], window[3], request->shape_only ? codec->num_components : channels};
   STK_TRY(stk_image_allocate(request, (stk_shape){STK_U8, 3, dims}, (void **)&self->pixels));
   if (request->shape_only) return STK_OK;
   self->row_bytes = (size_t)(dims[1] * channels);
   jpeg_start_decompress(codec);
-  if (inks)
-    read_ink_rows(self, channels);
+  if (inks || request->window)
+    read_window(self, window, channels);
   else
     read_rows(self);
   return STK_OK;

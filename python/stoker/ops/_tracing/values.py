@@ -105,7 +105,9 @@ def nodes_of(tensors: Sequence[Traced]) -> list[Node]:
 
 def may_draw(tensors: Sequence[Traced]) -> bool:
     """Whether computing them may take random numbers."""
-    return any(node.op in ("random", "cond", "map_rows") for node in nodes_of(tensors))
+    return any(
+        node.op in ("random", "cond", "map_rows", "while_loop") for node in nodes_of(tensors)
+    )
 
 
 def parameters(tensors: Sequence[Traced]) -> list[Traced]:

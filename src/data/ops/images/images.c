@@ -12,7 +12,7 @@ static stk_status add_shape(void *results, stk_shape shape, void **pixels) {
   return STK_OK;
 }
 
-static stk_status decode_image(stk_map_run run) {
+static stk_status decode(stk_map_run run, const int64_t *window) {
   STK_TRY(stk_run_expect(run, 0, STK_STRING));
   if (stk_run_shape(run, 0).rank)
     return STK_INVALID("takes one string, not %s", STK_TEXT(stk_run_shape(run, 0)));
@@ -23,16 +23,29 @@ static stk_status decode_image(stk_map_run run) {
                                .blocky = stk_run_int(run, "blocky", 0),
                                .salvage = stk_run_int(run, "salvage_ppm", -1) >= 0,
                                .shape_only = stk_run_int(run, "shape_only", 0),
+                               .window = window,
                                .context = run.call->results};
   request.allocate = request.shape_only ? add_shape : add_image;
-  STK_TRY(stk_image_decode(*(const stk_bytes *)stk_run_at(run, 0, 0), &request));
+  stk_bytes file = *(const stk_bytes *)stk_run_at(run, 0, 0);
+  STK_TRY(window ? stk_jpeg_decode(file, &request) : stk_image_decode(file, &request));
   if (request.wide && run.call->results->dtype != STK_U16)
     return STK_INVALID("only a PNG gives uint16");
   return STK_OK;
 }
 
+static stk_status decode_image(stk_map_run run) { return decode(run, NULL); }
+
 /* Settings: as in stk_image_request, with `salvage` if there is a salvage_ppm. */
 STK_DEFINE_RUN_OP(decode_image, 1, 1, STK_EACH_ELEMENT);
+
+static stk_status decode_window(stk_map_run run) {
+  stk_sizes window;
+  STK_TRY(stk_run_sizes(run, 1, &window));
+  return window.count == 4 ? decode(run, window.items) : STK_INVALID("a window has four integers");
+}
+
+/* As decode_image, for a JPEG and the window of it to decode. */
+STK_DEFINE_RUN_OP(decode_window, 2, 1, STK_EACH_ELEMENT);
 
 static stk_status encode(stk_map_run run, stk_image_file *file) {
   stk_sizes level;

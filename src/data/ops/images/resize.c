@@ -1,6 +1,7 @@
 /* Resamples images, with pixel centres at half-integers: each row that is needed is resampled
  * across, and these are then mixed down. Operands: one image or several, and the new height and
- * width. Settings: method, antialias. Results are float32, except from NEAREST. */
+ * width. Settings: method, antialias, and for the grids of TensorFlow 1, grid. Results are float32,
+ * except from NEAREST. */
 #include <math.h>
 
 #include "base/arena.h"
@@ -8,6 +9,8 @@
 #include "kernels/kernels.h"
 
 typedef enum { NEAREST, BILINEAR, BICUBIC, AREA, LANCZOS3, LANCZOS5, GAUSSIAN, MITCHELL } method;
+
+typedef enum { CENTRES, TOP_LEFT, CORNERS } grid; /* what the old and the new pixels share */
 
 /* For each new position: `width` weights, for the old positions from `starts` on. */
 typedef struct {
@@ -41,6 +44,7 @@ typedef struct {
   stk_map_run run;
   stk_arena arena;
   method kind;
+  grid grid;
   bool antialias;
   bool blends; /* two taps, as a + (b - a) * t, which leaves an even colour exactly as it is */
   int64_t images, from[2], to[2], channels;
@@ -55,12 +59,28 @@ typedef struct {
   double *totals; /* of one row, where many go into it */
 } resizer;
 
+/* TensorFlow 1's bicubic is sharper, and repeats the edge. */
+static void weigh_old_cubic(float centre, int64_t size, int64_t start, float *weights) {
+  float phase = rintf((centre - floorf(centre)) * 1024) / 1024;
+  for (int i = -1; i < 3; i++) {
+    float x = fabsf((float)i - phase);
+    weights[stk_clamp((int64_t)centre + i, 0, size - 1) - start] +=
+        x <= 1 ? (1.25F * x - 2.25F) * x * x + 1 : ((3.75F - 0.75F * x) * x - 6) * x + 3;
+  }
+}
+
 static void weigh(const resizer *self, int64_t at, float scale, int64_t size, taps *out) {
   float centre = ((float)at + 0.5F) * scale - 0.5F, stretch = self->antialias ? fmaxf(scale, 1) : 1;
   float *weights = out->weights + at * out->width;
+  if (self->grid != CENTRES) centre = (float)at * scale;
   if (self->blends) {
     out->starts[at] = stk_clamp((int64_t)floorf(centre), 0, size - 1);
     weights[1] = centre < 0 || out->starts[at] == size - 1 ? 0 : centre - floorf(centre);
+    return;
+  }
+  if (self->kind == BICUBIC && self->grid != CENTRES) {
+    out->starts[at] = stk_clamp((int64_t)centre - 1, 0, size - out->width);
+    weigh_old_cubic(centre, size, out->starts[at], weights);
     return;
   }
   if (self->kind == BICUBIC && !self->antialias) /* TensorFlow has a table of 1024 phases */
@@ -82,6 +102,7 @@ static void weigh(const resizer *self, int64_t at, float scale, int64_t size, ta
 static taps make_taps(resizer *self, int axis) {
   int64_t size = self->from[axis], count = self->to[axis];
   float scale = (float)size / (float)count;
+  if (self->grid == CORNERS && count > 1) scale = (float)(size - 1) / (float)(count - 1);
   float reach = self->kind == AREA
                     ? scale
                     : 2 * radius_of(self->kind) * (self->antialias ? fmaxf(scale, 1) : 1);
@@ -89,8 +110,9 @@ static taps make_taps(resizer *self, int axis) {
               .starts = STK_NEW(&self->arena, int64_t, count)};
   out.weights = STK_NEW(&self->arena, float, count *out.width);
   for (int64_t at = 0; at < count; at++) {
+    float place = ((float)at + (self->grid == CENTRES ? 0.5F : 0)) * scale;
     if (self->kind == NEAREST)
-      out.starts[at] = stk_min((int64_t)(((float)at + 0.5F) * scale), size - 1);
+      out.starts[at] = stk_min((int64_t)(self->grid == CORNERS ? roundf(place) : place), size - 1);
     else
       weigh(self, at, scale, size, &out);
   }
@@ -243,6 +265,7 @@ static stk_status resize(stk_map_run run) {
   resizer self = {
       .run = run,
       .kind = (method)stk_clamp(stk_run_int(run, "method", BILINEAR), NEAREST, MITCHELL),
+      .grid = (grid)stk_clamp(stk_run_int(run, "grid", CENTRES), CENTRES, CORNERS),
       .antialias = stk_run_int(run, "antialias", 0),
       .images = stk_product(shape.dims, lead),
       .from = {shape.dims[lead], shape.dims[lead + 1]},

@@ -1,43 +1,15 @@
 /* Ops on the bytes of strings. */
-#include "data/ops/support.h"
+#include "data/ops/text/each_string.h"
 #include "data/ops/text/text.h"
 #include "io/files.h"
 #include "io/records/example.h"
 
-/* Computes one value of the result from string number `row` of element `element` of the run. */
-typedef stk_status string_rule(stk_map_run run, int64_t element, int64_t row, void *to);
-
-static stk_bytes string_at(stk_map_run run, int operand, int64_t element, int64_t row) {
-  return ((const stk_bytes *)stk_run_at(run, operand,
-                                        element))[stk_run_shape(run, operand).rank ? row : 0];
-}
-
-static stk_status each_string(stk_map_run run, stk_dtype dtype, string_rule *rule) {
-  STK_TRY(stk_run_expect(run, 0, STK_STRING));
-  stk_shape shape = stk_run_shape(run, 0);
-  shape.dtype = dtype;
-  void *result = NULL;
-  STK_TRY(stk_column_extend(run.call->results, shape, run.count, &result));
-  char *to = result;
-  int64_t rows = stk_shape_elements(shape);
-  size_t size = stk_dtype_size(dtype);
-  for (int64_t element = 0; element < run.count; element++) {
-    for (int64_t row = 0; row < rows; row++, to += size) {
-      stk_status status = rule(run, element, row, to);
-      if (!status) continue;
-      *run.call->culprit = (stk_culprit){run.first + element, row, rows};
-      return status;
-    }
-  }
-  return STK_OK;
-}
-
 static stk_status measure(stk_map_run run, int64_t element, int64_t row, void *to) {
-  *(int32_t *)to = (int32_t)string_at(run, 0, element, row).size;
+  *(int32_t *)to = (int32_t)stk_string_at(run, 0, element, row).size;
   return STK_OK;
 }
 
-static stk_status string_length(stk_map_run run) { return each_string(run, STK_I32, measure); }
+static stk_status string_length(stk_map_run run) { return stk_each_string(run, STK_I32, measure); }
 
 STK_DEFINE_RUN_OP(string_length, 1, 1, STK_NO_CONTROLS);
 
@@ -49,7 +21,7 @@ static int order(stk_bytes a, stk_bytes b) {
 
 static stk_status find(stk_map_run run, int64_t element, int64_t row, void *to) {
   const stk_bytes *words = stk_run_at(run, 1, element);
-  stk_bytes wanted = string_at(run, 0, element, row);
+  stk_bytes wanted = stk_string_at(run, 0, element, row);
   *(int64_t *)to = -1;
   for (int64_t low = 0, high = stk_shape_elements(stk_run_shape(run, 1)); low < high;) {
     int64_t middle = (low + high) / 2;
@@ -63,7 +35,7 @@ static stk_status find(stk_map_run run, int64_t element, int64_t row, void *to) 
 
 static stk_status find_strings(stk_map_run run) {
   STK_TRY(stk_run_expect(run, 1, STK_STRING));
-  return each_string(run, STK_I64, find);
+  return stk_each_string(run, STK_I64, find);
 }
 
 /* The position of each string in operand 1, which is sorted; or -1. */
@@ -81,13 +53,14 @@ static stk_status expect_alike(stk_map_run run) {
 }
 
 static stk_status compare(stk_map_run run, int64_t element, int64_t row, void *to) {
-  *(char *)to = (char)!order(string_at(run, 0, element, row), string_at(run, 1, element, row));
+  *(char *)to =
+      (char)!order(stk_string_at(run, 0, element, row), stk_string_at(run, 1, element, row));
   return STK_OK;
 }
 
 static stk_status equal_strings(stk_map_run run) {
   STK_TRY(expect_alike(run));
-  return each_string(run, STK_BOOL, compare);
+  return stk_each_string(run, STK_BOOL, compare);
 }
 
 STK_DEFINE_RUN_OP(equal_strings, 2, 1, STK_NO_CONTROLS);
@@ -100,18 +73,18 @@ static unsigned char *put(unsigned char *at, stk_bytes text) {
 static stk_status join(stk_map_run run, int64_t element, int64_t row, void *to) {
   size_t size = 0;
   for (int i = 0; i < run.call->node->operand_count; i++)
-    size += string_at(run, i, element, row).size;
+    size += stk_string_at(run, i, element, row).size;
   unsigned char *at = NULL;
   STK_TRY(stk_string_memory(run.call, (int64_t)size, &at));
   *(stk_bytes *)to = (stk_bytes){at, size};
   for (int i = 0; i < run.call->node->operand_count; i++)
-    at = put(at, string_at(run, i, element, row));
+    at = put(at, stk_string_at(run, i, element, row));
   return STK_OK;
 }
 
 static stk_status join_strings(stk_map_run run) {
   STK_TRY(expect_alike(run));
-  return each_string(run, STK_STRING, join);
+  return stk_each_string(run, STK_STRING, join);
 }
 
 STK_DEFINE_RUN_OP(join_strings, STK_ANY_COUNT, 1, STK_NO_CONTROLS);
@@ -119,7 +92,7 @@ STK_DEFINE_RUN_OP(join_strings, STK_ANY_COUNT, 1, STK_NO_CONTROLS);
 typedef enum { STRIP, LOWER, UPPER } edit_kind;
 
 static stk_status edit(stk_map_run run, int64_t element, int64_t row, void *to) {
-  stk_bytes text = string_at(run, 0, element, row);
+  stk_bytes text = stk_string_at(run, 0, element, row);
   edit_kind kind = (edit_kind)stk_run_int(run, "kind", STRIP);
   *(stk_bytes *)to = stk_stripped(text);
   if (kind == STRIP) return STK_OK;
@@ -132,7 +105,7 @@ static stk_status edit(stk_map_run run, int64_t element, int64_t row, void *to) 
   return STK_OK;
 }
 
-static stk_status edit_strings(stk_map_run run) { return each_string(run, STK_STRING, edit); }
+static stk_status edit_strings(stk_map_run run) { return stk_each_string(run, STK_STRING, edit); }
 
 /* Settings: kind. */
 STK_DEFINE_RUN_OP(edit_strings, 1, 1, STK_NO_CONTROLS);
@@ -141,7 +114,7 @@ static stk_status cut(stk_map_run run, int64_t element, int64_t row, void *to) {
   stk_sizes bounds;
   STK_TRY(stk_run_sizes(run, 1, &bounds));
   if (bounds.count != 2) return STK_INVALID("needs one position and one length");
-  stk_bytes text = string_at(run, 0, element, row);
+  stk_bytes text = stk_string_at(run, 0, element, row);
   int64_t size = (int64_t)text.size, start = bounds.items[0];
   if (start < -size || start > size)
     return STK_INVALID("position %" PRId64 " is outside a string of %" PRId64 " bytes", start,
@@ -152,18 +125,18 @@ static stk_status cut(stk_map_run run, int64_t element, int64_t row, void *to) {
   return STK_OK;
 }
 
-static stk_status substring(stk_map_run run) { return each_string(run, STK_STRING, cut); }
+static stk_status substring(stk_map_run run) { return stk_each_string(run, STK_STRING, cut); }
 
 /* Operands: the strings, and a position and length. */
 STK_DEFINE_RUN_OP(substring, 2, 1, 1);
 
 static stk_status convert(stk_map_run run, int64_t element, int64_t row, void *to) {
-  return stk_read_number(string_at(run, 0, element, row), run.call->results->dtype, to);
+  return stk_read_number(stk_string_at(run, 0, element, row), run.call->results->dtype, to);
 }
 
 static stk_status to_number(stk_map_run run) {
-  return each_string(run, (stk_dtype)stk_clamp(stk_run_int(run, "dtype", STK_F32), 0, STK_C128),
-                     convert);
+  return stk_each_string(run, (stk_dtype)stk_clamp(stk_run_int(run, "dtype", STK_F32), 0, STK_C128),
+                         convert);
 }
 
 /* Settings: dtype. */
@@ -196,7 +169,7 @@ static bool next_piece(splitter *self, stk_bytes *piece) {
 }
 
 static stk_status split(stk_map_run run, int64_t element, int64_t row, void *to) {
-  splitter start = {stk_wire_of(string_at(run, 0, element, row)),
+  splitter start = {stk_wire_of(stk_string_at(run, 0, element, row)),
                     stk_text_setting(run.call->node->settings, "separator"),
                     stk_max(stk_run_int(run, "most_splits", -1), -1), false};
   stk_bytes piece;
@@ -216,7 +189,7 @@ static stk_status split(stk_map_run run, int64_t element, int64_t row, void *to)
   return STK_OK;
 }
 
-static stk_status split_strings(stk_map_run run) { return each_string(run, STK_STRING, split); }
+static stk_status split_strings(stk_map_run run) { return stk_each_string(run, STK_STRING, split); }
 
 /* A box (lists.c) of each string's pieces. Settings: separator, most_splits. */
 STK_DEFINE_RUN_OP(split_strings, 1, 1, STK_NO_CONTROLS);
@@ -233,7 +206,7 @@ static stk_status read_all(stk_source *source, stk_column *bytes) {
 }
 
 static stk_status load(stk_map_run run, int64_t element, int64_t row, void *to) {
-  stk_bytes name = string_at(run, 0, element, row);
+  stk_bytes name = stk_string_at(run, 0, element, row);
   if (name.size && memchr(name.data, 0, name.size))
     return STK_INVALID("a file name cannot hold a NUL");
   unsigned char *path = NULL;
@@ -254,6 +227,6 @@ static stk_status load(stk_map_run run, int64_t element, int64_t row, void *to) 
   return stk_path_blame(status, (const char *)path);
 }
 
-static stk_status read_file(stk_map_run run) { return each_string(run, STK_STRING, load); }
+static stk_status read_file(stk_map_run run) { return stk_each_string(run, STK_STRING, load); }
 
 STK_DEFINE_OP(read_file, 1, 1, STK_NO_CONTROLS, STK_MAP_BLOCKS);

@@ -5,6 +5,7 @@ A row names functions and lists their arguments as source text. Its capitals are
 """
 
 import io
+import wave
 
 import ml_dtypes
 import numpy as np
@@ -18,6 +19,14 @@ rng = np.random.default_rng(0)
 def picture(kind, mode="RGB", **options):
     file = io.BytesIO()
     Image.fromarray(PIXELS).convert(mode).save(file, kind, **options)
+    return file.getvalue()
+
+
+def sound():
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((2, 2, 8000, 0, "NONE", ""))
+        writer.writeframes((np.arange(40, dtype="<i2") * 1601).tobytes())
     return file.getvalue()
 
 
@@ -71,6 +80,10 @@ TENSORS = {
     "CUT": np.array(picture("JPEG")[:-150], object),
     "CUT_SCANS": np.array(picture("JPEG", progressive=True)[:-60], object),
     "PNG": np.array(picture("PNG", "RGBA"), object),
+    "WAV": np.array(sound(), object),
+    "WAVES": np.sin(np.arange(2 * 75, dtype="f").reshape(2, 75) ** 2 / 9),
+    "LENGTHS": np.array([bytes(range(255, 255 - n, -1)) for n in range(200)], object),
+    "BROKEN": np.array([b"a\xe2\x82z\xff\xf0\x9f\x98\x80\xed\xa0\x80", b""], object),
     "RECORD": np.array(record(a=[1.0], b=[1, 2], c=[b"x"], d=[3, 0]), object),
     "RECORDS": np.array([record(a=[1.0], b=[1, 2], d=[2, 1]), record(a=[2.0], c=[b"y"])], object),
     "STEPS": np.array(record(True, a=[1.0], b=[1, 2], c=[b"x"]), object),
@@ -110,6 +123,8 @@ BINARY = (
     "bitwise.bitwise_or bitwise.bitwise_xor bitwise.left_shift bitwise.right_shift"
 )
 POINTWISE = f"{UNARY} {BINARY}"
+SPLIT = "tf.strings.split(WORDS)"
+WARP = "images=MANY, transforms=[[1.1, 0.4, -9, -0.3, 1.2, 7, 0.002, 0]], output_shape=[20, 41]"
 
 ROWS = {
     f"{UNARY} identity zeros_like ones_like shape size rank convert_to_tensor": EACH_TYPE,
@@ -283,6 +298,77 @@ ROWS = {
     "RGB, 0, 0, ZERO, 4; RGB, MINUS, 0, 18, 26; X, 0, 0, 1, 1",
     "image.central_crop": "RGB, 0.5; MANY, 0.33; RGB, 1.0; RGB, 0.0; RGB, F; RGB, F / 2; "
     "RGB, F * 0",
+    "math.real math.imag math.conj math.angle math.sinh math.cosh": "X; C",
+    "math.multiply_no_nan math.xlogy": "X, V * V; V, V * V",
+    "math.reduce_logsumexp": "X * 99; X, 0, True",
+    "nn.log_softmax": "X * 99; X, 0",
+    "unique unique_with_counts": "J; ODD; tf.tile(WORDS, [2]); EMPTY[:, 0]; X",
+    "math.unsorted_segment_sum": "V, J, 4; I, [1, -1, 1], N; X, [0, 5, 0], 2; V, J[1:], 4",
+    "math.unsorted_segment_mean": "V, J, 4",
+    "math.segment_sum": "V, tf.sort(J); V, J",
+    "math.bincount": "J; J, V, 5; J, None, None, 2; I",
+    "histogram_fixed_width": "X, [-1.0, 2.0], 5; I, [-5, 5], 3; X, [1.0, 1.0]",
+    "scatter_nd": "J[:, None], V, [5]; [[1], [1], [0]], X, [2, 4]; [[0, 3]], [1], [2, 3]",
+    "tensor_scatter_nd_add": "X, [[0, 1], [0, 1]], V[:2]",
+    "searchsorted": "tf.sort(V), X[0]; tf.sort(I), I, 'right'",
+    "einsum": "'ij,kj', X, X; '...j,ij->i...', T, X; 'bij,bkj,i->bk', T, T, X[:, 0]; 'ij->j', I",
+    "tensordot": "T, X, 2; T, X, [[2], [1]]; V, V, 0",
+    "nn.conv2d nn.depthwise_conv2d": "REAL[None], tf.reshape(T, [2, 2, 3, 2]), [1, 2, 2, 1], 'SAME'; "
+    "REAL[None], tf.reshape(X, [4, 1, 3, 1]), [1, 1, 1, 1], 'VALID', dilations=[2, 2]",
+    "nn.embedding_lookup": "X, J",
+    "image.extract_patches": "MANY, [1, 3, 2, 1], [1, 4, 5, 1], [1, 1, 2, 1], 'SAME'",
+    "image.crop_and_resize": "MANY, [[0.1, 0.9, 0.8, -0.2]], [1], [4, 7]; "
+    "MANY, [[0.1, 0.2, 0.8, 1.3]], [0], [1, 7], 'nearest', 5",
+    "raw_ops.ImageProjectiveTransformV2": f"{WARP}, interpolation='NEAREST'",
+    "raw_ops.ImageProjectiveTransformV3": "; ".join(
+        f"{WARP.replace('MANY', images)}, fill_value=F, interpolation='{kind}', fill_mode='{edges}'"
+        for images, kind in (("MANY", "NEAREST"), ("REAL[None]", "BILINEAR"))
+        for edges in ("CONSTANT", "NEAREST", "REFLECT", "WRAP")
+    ),
+    "compat.v1.image.resize": "; ".join(
+        f"REAL, [11, 40], {method}, {corners}" for method in range(3) for corners in (False, True)
+    )
+    + "; REAL, [7, 9], 3",
+    "compat.v1.where": "B[:, 0], X, -X",
+    "audio.decode_wav": "WAV; WAV, 3, 25; WAV, 1, 4; tf.strings.substr(WAV, 0, 60); S",
+    "signal.fft signal.ifft": "C; X",
+    "signal.rfft": "WAVES, [64]; X, [7]",
+    "signal.irfft": "C, [6]; C, [9]",
+    "signal.frame": "WAVES, 10, 4; WAVES, 7, 9, True, -1; T, 2, 1, axis=1; V, 9, 2",
+    "signal.stft": "WAVES, 20, 8; WAVES[0], 15, 4, 24, pad_end=True; WAVES, 16, 16, 8, None",
+    "signal.inverse_stft": "tf.signal.stft(WAVES, 16, 4), 16, 4",
+    "signal.overlap_and_add": "tf.ensure_shape(T, [2, 3, 4]), 3",
+    "signal.hann_window signal.hamming_window": "8; 7; 8, False; 1",
+    "signal.linear_to_mel_weight_matrix": "5, 17; 5, 17, 4000",
+    "signal.mfccs_from_log_mel_spectrograms": "tf.ensure_shape(X, [3, 4])",
+    "strings.regex_replace": r"S, '[,\\s]+', '_'; WORDS, '(o)(.)', r'\2\\\1', False; S, 'c*', '-'; "
+    rf"S, '.', '<\\0>'; {SPLIT}, 'o$', ''; S, '(', ''; S, 'a', r'\1'; BROKEN, '[a-z]', ''",
+    "strings.regex_full_match": r"WORDS, 'one|one two|\\d'; S, r'.*\pL '",
+    "strings.to_hash_bucket strings.to_hash_bucket_fast": f"LENGTHS, 2**63 - 1; {SPLIT}, 7; S, 0",
+    "strings.to_hash_bucket_strong": "LENGTHS, 2**63 - 1, [5, 2**62]",
+    "as_string": "L; ODD; B; D, 2; X, 1, True; X, shortest=True; I, width=4, fill='0'; I, 2",
+    "strings.reduce_join": f"WORDS; tf.as_string(I), [1, 0], True, '-'; tf.as_string(I), 0; {SPLIT}, -1",
+    "strings.unicode_split strings.unicode_decode": "S, 'UTF-8'; BROKEN, 'UTF-8'; "
+    "BROKEN, 'UTF-8', 'ignore'; BROKEN, 'UTF-8', 'strict'",
+    "strings.bytes_split": "S; WORDS",
+    "strings.ngrams": f"WORDS, [1, 3, 5]; {SPLIT}, 2, '+'",
+    "ragged.constant": "[[1, 2], [], [3]]; [['a'], ['b', 'c']]",
+    "ragged.map_flat_values": f"tf.strings.length, {SPLIT}",
+    "RaggedTensor.from_row_lengths": "V, [1, 0, 3]; J, [N, N]",
+    "RaggedTensor.from_value_rowids": "WORDS, tf.cast(tf.sort(J), tf.int64), 5",
+    "RaggedTensor.from_tensor": "I, np.int64([0, 9, 2]); tf.maximum(I, 0), padding=0",
+    "sparse.from_dense": "tf.maximum(I, 0); WORDS",
+    "assert_rank": "X, 2; X, 1",
+    "debugging.assert_positive debugging.assert_non_negative": "J; J + 1",
+    "debugging.assert_type": "X, tf.float32; X, tf.int32",
+    "debugging.assert_all_finite": "X, 'x'; ODD, 'x'",
+    "debugging.assert_shapes": "[(X, ('a', 'b')), (T, (..., 'b'))]; [(X, ('a', 'a'))]; [(V, (5,))]",
+    "no_op": "",
+    "get_static_value": "tf.shape(tf.zeros([2, 3]))",
+    "scan": "tf.add, X; tf.subtract, I, J, reverse=True",
+    "while_loop": "lambda i, x: i < N, lambda i, x: (i + 1, x * V), (0, X); "
+    "lambda x: True, lambda x: [x + x], [S], maximum_iterations=N; "
+    "lambda x: tf.size(x) < 9, lambda x: [tf.tile(x, [N])], [J], [tf.TensorShape([None])]",
 }
 
 # Python's operators, on the same arguments as the functions.
@@ -293,5 +379,8 @@ INDICES = (
     "T[..., 1, 2::-N, None]; X[::ZERO]; X[F]; -U; ~B; ~I; abs(C); X @ X; "
     "X[:, :3] @ X; S + S; "
     "S == WORDS; np.float64(2) * X; "
+    f"2 - tf.strings.length({SPLIT}) * N; tf.type_spec_from_value(X).shape.rank; "
+    "tf.TensorArray(tf.float32, 3).unstack(X).write(N, V).stack(); "
+    "tf.TensorArray(tf.int32, 0, True, infer_shape=False).write(0, J).write(1, J[:N]).concat(); "
     "np.ones(4) - X; U[1] / 255; tf.ensure_shape(X, [3, 4]).shape.as_list(); X.shape.rank"
 )

@@ -1,0 +1,189 @@
+"""Windows, groups and buckets. Elements of any shapes travel through a group as parcels."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from stoker import _nest, dtypes, errors, ops
+from stoker.data import _padding
+from stoker.ops import _boxes
+from stoker.ops._functions import parcels
+from stoker.ops._spec import TensorShape, TensorSpec
+from stoker.ops._tensor import Traced
+from stoker.ops._tracing.values import operand, required
+
+_MOST_OPEN = 1 << 17  # as in group.c
+
+
+class DatasetSpec(TensorSpec):
+    """The spec of a window: a dataset that is part of an element."""
+
+    element_spec: Any
+    _make: Callable[[Any], Any]
+
+    def _batched(self, rows: int | None) -> Any:
+        raise TypeError("windows cannot be batched; write flat_map(lambda window: window.batch(n))")
+
+    def _open(self, column: Any) -> Any:
+        if isinstance(column, Traced):
+            column = Traced(TensorSpec([None], dtypes.string), column._output)
+        return _rows(self._make, [column], self.element_spec)
+
+
+def _rows(make: Callable[[Any], Any], columns: Sequence[Any], spec: Any) -> Any:
+    def unwrap(*wrapped: Any) -> Any:
+        return _nest.packer(spec)(list(map(parcels.unwrap, wrapped, _nest.flatten(spec))))
+
+    return make(tuple(columns)).map(unwrap)
+
+
+def _int64(value: Any, what: str) -> Traced:
+    x = operand(value)
+    if not x.dtype.is_integer or x.shape.rank:
+        raise ValueError(f"{what} must be one integer, not {x}")
+    return operand(ops.cast(x, dtypes.int64))
+
+
+def _grouped(rows: Any, **settings: Any) -> Any:
+    """Of elements that are a key, a size and parcels."""
+    return rows._then("group", tuple(x._batched(None) for x in rows.element_spec), **settings)
+
+
+def _by_key(
+    dataset: Any, key_of: Callable[..., Any], size_of: Callable[[Any], Any], **settings: Any
+) -> Any:
+    def keys(*element: Any) -> Any:
+        key = _int64(key_of(*element), "a key")
+        return key, _int64(size_of(key), "a size"), *map(parcels.wrap, _nest.flatten(element))
+
+    return _grouped(dataset.map(keys), **settings)
+
+
+def group_by_window(
+    dataset: Any,
+    key_func: Callable[..., Any],
+    reduce_func: Callable[[Any, Any], Any],
+    size_func: Callable[[Any], Any],
+    **settings: Any,
+) -> Any:
+    def reduce(keys: Any, sizes: Any, *columns: Any) -> Any:
+        return reduce_func(
+            keys[0], _rows(dataset.from_tensor_slices, columns, dataset.element_spec)
+        )
+
+    return _by_key(dataset, key_func, size_func, **settings).flat_map(reduce)
+
+
+def window(dataset: Any, size: int, shift: int, stride: int, drop: bool, **settings: Any) -> Any:
+    """Each element goes to every window that holds it, with the window's number as its key."""
+    if min(size, shift, stride) < 1:
+        raise errors.InvalidArgumentError("window: size, shift and stride must be positive")
+    span = (size - 1) * stride + 1
+    if (most := -(-span // shift)) > _MOST_OPEN:
+        raise ValueError(f"window: {most} windows overlap, and at most {_MOST_OPEN} can")
+
+    def deal(index: Any, element: Any) -> Any:
+        keys = index // shift - np.arange(most - 1, -1, -1)
+        offsets = index - keys * shift
+        keys = keys[(keys >= 0) & (offsets < span) & (offsets % stride == 0)]
+        shared = np.int64(size), *map(parcels.wrap, _nest.flatten(element))
+        return keys, *(ops.fill(ops.shape(keys), value) for value in shared)
+
+    if (count := int(dataset.cardinality())) >= 0:
+        count = max(-((span - 1 if drop else 0) - count) + shift - 1, 0) // shift
+    groups = _grouped(
+        dataset.enumerate().map(deal).unbatch(), drop_remainder=drop, _count=count, **settings
+    )
+    windows = groups.map(lambda keys, sizes, *columns: columns)
+    blank = DatasetSpec([None], dtypes.string)._replace(_make=dataset.from_tensor_slices)
+    windows._spec = _nest.map_leaves(
+        lambda leaf: blank._replace(element_spec=leaf), dataset.element_spec
+    )
+    return windows
+
+
+def buckets(
+    dataset: Any,
+    length_of: Callable[..., Any],
+    boundaries: Sequence[int],
+    batch_sizes: Sequence[int],
+    padding: tuple[Any, Any] | None,
+    to_boundary: bool,
+    **settings: Any,
+) -> Any:
+    """`padding` has the shapes and the values of padded_batch."""
+    edges, sizes = (
+        np.array(list(map(operator.index, x)), np.int64) for x in (boundaries, batch_sizes)
+    )
+    if len(sizes) != len(edges) + 1:
+        raise ValueError(
+            f"{len(edges)} boundaries need {len(edges) + 1} batch sizes, not {len(sizes)}"
+        )
+    if (np.diff(edges) < 0).any():
+        raise ValueError(f"the boundaries must ascend, unlike {edges.tolist()}")
+    spec = dataset.element_spec
+    rows, plan = _padding.plan(spec, *padding) if padding else (spec, {})
+
+    def bucket(*element: Any) -> Any:
+        return ops.reduce_sum(
+            ops.cast(_int64(length_of(*element), "a length") >= edges, dtypes.int64)
+        )
+
+    def stacked(key: Any, index: int, row: TensorSpec, column: Any) -> Any:
+        dims = plan.get(f"shape.{index}")
+        if to_boundary and dims is not None:
+            key = required(
+                key, key < len(edges), "pad_to_bucket_boundary: a length reaches the last boundary"
+            )
+            dims = ops.where(dims < 0, ops.gather(edges, key) - 1, dims)
+        return parcels.unwrap(column, row, plan.get(f"padding.{index}"), dims)
+
+    def pad(keys: Any, sizes: Any, *columns: Any) -> Any:
+        pairs = enumerate(zip(_nest.flatten(rows), columns, strict=True))
+        return _nest.packer(spec)([stacked(keys[0], i, *pair) for i, pair in pairs])
+
+    return _by_key(dataset, bucket, lambda key: ops.gather(sizes, key), **settings).map(pad)
+
+
+def rebatch(dataset: Any, batch_sizes: Sequence[int], **settings: Any) -> Any:
+    """Into batches whose sizes go round the list."""
+    if min(batch_sizes, default=0) < 1:
+        raise ValueError(f"batch sizes must be positive, unlike {batch_sizes}")
+    rows, sizes = dataset.unbatch(), np.array(batch_sizes, np.int64)
+    ends = np.array(list(itertools.accumulate(batch_sizes)), np.int64)
+
+    def number(index: Any, element: Any) -> Any:
+        within = ops.reduce_sum(ops.cast(index % ends[-1] >= ends, dtypes.int64))
+        key = index // ends[-1] * len(sizes) + within
+        return key, ops.gather(sizes, within), *map(parcels.wrap, _nest.flatten(element))
+
+    def stack(keys: Any, sizes: Any, *columns: Any) -> Any:
+        spec = rows.element_spec
+        return _nest.packer(spec)(list(map(parcels.unwrap, columns, _nest.flatten(spec))))
+
+    return _grouped(rows.enumerate().map(number), **settings).map(stack)
+
+
+def as_ragged_rows(dataset: Any, splits: dtypes.DType) -> Any:
+    """With each vector of open length in the form in which a batch of them is ragged."""
+
+    def row(x: Any) -> Any:
+        if not isinstance(x, Traced) or x.shape.is_fully_defined():
+            return x
+        if x.shape.rank != 1:
+            raise TypeError(
+                f"only vectors can be the rows of a ragged batch, not {x}; use padded_batch"
+            )
+        column = _boxes.RaggedTensor.from_row_splits(x, [0, ops.size(x)])._column()
+        spec = column._spec._replace(shape=TensorShape([None]), _splits=splits)
+        return spec._open(Traced(TensorSpec([1], dtypes.string), column._output)[0])
+
+    def ragged_rows(*element: Any) -> Any:
+        return _nest.packer(dataset.element_spec)(list(map(row, _nest.flatten(element))))
+
+    return dataset.map(ragged_rows)

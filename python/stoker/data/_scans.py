@@ -22,7 +22,7 @@ def scan(
     reduces: bool,
     **settings: Any,
 ) -> _stages.Stage:
-    """`function` gives the next state and a result. With `reduces`, only the last state is given."""
+    """`function` gives the next state and a result. `reduces` asks for the last state alone."""
     start = _nest.map_leaves(as_tensor, initial)
     state, before = _stages.specs_of(start), None
     while state != before:  # shapes that change from element to element are opened up

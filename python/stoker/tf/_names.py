@@ -27,38 +27,9 @@ from stoker.dtypes import (
     uint64,
 )
 from stoker.ops import *  # noqa: F403
-from stoker.tf import distribute, raw_ops
+from stoker.tf import config, distribute, raw_ops
 
-__all__ = [
-    "DType",
-    "as_dtype",
-    "bfloat16",
-    "bool",
-    "complex64",
-    "complex128",
-    "data",
-    "distribute",
-    "double",
-    "dtypes",
-    "errors",
-    "float16",
-    "float32",
-    "float64",
-    "half",
-    "image",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "io",
-    "raw_ops",
-    "string",
-    "train",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-]
+__all__ = ["DType", "as_dtype", "bfloat16", "bool", "complex64", "complex128", "config", "data", "distribute", "double", "dtypes", "errors", "float16", "float32", "float64", "half", "image", "int8", "int16", "int32", "int64", "io", "raw_ops", "string", "train", "uint8", "uint16", "uint32", "uint64"]
 __all__ += ops.__all__
 
 
@@ -68,7 +39,7 @@ _ADVICE = {
     "keras": "write `import keras`",
     "Variable": _STATE,
     **dict.fromkeys(
-        ("GradientTape", "Graph", "config", "device", "saved_model", "summary"), _MODELS
+        ("GradientTape", "Graph", "device", "saved_model", "summary"), _MODELS
     ),
 }
 

@@ -1,9 +1,10 @@
 /* Declares how many items its input has, and fails where that proves wrong. Settings: count, or
- * STK_INFINITE_CARDINALITY. */
+ * STK_INFINITE_CARDINALITY; and _cause, what a failure means. */
 #include <inttypes.h>
 
 #include "base/util.h"
 #include "data/iterator/stage.h"
+#include "data/ops/support.h"
 
 static stk_status plan(stk_dataset *dataset) {
   dataset->cardinality = stk_settings_int(dataset->settings, "count", 0);
@@ -21,9 +22,11 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     return stk_stage_take(input, stk_min(stk_stage_available(input), left), out);
   stage->ended = true;
   if (state == STK_ENDED && left <= 0) return STK_OK;
-  return stk_fail(STK_FAILED_PRECONDITION,
+  stk_status failure = stk_fail(STK_FAILED_PRECONDITION,
                   "assert_cardinality(%" PRId64 "): the dataset has %s%" PRId64 " elements", count,
                   state == STK_READY ? "more than " : "", input->consumed);
+  stk_bytes cause = stk_text_setting(stage->dataset->settings, "_cause");
+  return cause.size ? stk_annotate(failure, "%.*s", (int)cause.size, cause.data) : failure;
 }
 
 const stk_stage_kind stk_counted_stage = {.name = "counted",

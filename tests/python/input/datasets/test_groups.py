@@ -147,7 +147,8 @@ def test_rejection_resample_reaches_its_target(initial):
         lambda x: tf.cast(x % 10 == 0, tf.int32), [0.5, 0.5], initial, seed=1
     )
     kinds, values = dataset.batch(6000).get_single_element()
-    assert (kinds == (values % 10 == 0)).all() and len(kinds) > 1000
+    assert (kinds == (values % 10 == 0)).all()
+    assert len(kinds) > 1000
     assert np.mean(kinds) == pytest.approx(0.5, abs=0.06)
 
 

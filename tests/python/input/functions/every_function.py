@@ -313,7 +313,8 @@ ROWS = {
     "searchsorted": "tf.sort(V), X[0]; tf.sort(I), I, 'right'",
     "einsum": "'ij,kj', X, X; '...j,ij->i...', T, X; 'bij,bkj,i->bk', T, T, X[:, 0]; 'ij->j', I",
     "tensordot": "T, X, 2; T, X, [[2], [1]]; V, V, 0",
-    "nn.conv2d nn.depthwise_conv2d": "REAL[None], tf.reshape(T, [2, 2, 3, 2]), [1, 2, 2, 1], 'SAME'; "
+    "nn.conv2d nn.depthwise_conv2d": "REAL[None], tf.reshape(T, [2, 2, 3, 2]), "
+    "[1, 2, 2, 1], 'SAME'; "
     "REAL[None], tf.reshape(X, [4, 1, 3, 1]), [1, 1, 1, 1], 'VALID', dilations=[2, 2]",
     "nn.embedding_lookup": "X, J",
     "image.extract_patches": "MANY, [1, 3, 2, 1], [1, 4, 5, 1], [1, 1, 2, 1], 'SAME'",
@@ -347,7 +348,8 @@ ROWS = {
     "strings.to_hash_bucket strings.to_hash_bucket_fast": f"LENGTHS, 2**63 - 1; {SPLIT}, 7; S, 0",
     "strings.to_hash_bucket_strong": "LENGTHS, 2**63 - 1, [5, 2**62]",
     "as_string": "L; ODD; B; D, 2; X, 1, True; X, shortest=True; I, width=4, fill='0'; I, 2",
-    "strings.reduce_join": f"WORDS; tf.as_string(I), [1, 0], True, '-'; tf.as_string(I), 0; {SPLIT}, -1",
+    "strings.reduce_join": f"WORDS; tf.as_string(I), [1, 0], True, '-'; tf.as_string(I), 0; "
+    f"{SPLIT}, -1",
     "strings.unicode_split strings.unicode_decode": "S, 'UTF-8'; BROKEN, 'UTF-8'; "
     "BROKEN, 'UTF-8', 'ignore'; BROKEN, 'UTF-8', 'strict'",
     "strings.bytes_split": "S; WORDS",

@@ -28,6 +28,7 @@ DIFFERENCES = {
     "`case(exclusive=True)`": r"exclusive=True",
     "`strings.split` at white space": r"strings.split\(\w+, None, \d",
     "`==` and `!=` of shapes": r"^\(X\) .= \(X\[:, :3\]\)",
+    "A rewrite that names a group": r"regex_replace\(S, 'a'",
     "The part that a recovered JPEG lacks": r"\(CUT, try_recover",
 }
 # Calls that need a size when they are traced, in TensorFlow too, and calls that only repeat what
@@ -35,7 +36,7 @@ DIFFERENCES = {
 FIXED_SIZES = rf"unstack\(X(, axis=1)?\)|join\(WORDS|^tf\.({'|'.join(POINTWISE.split())})\("
 
 # These have tests of their own: they draw numbers, make datasets, use files or take no tensors.
-ELSEWHERE = r"(data|random|train|errors|io\.gfile|compat|nest)\.|image\.\w*(random_|sample_)|"
+ELSEWHERE = r"(data|random|train|errors|io\.gfile|compat|config|nest)\.|image\.\w*(random_|sample_)|"
 ELSEWHERE += r"io\.write_examples$|(name_scope|control_dependencies|init_scope|executing_eagerly)$"
 ELSEWHERE += r"|type_spec_from_value$"
 

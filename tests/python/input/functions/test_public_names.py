@@ -119,12 +119,14 @@ def test_nest_is_tensorflows(tensorflow):
 
 def test_scopes_keep_their_checks():
     def checked(x):
-        assert not tf.executing_eagerly() and tf.get_static_value(x) is None
+        assert not tf.executing_eagerly()
+        assert tf.get_static_value(x) is None
         with tf.name_scope("a"), tf.init_scope(), tf.control_dependencies([tf.gather([1], x)]):
             return x
 
     iterator = iter(tf.data.Dataset.range(2).map(checked))
-    assert next(iterator) == 0 and tf.executing_eagerly()
+    assert next(iterator) == 0
+    assert tf.executing_eagerly()
     with pytest.raises(tf.errors.InvalidArgumentError, match="gather"):
         next(iterator)
     assert tf.distribute.InputContext(num_replicas_in_sync=4).get_per_replica_batch_size(8) == 2

@@ -22,7 +22,7 @@
 #   make clean     remove what was built; .venv stays
 
 .PHONY: build demo test test-c test-python bench lint format clean strict-build
-.PHONY: conformance test-faults test-threads test-keras test-mpi test-libcurl ops-page
+.PHONY: conformance test-faults test-threads test-keras test-mpi test-libcurl test-pipelines ops-page
 .PHONY: test-both-jaxes test-newest lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
 
@@ -126,6 +126,10 @@ fuzz: build/ready/test-c build/ready/fuzz
 
 test-keras: build/ready/test build
 	ALL_KERAS_LAYERS=1 $(BIN)/python -m pytest -n $(JOBS) tests/python/device/test_keras_layers.py
+
+test-pipelines: build/ready/test build
+	$(if $(PIPELINES),,$(error set PIPELINES to a folder of public code: see tests/python/input/public_pipelines.py))
+	$(BIN)/python tests/python/input/public_pipelines.py "$(PIPELINES)"
 
 test-mpi: build/ready/test build
 	ALL_MPI=1 $(BIN)/python -m pytest tests/python/replicas tests/python/streaming/test_keras_job.py

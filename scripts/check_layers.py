@@ -23,8 +23,8 @@ C_DRIVERS = ("src/compiler/compile.c",)
 
 PYTHON_ORDER = (
     "_core|_imports|_nest|_queues|errors _dtypes|_identity|_seeds _arrays ops dtypes image io "
-    "train data tf|torch _config _jax _explain|config _device loops replicas custom_ops nn _keras "
-    "_tensorflow _strategy layers pipelining ipu ."
+    "train data tf|tfds|torch _config _jax _explain|config _device loops replicas custom_ops nn "
+    "_keras _tensorflow _strategy layers pipelining ipu ."
 )
 PRIVATE_MODULES = {
     r"jax(lib)?\._": "_jax/private.py",

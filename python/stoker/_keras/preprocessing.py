@@ -26,7 +26,9 @@ def _outside() -> Iterator[None]:
 
 
 def _refuse(layer: Any, what: str) -> TypeError:
-    return TypeError(f"a dataset's function cannot call {type(layer).__name__} with {what}; put it in the model")
+    return TypeError(
+        f"a dataset's function cannot call {type(layer).__name__} with {what}; put it in the model"
+    )
 
 
 def _on_values(function: Callable[[Any], Any], x: Any) -> Any:
@@ -41,7 +43,9 @@ def _encoded(layer: Any, ids: Any, mode: str, depth: int) -> Any:
         raise _refuse(layer, f"output_mode={mode!r}, or with a sparse output")
     ids = ids.to_tensor(-1) if isinstance(ids, ops.RaggedTensor) else ops.convert_to_tensor(ids)
     if mode == "one_hot":
-        return ops.one_hot(ids[..., 0] if ids.shape.rank and ids.shape[-1] == 1 else ids, depth, dtype=dtypes.int64)
+        return ops.one_hot(
+            ids[..., 0] if ids.shape.rank and ids.shape[-1] == 1 else ids, depth, dtype=dtypes.int64
+        )
 
     def count(row: Any) -> Any:
         return ops.math.unsorted_segment_sum(ops.ones_like(row), row, depth)
@@ -51,7 +55,7 @@ def _encoded(layer: Any, ids: Any, mode: str, depth: int) -> Any:
 
 
 def _indexed(layer: Any, tokens: Any, mask: Any, unknown: int) -> Any:
-    """Looks up tokens. The vocabulary starts with any mask, and then `unknown` places for the rest."""
+    """The vocabulary starts with any mask, and then `unknown` places for all other tokens."""
     config = layer.get_config()
     with _outside():
         vocabulary = layer.get_vocabulary()
@@ -62,7 +66,9 @@ def _indexed(layer: Any, tokens: Any, mask: Any, unknown: int) -> Any:
     if not known:
         raise ValueError(f"{layer.name} has no vocabulary; call adapt or set_vocabulary first")
     numbers = np.arange(first + unknown, len(vocabulary))
-    table = ops.lookup.StaticHashTable(ops.lookup.KeyValueTensorInitializer(known, numbers, dtype), -1)
+    table = ops.lookup.StaticHashTable(
+        ops.lookup.KeyValueTensorInitializer(known, numbers, dtype), -1
+    )
 
     def find(x: Any) -> Any:
         x = x if is_text else ops.cast(x, dtype)
@@ -73,7 +79,9 @@ def _indexed(layer: Any, tokens: Any, mask: Any, unknown: int) -> Any:
             place = np.int64(0)
         else:
             is_known = ids >= 0 if mask is None else (ids >= 0) | (x == mask)
-            ops.Assert(ops.reduce_all(is_known), [f"{layer.name}: a token is not in the vocabulary"])
+            ops.Assert(
+                ops.reduce_all(is_known), [f"{layer.name}: a token is not in the vocabulary"]
+            )
         ids = ops.where(ids < 0, first + place, ids) if unknown else ids
         return ids if mask is None else ops.where(x == mask, np.int64(first - 1), ids)
 
@@ -90,8 +98,12 @@ def _lookup(layer: Any, x: Any) -> Any:
     with _outside():
         vocabulary = layer.get_vocabulary()
     dtype = dtypes.string if isinstance(config["oov_token"], str) else dtypes.int64
-    entries = ops.lookup.KeyValueTensorInitializer(np.arange(len(vocabulary)), vocabulary, None, dtype)
-    return ops.lookup.StaticHashTable(entries, config["oov_token"]).lookup(ops.cast(x, dtypes.int64))
+    entries = ops.lookup.KeyValueTensorInitializer(
+        np.arange(len(vocabulary)), vocabulary, None, dtype
+    )
+    return ops.lookup.StaticHashTable(entries, config["oov_token"]).lookup(
+        ops.cast(x, dtypes.int64)
+    )
 
 
 def _tokens(config: dict[str, Any], x: Any) -> Any:
@@ -131,10 +143,16 @@ def _rescale(layer: Any, x: Any) -> Any:
 
 
 def _resize(layer: Any, x: Any) -> Any:
-    if layer.crop_to_aspect_ratio or layer.pad_to_aspect_ratio or layer.data_format != "channels_last":
+    if (
+        layer.crop_to_aspect_ratio
+        or layer.pad_to_aspect_ratio
+        or layer.data_format != "channels_last"
+    ):
         raise _refuse(layer, "a kept aspect ratio, or with channels first")
     size = layer.height, layer.width
-    return ops.cast(image.resize(x, size, layer.interpolation, antialias=layer.antialias), layer.compute_dtype)
+    return ops.cast(
+        image.resize(x, size, layer.interpolation, antialias=layer.antialias), layer.compute_dtype
+    )
 
 
 _CALLS = {
@@ -161,7 +179,9 @@ def _adapt_vocabulary(layer: Any, dataset: data.Dataset) -> None:
     mask = config.get("mask_token", "")
     for special in (mask, config.get("oov_token", "[UNK]")):
         del counts[special.encode() if isinstance(special, str) else special]
-    reserved = config.get("num_oov_indices", 1) + (mask is not None and config["output_mode"] == "int")
+    reserved = config.get("num_oov_indices", 1) + (
+        mask is not None and config["output_mode"] == "int"
+    )
     ranked = sorted(counts, key=lambda token: (counts[token], token), reverse=True)
     kept = ranked[: config["max_tokens"] and config["max_tokens"] - reserved]
     layer.set_vocabulary([x.decode() if isinstance(x, bytes) else x for x in kept])
@@ -171,7 +191,9 @@ def _patch_call(kind: Any, translation: Callable[[Any, Any], Any]) -> None:
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         if recording.tracing() and len(args) == 1 and type(self).call is kind.call:
             (x,) = args
-            return translation(self, x if isinstance(x, ops.RaggedTensor) else ops.convert_to_tensor(x))
+            return translation(
+                self, x if isinstance(x, ops.RaggedTensor) else ops.convert_to_tensor(x)
+            )
         return own(self, *args, **kwargs) if own else super(kind, self).__call__(*args, **kwargs)
 
     own = vars(kind).get("__call__")

@@ -14,6 +14,7 @@ from stoker.data._options import (
     ThreadingOptions,
 )
 from stoker.data._stages import label
+from stoker.data._tables import CsvDataset, make_batched_features_dataset, make_csv_dataset
 
 _Transformation = Callable[[Dataset], Dataset]
 
@@ -123,6 +124,7 @@ __all__ = [
     "AutoShardPolicy",
     "AutotuneOptions",
     "Counter",
+    "CsvDataset",
     "DistributeOptions",
     "OptimizationOptions",
     "RandomDataset",
@@ -137,6 +139,8 @@ __all__ = [
     "get_structure",
     "group_by_window",
     "ignore_errors",
+    "make_batched_features_dataset",
+    "make_csv_dataset",
     "map_and_batch",
     "parallel_interleave",
     "parse_example_dataset",

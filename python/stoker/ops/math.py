@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,7 +48,7 @@ from stoker.ops._functions.segments import (
     unsorted_segment_mean,
     unsorted_segment_sum,
 )
-from stoker.ops._tensor import Traced
+from stoker.ops._tensor import Tensor, Traced
 from stoker.ops._tracing.values import alike, fixed_value, operand, operation, required
 from stoker.ops.strings import join as _join
 
@@ -158,9 +159,20 @@ def _binary(name: str, term: str, kinds: str) -> Callable[..., Any]:
     return operation(run)
 
 
+def _wrapped(value: Any, other: Any) -> Any:
+    """RandAugment compares uint8 pixels with 256, which TensorFlow takes for 0."""
+    if type(value) is not int or not isinstance(other, Tensor):
+        return value
+    dtype = dtypes.as_dtype(other.dtype)
+    if dtype is not dtypes.uint8 or not 256 <= value < 2**31:
+        return value
+    warnings.warn(f"{value} does not fit uint8; as in TensorFlow it is {value % 256}", stacklevel=2)
+    return value % 256
+
+
 def _ordering(name: str, direction: str) -> Callable[..., Any]:
     def run(x: Any, y: Any) -> Traced:
-        return compare(direction, *typed(name, REALS, x, y))
+        return compare(direction, *typed(name, REALS, _wrapped(x, y), _wrapped(y, x)))
 
     run.__name__ = name
     return operation(run)

@@ -29,7 +29,37 @@ from stoker.dtypes import (
 from stoker.ops import *  # noqa: F403
 from stoker.tf import config, distribute, raw_ops
 
-__all__ = ["DType", "as_dtype", "bfloat16", "bool", "complex64", "complex128", "config", "data", "distribute", "double", "dtypes", "errors", "float16", "float32", "float64", "half", "image", "int8", "int16", "int32", "int64", "io", "raw_ops", "string", "train", "uint8", "uint16", "uint32", "uint64"]
+__all__ = [
+    "DType",
+    "as_dtype",
+    "bfloat16",
+    "bool",
+    "complex64",
+    "complex128",
+    "config",
+    "data",
+    "distribute",
+    "double",
+    "dtypes",
+    "errors",
+    "float16",
+    "float32",
+    "float64",
+    "half",
+    "image",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "io",
+    "raw_ops",
+    "string",
+    "train",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+]
 __all__ += ops.__all__
 
 
@@ -38,9 +68,7 @@ _MODELS = "it holds TensorFlow's input pipeline alone; import TensorFlow too, un
 _ADVICE = {
     "keras": "write `import keras`",
     "Variable": _STATE,
-    **dict.fromkeys(
-        ("GradientTape", "Graph", "device", "saved_model", "summary"), _MODELS
-    ),
+    **dict.fromkeys(("GradientTape", "Graph", "device", "saved_model", "summary"), _MODELS),
 }
 
 

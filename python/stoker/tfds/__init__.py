@@ -8,5 +8,15 @@ from stoker.tfds._builder import ReadConfig, as_numpy, builder, builder_from_dir
 from stoker.tfds._splits import Split, even_splits, split_for_jax_process
 
 __all__ = [
-    "ReadConfig", "Split", "as_numpy", "builder", "builder_from_directory", "core", "decode", "even_splits", "features", "load", "split_for_jax_process",
+    "ReadConfig",
+    "Split",
+    "as_numpy",
+    "builder",
+    "builder_from_directory",
+    "core",
+    "decode",
+    "even_splits",
+    "features",
+    "load",
+    "split_for_jax_process",
 ]

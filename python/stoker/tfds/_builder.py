@@ -47,7 +47,10 @@ def _own_files(files: list[FileInstruction], config: ReadConfig) -> list[FileIns
         files = list(config.experimental_interleave_sort_fn(files))
     if context := config.input_context:
         if len(files) < context.num_input_pipelines:
-            raise ValueError(f"{context.num_input_pipelines} pipelines cannot share {len(files)} files; use even_splits")
+            raise ValueError(
+                f"{context.num_input_pipelines} pipelines cannot share {len(files)} files; "
+                "use even_splits"
+            )
         files = files[context.input_pipeline_id :: context.num_input_pipelines]
     return files
 
@@ -70,30 +73,51 @@ class DatasetBuilder:
         is_ordered = self.info.disable_shuffling
         cycle = config.interleave_cycle_length or (1 if is_ordered else _USUAL_CYCLE)
         if is_ordered and config.enable_ordering_guard and (shuffle_files or cycle != 1):
-            raise ValueError(f"{self.name} is ordered; to mix its files, turn off enable_ordering_guard")
-        if "://" not in self.data_dir and (gone := [x for x in files if not gfile.exists(x.filename)]):
-            raise errors.NotFoundError(f"the TFDS folder is incomplete: {len(gone)} files are missing, such as {gone[0].filename}")
+            raise ValueError(
+                f"{self.name} is ordered; to mix its files, turn off enable_ordering_guard"
+            )
+        if "://" not in self.data_dir and (
+            gone := [x for x in files if not gfile.exists(x.filename)]
+        ):
+            raise errors.NotFoundError(
+                f"the TFDS folder is incomplete: {len(gone)} files are missing, "
+                f"such as {gone[0].filename}"
+            )
 
         def read(path: Any, name: Any, skip: Any, take: Any) -> Dataset:
-            records = TFRecordDataset(path, buffer_size=config.override_buffer_size).skip(skip).take(take)
+            records = (
+                TFRecordDataset(path, buffer_size=config.override_buffer_size).skip(skip).take(take)
+            )
             if not config.add_tfds_id:
                 return records
-            return records.enumerate(skip).map(lambda i, record: (record, name + "__" + ops.as_string(i)))
+            return records.enumerate(skip).map(
+                lambda i, record: (record, name + "__" + ops.as_string(i))
+            )
 
         paths = [x.filename for x in files]
         skips = np.array([x.skip for x in files], np.int64)
-        takes = np.array([-1 if x.skip + x.take == x.examples_in_shard else x.take for x in files], np.int64)
-        parts = Dataset.from_tensor_slices((paths, list(map(os.path.basename, paths)), skips, takes))
+        takes = np.array(
+            [-1 if x.skip + x.take == x.examples_in_shard else x.take for x in files], np.int64
+        )
+        parts = Dataset.from_tensor_slices(
+            (paths, list(map(os.path.basename, paths)), skips, takes)
+        )
         if shuffle_files:
-            parts = parts.shuffle(len(files), config.shuffle_seed, config.shuffle_reshuffle_each_iteration)
+            parts = parts.shuffle(
+                len(files), config.shuffle_seed, config.shuffle_reshuffle_each_iteration
+            )
         if config.repeat_filenames:
             parts = parts.repeat()
         calls = config.num_parallel_calls_for_interleave_files
-        records = parts.interleave(read, cycle, config.interleave_block_length, calls and min(calls, cycle))
+        records = parts.interleave(
+            read, cycle, config.interleave_block_length, calls and min(calls, cycle)
+        )
         if config.repeat_filenames or not config.assert_cardinality:
             return records
         cause = f"the TFDS folder {self.data_dir} is cut, or differs from its dataset_info.json"
-        return records._then("counted", records.element_spec, count=sum(x.take for x in files), _cause=cause)
+        return records._then(
+            "counted", records.element_spec, count=sum(x.take for x in files), _cause=cause
+        )
 
     def as_dataset(
         self,
@@ -119,13 +143,19 @@ class DatasetBuilder:
             return row if identifier is None else row | {"tfds_id": identifier}
 
         def one(part: Any) -> Any:
-            rows = self._records(part, shuffle_files, config).map(decode_record, config.num_parallel_calls_for_decode)
+            rows = self._records(part, shuffle_files, config).map(
+                decode_record, config.num_parallel_calls_for_decode
+            )
             if batch_size == -1:
                 return rows.padded_batch(self.info.splits[part].num_examples).get_single_element()
             rows = rows.padded_batch(batch_size) if batch_size else rows
-            return (rows if config.skip_prefetch else rows.prefetch(AUTOTUNE)).with_options(config.options)
+            return (rows if config.skip_prefetch else rows.prefetch(AUTOTUNE)).with_options(
+                config.options
+            )
 
-        return ops.nest.map_structure(one, {name: name for name in self.info.splits} if split is None else split)
+        return ops.nest.map_structure(
+            one, {name: name for name in self.info.splits} if split is None else split
+        )
 
 
 def builder_from_directory(builder_dir: str | os.PathLike[str]) -> DatasetBuilder:
@@ -140,16 +170,23 @@ def _newest(folder: str, version: str) -> str | None:
     return max(versions, key=lambda name: list(map(int, name.split("."))), default=None)
 
 
-def builder(name: str, *, data_dir: Any = None, config: str | None = None, version: str | None = None) -> DatasetBuilder:
+def builder(
+    name: str, *, data_dir: Any = None, config: str | None = None, version: str | None = None
+) -> DatasetBuilder:
     """Finds "name/config:version" under `data_dir`, TFDS_DATA_DIR or ~/tensorflow_datasets."""
-    root = os.path.expanduser(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+    root = os.path.expanduser(
+        data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+    )
     path, _, stated = name.partition(":")
     folder = gfile.join(root, path, *filter(None, [config]))
     if gfile.exists(gfile.join(folder, ".config", "metadata.json")):
-        folder = gfile.join(folder, read_json(gfile.join(folder, ".config"), "metadata.json")["default_config_name"])
+        folder = gfile.join(
+            folder, read_json(gfile.join(folder, ".config"), "metadata.json")["default_config_name"]
+        )
     if not (found := _newest(folder, stated or version or "*.*.*")):
         raise errors.NotFoundError(
-            f"{name} is not prepared: {folder} has no such version. Stoker downloads nothing, so prepare it with TFDS, or set data_dir"
+            f"{name} is not prepared: {folder} has no such version. Stoker downloads nothing, "
+            "so prepare it with TFDS, or set data_dir"
         )
     return DatasetBuilder(gfile.join(folder, found))
 

@@ -18,7 +18,8 @@ def read_json(folder: str, name: str) -> Any:
     path = gfile.join(folder, name)
     if not gfile.exists(path):
         raise errors.NotFoundError(
-            f"{folder} is not a prepared TFDS folder: it has no {name}. Prepare it with TFDS, and name the folder of one version"
+            f"{folder} is not a prepared TFDS folder: it has no {name}. "
+            "Prepare it with TFDS, and name the folder of one version"
         )
     try:
         with gfile.GFile(path, "rb") as file:
@@ -40,11 +41,17 @@ class DatasetInfo:
 
     def __init__(self, data_dir: str) -> None:
         self.data_dir = data_dir
-        info, described = (read_json(data_dir, f"{name}.json") for name in ("dataset_info", "features"))
+        info, described = (
+            read_json(data_dir, f"{name}.json") for name in ("dataset_info", "features")
+        )
         if (kind := info.get("fileFormat") or "tfrecord") != "tfrecord":
-            raise errors.UnimplementedError(f"{data_dir} holds {kind} files; prepare it with file_format='tfrecord'")
+            raise errors.UnimplementedError(
+                f"{data_dir} holds {kind} files; prepare it with file_format='tfrecord'"
+            )
         if "type" in described:
-            raise errors.UnimplementedError(f"{data_dir} was prepared before TFDS 4.5; prepare it again")
+            raise errors.UnimplementedError(
+                f"{data_dir} was prepared before TFDS 4.5; prepare it again"
+            )
         self.name, self.version = info["name"], info.get("version", "")
         self.config_name = info.get("configName", "")
         self.full_name = "/".join(filter(None, (self.name, self.config_name, self.version)))
@@ -52,14 +59,20 @@ class DatasetInfo:
         self.disable_shuffling = bool(info.get("disableShuffling"))
         self.supervised_keys = _keys(info["supervisedKeys"]) if info.get("supervisedKeys") else None
         self.features: Any = features.read(described, "", self._labels)
-        self.splits = SplitDict((split["name"], self._split(split)) for split in info.get("splits", ()))
+        self.splits = SplitDict(
+            (split["name"], self._split(split)) for split in info.get("splits", ())
+        )
 
     def _labels(self, feature: str) -> list[str]:
         path = gfile.join(self.data_dir, f"{feature.replace('/', '-')}.labels.txt")
         if not gfile.exists(path):
             return []
         with gfile.GFile(path, "rb") as file:
-            return [line.decode("utf-8-sig").strip() for line in file.read().splitlines() if line.strip()]
+            return [
+                line.decode("utf-8-sig").strip()
+                for line in file.read().splitlines()
+                if line.strip()
+            ]
 
     def _split(self, split: Mapping[str, Any]) -> SplitInfo:
         lengths = list(map(int, split.get("shardLengths", ())))
@@ -71,7 +84,9 @@ class DatasetInfo:
                 "SHARD_X_OF_Y": "{SHARD_INDEX}-of-{NUM_SHARDS}",
                 "SHARD_INDEX": f"{index:0{digits}}",
                 "NUM_SHARDS": f"{len(lengths):0{digits}}",
-                "DATASET": self.name, "SPLIT": split["name"], "FILEFORMAT": "tfrecord",
+                "DATASET": self.name,
+                "SPLIT": split["name"],
+                "FILEFORMAT": "tfrecord",
             }.items():
                 name = name.replace(f"{{{key}}}", value)
             return gfile.join(self.data_dir, name)

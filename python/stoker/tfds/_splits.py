@@ -72,7 +72,9 @@ class _Selection:
         self._ranges, self._text = ranges, text
 
     def __add__(self, other: Any) -> _Selection:
-        return _Selection(lambda splits: _ranges(self, splits) + _ranges(other, splits), f"{self}+{other}")
+        return _Selection(
+            lambda splits: _ranges(self, splits) + _ranges(other, splits), f"{self}+{other}"
+        )
 
     def __repr__(self) -> str:
         return self._text
@@ -82,11 +84,17 @@ class ReadInstruction(_Selection):
     """A slice of one split, in records ("abs"), "%" or "shard"."""
 
     def __init__(
-        self, split_name: str, from_: float | None = None, to: float | None = None, unit: str = "abs", rounding: str = "closest"
+        self,
+        split_name: str,
+        from_: float | None = None,
+        to: float | None = None,
+        unit: str = "abs",
+        rounding: str = "closest",
     ) -> None:
         if unit not in ("abs", "%", "shard") or rounding not in ("closest", "pct1_dropremainder"):
             raise ValueError(f"there is no unit {unit!r} with the rounding {rounding!r}")
-        text = f"{split_name}[{':'.join('' if x is None else f'{x}{unit}' for x in (from_, to))}]".replace("abs", "")
+        bounds = ("" if x is None else f"{x}{unit.removeprefix('abs')}" for x in (from_, to))
+        text = f"{split_name}[{':'.join(bounds)}]"
 
         def place(bound: float, split: SplitInfo) -> int:
             count, records = split.num_examples, bound
@@ -96,7 +104,10 @@ class ReadInstruction(_Selection):
                 records = round(bound * count / 100)
             elif unit == "%":
                 records = bound * (count // 100)
-            if abs(bound) > {"abs": count, "%": 100, "shard": split.num_shards}[unit] or records % 1:
+            if (
+                abs(bound) > {"abs": count, "%": 100, "shard": split.num_shards}[unit]
+                or records % 1
+            ):
                 raise ValueError(f"{text} does not fit {count} records in {split.num_shards} files")
             return int(records + count if records < 0 else records)
 
@@ -104,7 +115,13 @@ class ReadInstruction(_Selection):
             if split_name not in splits:
                 raise ValueError(f"there is no split {split_name!r}; there are {', '.join(splits)}")
             split = splits[split_name]
-            return [_Range(split, place(from_ or 0, split), split.num_examples if to is None else place(to, split))]
+            return [
+                _Range(
+                    split,
+                    place(from_ or 0, split),
+                    split.num_examples if to is None else place(to, split),
+                )
+            ]
 
         super().__init__(ranges, text)
 
@@ -148,7 +165,7 @@ class SplitDict(dict[str, SplitInfo]):
 
 
 def even_splits(split: Any, n: int, *, drop_remainder: bool = False) -> list[Any]:
-    """`n` parts that share no record. The first ones get what is left over, unless it is dropped."""
+    """`n` parts that share no record. The first get what is left over, unless that is dropped."""
 
     def part(index: int) -> _Selection:
         def share(whole: _Range) -> _Range:
@@ -157,13 +174,20 @@ def even_splits(split: Any, n: int, *, drop_remainder: bool = False) -> list[Any
             start, stop = (whole.start + i * each + min(i, rest) for i in (index, index + 1))
             return _Range(whole.split, start, stop)
 
-        return _Selection(lambda splits: list(map(share, _ranges(split, splits))), f"part {index} of {n} of {split}")
+        return _Selection(
+            lambda splits: list(map(share, _ranges(split, splits))),
+            f"part {index} of {n} of {split}",
+        )
 
     return list(map(part, range(n)))
 
 
 def split_for_jax_process(
-    split: Any, *, process_index: int | None = None, process_count: int | None = None, drop_remainder: bool = False
+    split: Any,
+    *,
+    process_index: int | None = None,
+    process_count: int | None = None,
+    drop_remainder: bool = False,
 ) -> Any:
     if process_index is None:
         process_index = importlib.import_module("jax").process_index()

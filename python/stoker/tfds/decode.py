@@ -46,7 +46,9 @@ class _Function(Decoder):
 
 def make_decoder(output_dtype: Any = None) -> Callable[..., Any]:
     """Decorates a function of an example and its feature. Tracing finds the type of its result."""
-    return lambda function: functools.wraps(function)(lambda *args, **kwargs: _Function(function, args, kwargs))
+    return lambda function: functools.wraps(function)(
+        lambda *args, **kwargs: _Function(function, args, kwargs)
+    )
 
 
 @dataclass
@@ -58,7 +60,11 @@ class PartialDecoding:
 
 
 def _plan(
-    feature: FeatureConnector, wanted: Any, decoder: Any, lengths: tuple[int | None, ...], parsers: dict[str, Any]
+    feature: FeatureConnector,
+    wanted: Any,
+    decoder: Any,
+    lengths: tuple[int | None, ...],
+    parsers: dict[str, Any],
 ) -> Callable[[Any], Any]:
     """Adds what must be parsed, and returns the function that decodes the feature from that."""
     if isinstance(feature, Sequence):
@@ -74,7 +80,11 @@ def _plan(
 
 
 def _plan_parts(
-    feature: FeaturesDict, wanted: Any, decoders: Any, lengths: tuple[int | None, ...], parsers: dict[str, Any]
+    feature: FeaturesDict,
+    wanted: Any,
+    decoders: Any,
+    lengths: tuple[int | None, ...],
+    parsers: dict[str, Any],
 ) -> Callable[[Any], Any]:
     if isinstance(decoders, SkipDecoding):
         decoders = dict.fromkeys(feature, decoders)

@@ -8,7 +8,19 @@ from typing import Any
 
 from stoker import dtypes, errors, image, io, ops
 
-__all__ = ["Audio", "BBoxFeature", "ClassLabel", "FeatureConnector", "FeaturesDict", "Image", "Scalar", "Sequence", "Tensor", "Text", "Translation"]
+__all__ = [
+    "Audio",
+    "BBoxFeature",
+    "ClassLabel",
+    "FeatureConnector",
+    "FeaturesDict",
+    "Image",
+    "Scalar",
+    "Sequence",
+    "Tensor",
+    "Text",
+    "Translation",
+]
 
 _Description = Mapping[str, Any]
 _Lines = Callable[[str], list[str]]  # the labels of the feature with that path
@@ -25,7 +37,8 @@ class FeatureConnector:
 
     def _refuse(self, what: object) -> errors.UnimplementedError:
         return errors.UnimplementedError(
-            f"cannot read the feature {self._path!r}, which is {what}; leave it out with decoders=tfds.decode.PartialDecoding(...)"
+            f"cannot read the feature {self._path!r}, which is {what}; "
+            "leave it out with decoders=tfds.decode.PartialDecoding(...)"
         )
 
     def _stored(self) -> tuple[tuple[int | None, ...], dtypes.DType]:
@@ -36,7 +49,13 @@ class FeatureConnector:
         """Within sequences of these lengths."""
         shape, dtype = self._stored()
         shape = lengths + shape
-        kind = dtype if dtype is dtypes.string else dtypes.float32 if dtype.is_floating else dtypes.int64
+        kind = (
+            dtype
+            if dtype is dtypes.string
+            else dtypes.float32
+            if dtype.is_floating
+            else dtypes.int64
+        )
         if len(lengths) > 1 or None in shape[1:]:
             raise self._refuse("ragged")
         if None in shape:
@@ -47,7 +66,11 @@ class FeatureConnector:
         return example
 
     def decode_batch_example(self, examples: Any) -> Any:
-        return examples if self._stored() == (self.shape, self.dtype) else ops.map_fn(self.decode_example, examples)
+        return (
+            examples
+            if self._stored() == (self.shape, self.dtype)
+            else ops.map_fn(self.decode_example, examples)
+        )
 
     @property
     def np_dtype(self) -> Any:
@@ -76,7 +99,9 @@ class Tensor(FeatureConnector):
     def decode_example(self, example: Any) -> Any:
         if self._encoding == "none":
             return example
-        return ops.reshape(io.decode_raw(example, self.dtype), [-1 if n is None else n for n in self.shape])
+        return ops.reshape(
+            io.decode_raw(example, self.dtype), [-1 if n is None else n for n in self.shape]
+        )
 
 
 class Scalar(Tensor):
@@ -187,8 +212,15 @@ class Sequence(FeatureConnector):
 
 
 _KINDS: dict[str, type[FeatureConnector]] = {
-    "audio": Audio, "boundingBox": BBoxFeature, "classLabel": ClassLabel, "featuresDict": FeaturesDict,
-    "image": Image, "sequence": Sequence, "tensor": Tensor, "text": Text, "translation": Translation,
+    "audio": Audio,
+    "boundingBox": BBoxFeature,
+    "classLabel": ClassLabel,
+    "featuresDict": FeaturesDict,
+    "image": Image,
+    "sequence": Sequence,
+    "tensor": Tensor,
+    "text": Text,
+    "translation": Translation,
 }
 
 

@@ -209,13 +209,24 @@ static stk_status check_line_ends(const stk_record_reader *reader) {
   return stk_fail(STK_INVALID_ARGUMENT, "the lines end with CR alone; convert them to LF or CR LF");
 }
 
+/* The LF that ends the next line, which the first `known` bytes do not; or NULL. */
+static const unsigned char *line_end(const stk_record_reader *reader, int64_t known) {
+  const unsigned char *at = unread(reader), *end = at + available(reader);
+  if (!reader->options.quoted) return memchr(at + known, '\n', (size_t)(end - at - known));
+  for (bool is_quoted = false; at < end; at++) {
+    if (*at == '\n' && !is_quoted) return at;
+    is_quoted ^= *at == '"';
+  }
+  return NULL;
+}
+
 /* Brings the whole of the next line into the chunk. Doubling keeps a long one from being copied
  * over and over. */
 static stk_status buffer_line(stk_record_reader *reader) {
   int64_t limit = reader->options.max_record_bytes;
   STK_TRY(buffer(reader, 1));
   for (int64_t had = 0; available(reader) > had;) {
-    if (memchr(unread(reader) + had, '\n', (size_t)(available(reader) - had))) break;
+    if (line_end(reader, had)) break;
     had = available(reader);
     if (had > limit + 1) STK_TRY(check_line_ends(reader));
     if (had > limit + 1) return too_large(reader, "over ", (uint64_t)limit);
@@ -258,7 +269,7 @@ static void drop_returns(stk_bytes *lines, int64_t count) {
 static stk_status frame_lines(stk_record_reader *reader, int64_t *count) {
   while (*count < LONGEST_RUN && available(reader)) {
     const unsigned char *line = unread(reader);
-    const unsigned char *end = memchr(line, '\n', (size_t)available(reader));
+    const unsigned char *end = line_end(reader, 0);
     if (!end && *count) break;
     int64_t whole = end ? end - line + 1 : available(reader);
     int64_t size = whole - (end != NULL);

@@ -31,6 +31,7 @@ typedef struct {
   stk_compression compression;
   stk_framing framing;
   int64_t record_bytes, header_bytes, footer_bytes; /* of a file of fixed-length records */
+  bool quoted; /* a line goes on past an LF between double quotes, as a row of CSV does */
   /* A state of that release counts whatever follows a file's last LF as a line. */
   bool counts_lines_as_0_1;
 } stk_record_options;

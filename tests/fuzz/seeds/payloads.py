@@ -1,5 +1,7 @@
 """Seeds for parsers/payloads.c."""
 
+import struct
+
 import numpy as np
 
 from stoker import image, io, train
@@ -36,6 +38,8 @@ def seeds():
     yield "tensor-strings", b"t" + io.serialize_tensor(np.array([b"a", b"bc"], object))
     yield "tensor-listed", b"t" + listed_tensor(3, 7, b"\x01\x82\x01")
     yield "csv", b'c1,-2.5e3,"a ""b""",7'
+    layout = struct.pack("<IHHIIHH", 16, 1, 2, 8000, 32000, 4, 16)
+    yield "wav", b"cRIFF,\0\0\0WAVEfmt " + layout + b"data\x08\0\0\0" + bytes(range(8))
     yield "number", b"c 1234 "
     pixels = np.arange(9 * 10 * 3, dtype=np.uint8).reshape(9, 10, 3)
     yield "png", b"i" + image.encode_png(pixels[:3, :4])

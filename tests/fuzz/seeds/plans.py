@@ -4,6 +4,7 @@ import numpy as np
 
 from stoker import _core, data, dtypes, image, io, ops
 from stoker.data import Dataset
+from stoker.image._warping import project
 
 KINDS = {"i": np.int64, "f": np.float32, "b": "string"}
 FILES = ["one", "two"]
@@ -51,6 +52,16 @@ def text_parsers():
         lambda line: io.decode_csv(line, [0, 0.5, "x", dtypes.int64]),
         lambda line: io.decode_csv(line, ["", np.float64(0)], "\t", False, "NA", [1, 3]),
         lambda line: (ops.strings.split(line), ops.strings.split(line, ", ", 2)),
+        lambda line: (
+            ops.strings.unicode_split(line, "UTF-8"),
+            ops.strings.unicode_decode(line, "UTF-8", "ignore"),
+        ),
+        lambda line: (
+            ops.strings.to_hash_bucket_fast(line, 9),
+            ops.strings.to_hash_bucket(line, 9),
+        ),
+        lambda line: ops.strings.to_hash_bucket_strong(line, 9, [1, 2]),
+        ops.audio.decode_wav,
         lambda line: io.decode_raw(line, np.int16, little_endian=False),
         lambda line: io.decode_raw(line, np.float32, fixed_length=8),
         *[lambda line, t=t: ops.strings.to_number(line, t) for t in ("int32", "int64", "float32")],
@@ -62,11 +73,40 @@ def tensor_parsers():
     return parsers(b"", *[lambda text, t=t: io.parse_tensor(text, t) for t in types])
 
 
+def groups():
+    def text(x):
+        words = ops.as_string(ops.cast(ops.range(x % 4), np.float32) / 3, width=9)
+        grams = ops.strings.ngrams(ops.RaggedTensor.from_row_lengths(words, [x % 4]), 2)
+        return ops.strings.reduce_join(grams, -1), ops.unique_with_counts(words).count
+
+    def crop(x):
+        pixels = ops.fill([1, 6, 5, 3], ops.cast(x, np.float32))
+        size = image.sample_distorted_bounding_box([6, 5, 3], [[[0, 0, 1, 1]]], 1).size
+        turned = project(
+            pixels, [[1, 0.5, -1, 0.2, 1, 2, 0, 0]], size[:2], 0.0, "BILINEAR", "REFLECT"
+        )
+        return ops.signal.rfft(turned, [4])
+
+    def grown(x):
+        return ops.while_loop(
+            lambda y: True, lambda y: [y + "a"], [ops.as_string(x)], maximum_iterations=3
+        )[0]
+
+    rows = Dataset.range(9)
+    return {
+        "buckets": rows.map(text).bucket_by_sequence_length(lambda a, b: ops.size(b), [2], [2, 3]),
+        "windows": rows.window(3, 2).flat_map(lambda window: window.batch(3)),
+        "scan": rows.map(grown).unique().scan("", lambda state, x: (state + x, state)),
+        "crops": rows.map(crop),
+    }
+
+
 def image_parsers():
     return parsers(
         b"",
         image.decode_image,
         image.extract_jpeg_shape,
+        lambda file: image.decode_and_crop_jpeg(file, [2, 3, 5, 4], 3),
         lambda file: image.decode_png(file, 1),
         lambda file: image.decode_png(file, 4, np.uint16),
         lambda file: image.decode_jpeg(file, 3, 2, False, True, 0.5),
@@ -161,6 +201,7 @@ def seeds():
         "cached": cached(),
         **{f"stages-{number}": dataset for number, dataset in enumerate(stages())},
         **functions(),
+        **groups(),
     }
     for name, dataset in plans.items():
         yield name, b"p" + _core.encode_plan(dataset._plan)

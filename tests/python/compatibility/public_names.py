@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / "build/dev"
 
 BORROWED = (
-    r"stoker\.(data(?!\.(benchmark|Dataset\.explain))|dtypes|errors|image|io|ipu|ops|tf|train"
+    r"stoker\.(data(?!\.(benchmark|Dataset\.explain))|dtypes|errors|image|io|ipu|ops|tf|tfds|train"
     r"|config\.AttributeMetadata)\b"
 )
 

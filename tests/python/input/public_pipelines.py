@@ -15,7 +15,6 @@ import traceback
 import types
 import warnings
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import tensorflow
@@ -39,7 +38,28 @@ REAL = (
     r"official\.(legacy\.[\w.]+|recommendation\.ranking\.data\.\w+)|big_vision\.pp\.\w+|"
     r"maxtext\.input_pipeline\.(packing\.\w+|input_pipeline_utils|tfds_data_processing)"
 )
-MOCKED = r"official|big_vision|maxtext|tf_keras|clu|ml_collections|grain|tensorflow_text|tokenizer|vocabulary"
+MOCKED = r"official|big_vision|maxtext|tf_keras|clu|ml_collections|grain|"
+MOCKED += r"tensorflow_text|tokenizer|vocabulary"
+
+
+class Mock:
+    """Stands for a package, a module or anything in one, but gives the modules that are run."""
+
+    def __init__(self, library, name):
+        self._library, self._name = library, name
+
+    def __getattr__(self, part):
+        if part.startswith("__"):
+            raise AttributeError(part)
+        return self._library.load(f"{self._name}.{part}")
+
+    def __mro_entries__(self, bases):
+        return ()
+
+    def __call__(self, *args, **kwargs):
+        return self
+
+    __or__ = __ror__ = __getitem__ = __call__
 
 
 class Library:
@@ -54,11 +74,7 @@ class Library:
             return self.tf if top == "tensorflow" else self.tfds
         if not re.fullmatch(MOCKED, top):
             return builtins.__import__(name, scope, names, parts, level)
-        if not parts:
-            return types.SimpleNamespace(pp=self.load("big_vision.pp")) if top == "big_vision" else mock.MagicMock()
-        if self._path(name):
-            return self.load(name)
-        return types.SimpleNamespace(**{part: self.load(f"{name}.{part}") for part in parts})
+        return self.load(name if parts else top)
 
     def _path(self, name):
         relative = name.replace(".", "/") + ".py"
@@ -68,7 +84,7 @@ class Library:
 
     def load(self, name):
         if not (path := self._path(name)):
-            return mock.MagicMock()
+            return Mock(self, name)
         if name not in self.modules:
             module = self.modules[name] = types.ModuleType(f"public_{id(self)}_{name}")
             sys.modules[module.__name__], module.__file__ = module, str(path)
@@ -108,8 +124,12 @@ def tokens():
 def photo(label):
     corners = {"xmin": [0.1, 0.3], "ymin": [0.2, 0.1], "xmax": [0.7, 0.9], "ymax": [0.8, 0.5]}
     return {f"image/object/bbox/{key}": x for key, x in corners.items()} | {
-        "image/encoded": picture(), "image/class/label": label, "image/object/class/label": [1, 2],
-        "image/height": 110, "image/width": 150, "image/segmentation/class/encoded": picture("PNG", "L"),
+        "image/encoded": picture(),
+        "image/class/label": label,
+        "image/object/class/label": [1, 2],
+        "image/height": 110,
+        "image/width": 150,
+        "image/segmentation/class/encoded": picture("PNG", "L"),
     }
 
 
@@ -117,11 +137,19 @@ def prepare(name, features, row, lengths):
     """A TFDS folder, described by TFDS itself."""
     for split in ("train", "validation"):
         for i, count in enumerate(lengths):
-            write(f"{name}/1.0.0/{name}-{split}.tfrecord-{i:05}-of-{len(lengths):05}", (row() for _ in range(count)))
-    splits = [tensorflow_datasets.core.SplitInfo(split, lengths, 0) for split in ("train", "validation")]
+            write(
+                f"{name}/1.0.0/{name}-{split}.tfrecord-{i:05}-of-{len(lengths):05}",
+                (row() for _ in range(count)),
+            )
+    splits = [
+        tensorflow_datasets.core.SplitInfo(split, lengths, 0) for split in ("train", "validation")
+    ]
     tensorflow_datasets.folder_dataset.write_metadata(
-        data_dir=DATA / name / "1.0.0", features=kinds.FeaturesDict(features), split_infos=splits,
-        supervised_keys=tuple(features)[:2], check_data=False,
+        data_dir=DATA / name / "1.0.0",
+        features=kinds.FeaturesDict(features),
+        split_infos=splits,
+        supervised_keys=tuple(features)[:2],
+        check_data=False,
         filename_template="{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}",
     )
     return str(DATA / name / "1.0.0")
@@ -130,26 +158,52 @@ def prepare(name, features, row, lengths):
 kinds = tensorflow_datasets.features
 PHOTOS = write("photos", map(photo, range(8)))
 PAIRS = write("pairs-dev", ({"inputs": tokens(), "targets": tokens()} for _ in range(300)))
-_SIZES = dict.fromkeys(("input_ids", "input_mask", "segment_ids"), 8) | {"masked_lm_positions": 2, "masked_lm_ids": 2, "label_ids": 1, "unique_ids": 1, "next_sentence_labels": 1}
-BERT = write("bert", ({key: rng.integers(0, 9, n) for key, n in _SIZES.items()} | {"masked_lm_weights": [0.5, 1]} for _ in range(20)))
+_SIZES = dict.fromkeys(("input_ids", "input_mask", "segment_ids"), 8) | {
+    "masked_lm_positions": 2,
+    "masked_lm_ids": 2,
+    "label_ids": 1,
+    "unique_ids": 1,
+    "next_sentence_labels": 1,
+}
+BERT = write(
+    "bert",
+    (
+        {key: rng.integers(0, 9, n) for key, n in _SIZES.items()} | {"masked_lm_weights": [0.5, 1]}
+        for _ in range(20)
+    ),
+)
 (DATA / "criteo").write_text("".join(f"{i % 2}\t{i / 7}\t\t{i}\t3\n" for i in range(20)))
 IMAGENET = prepare(
-    "pictures", {"image": kinds.Image(encoding_format="jpeg"), "label": kinds.ClassLabel(names=["a", "b"])},
-    lambda: {"image": picture(), "label": rng.integers(2)}, [5, 3],
+    "pictures",
+    {"image": kinds.Image(encoding_format="jpeg"), "label": kinds.ClassLabel(names=["a", "b"])},
+    lambda: {"image": picture(), "label": rng.integers(2)},
+    [5, 3],
 )
 MIXED = prepare(
     "mixed",
     {
-        "text": kinds.Text(), "label": kinds.ClassLabel(num_classes=999),
-        "ids": kinds.Tensor(shape=(None,), dtype=np.int32), "flag": np.bool_,
+        "text": kinds.Text(),
+        "label": kinds.ClassLabel(num_classes=999),
+        "ids": kinds.Tensor(shape=(None,), dtype=np.int32),
+        "flag": np.bool_,
         "raw": kinds.Tensor(shape=(2, None), dtype=np.int16, encoding="bytes"),
-        "sound": kinds.Audio(sample_rate=8000), "pair": kinds.Translation(["de", "en"]),
-        "things": kinds.Sequence({"box": kinds.BBoxFeature(), "mask": kinds.Image(shape=(None, None, 1))}),
+        "sound": kinds.Audio(sample_rate=8000),
+        "pair": kinds.Translation(["de", "en"]),
+        "things": kinds.Sequence(
+            {"box": kinds.BBoxFeature(), "mask": kinds.Image(shape=(None, None, 1))}
+        ),
     },
-    lambda mask=picture("PNG", "L"): {
-        "text": b"a b", "label": rng.integers(999), "ids": tokens(), "flag": rng.integers(2),
-        "raw": rng.bytes(12), "sound": tokens(), "pair/de": b"ja", "pair/en": b"yes",
-        "things/box": rng.random(8), "things/mask": [mask] * 2,
+    lambda: {
+        "text": b"a b",
+        "label": rng.integers(999),
+        "ids": tokens(),
+        "flag": rng.integers(2),
+        "raw": rng.bytes(12),
+        "sound": tokens(),
+        "pair/de": b"ja",
+        "pair/en": b"yes",
+        "things/box": rng.random(8),
+        "things/mask": [picture("PNG", "L")] * 2,
     },
     [40, 17, 33],
 )
@@ -173,38 +227,72 @@ def transformer(lib, static):
 
 
 def detection(lib):
-    decoder = lib.load("official.vision.dataloaders.tf_example_decoder").TfExampleDecoder(regenerate_source_id=True)
+    decoder = lib.load("official.vision.dataloaders.tf_example_decoder").TfExampleDecoder(
+        regenerate_source_id=True
+    )
     return lib.tf.data.TFRecordDataset(PHOTOS).map(decoder.decode)
 
 
 def classification(lib, train):
     module = lib.load("official.vision.dataloaders.classification_input")
-    settings = types.SimpleNamespace(num_layers=2, magnitude=10, cutout_const=8, translate_const=9, prob_to_apply=None, exclude_ops=[], magnitude_std=0)
-    parser = module.Parser([32, 32], 10, aug_type=types.SimpleNamespace(type="randaug", randaug=settings) if train else None)
-    return lib.tf.data.TFRecordDataset(PHOTOS).repeat().map(module.Decoder().decode).map(parser.parse_fn(train)).batch(8)
+    settings = types.SimpleNamespace(
+        num_layers=2,
+        magnitude=10,
+        cutout_const=8,
+        translate_const=9,
+        prob_to_apply=None,
+        exclude_ops=[],
+        magnitude_std=0,
+    )
+    parser = module.Parser(
+        [32, 32],
+        10,
+        aug_type=types.SimpleNamespace(type="randaug", randaug=settings) if train else None,
+    )
+    return (
+        lib.tf.data.TFRecordDataset(PHOTOS)
+        .repeat()
+        .map(module.Decoder().decode)
+        .map(parser.parse_fn(train))
+        .batch(8)
+    )
 
 
 def segmentation(lib):
     module = lib.load("official.vision.dataloaders.segmentation_input")
-    image = types.SimpleNamespace(feature_name="image/encoded", num_channels=3, mean=[120] * 3, stddev=[60] * 3)
+    image = types.SimpleNamespace(
+        feature_name="image/encoded", num_channels=3, mean=[120] * 3, stddev=[60] * 3
+    )
     parser = module.Parser([48, 48], image_feature=image)
-    return lib.tf.data.TFRecordDataset(PHOTOS).map(module.Decoder(image).decode).map(parser.parse_fn(True))
+    return (
+        lib.tf.data.TFRecordDataset(PHOTOS)
+        .map(module.Decoder(image).decode)
+        .map(parser.parse_fn(True))
+    )
 
 
 def ranking(lib):
-    params = types.SimpleNamespace(global_batch_size=8, sharding=True, num_shards_per_host=1, is_training=False, cycle_length=2)
-    reader = lib.load("official.recommendation.ranking.data.data_pipeline").CriteoTsvReader(str(DATA / "criteo"), params, 2, [30, 30])
+    params = types.SimpleNamespace(
+        global_batch_size=8, sharding=True, num_shards_per_host=1, is_training=False, cycle_length=2
+    )
+    reader = lib.load("official.recommendation.ranking.data.data_pipeline").CriteoTsvReader(
+        str(DATA / "criteo"), params, 2, [30, 30]
+    )
     return reader(lib.tf.distribute.InputContext(num_replicas_in_sync=2))
 
 
 def flax_imagenet(lib, train):
     module = lib.load("flax.examples.imagenet.input_pipeline")
-    return module.create_split(lib.tfds.builder_from_directory(IMAGENET), 4, train, image_size=32, shuffle_buffer_size=8)
+    return module.create_split(
+        lib.tfds.builder_from_directory(IMAGENET), 4, train, image_size=32, shuffle_buffer_size=8
+    )
 
 
 def pairs(tf):
     spec = dict.fromkeys(("inputs", "targets"), tf.io.FixedLenSequenceFeature([], tf.int64, True))
-    rows = tf.data.TFRecordDataset(PAIRS).map(lambda record: tf.io.parse_single_example(record, spec))
+    rows = tf.data.TFRecordDataset(PAIRS).map(
+        lambda record: tf.io.parse_single_example(record, spec)
+    )
     return rows.map(lambda row: {key: tf.cast(x, tf.int32) for key, x in row.items()})
 
 
@@ -217,32 +305,49 @@ def sst2(lib):
     module = lib.load("flax.examples.sst2.input_pipeline")
     assert module.get_num_examples(pairs(lib.tf)) == 300
     shapes = {"inputs": [None], "targets": [30]}
-    return module.get_bucketed_batches(pairs(lib.tf), 8, 8, 32, shapes, lambda row: lib.tf.size(row["inputs"]))
+    return module.get_bucketed_batches(
+        pairs(lib.tf), 8, 8, 32, shapes, lambda row: lib.tf.size(row["inputs"])
+    )
 
 
 def big_vision(lib, steps):
     for name in ("ops_general", "ops_image"):
         lib.load(f"big_vision.pp.{name}")
-    function = lib.load("big_vision.pp.builder").get_preprocess_fn(f"{steps}|value_range(-1, 1)|onehot(2, key='label', key_result='labels')|keep('image', 'labels')", False)
+    function = lib.load("big_vision.pp.builder").get_preprocess_fn(
+        f"{steps}|value_range(-1, 1)|onehot(2, key='label', key_result='labels')"
+        "|keep('image', 'labels')",
+        False,
+    )
     skip = {"image": lib.tfds.decode.SkipDecoding()}
-    return lib.tfds.builder_from_directory(IMAGENET).as_dataset("train", decoders=skip).repeat().map(function).batch(8)
+    return (
+        lib.tfds.builder_from_directory(IMAGENET)
+        .as_dataset("train", decoders=skip)
+        .repeat()
+        .map(function)
+        .batch(8)
+    )
 
 
 def maxtext(lib, packed):
     module = lib.load("maxtext.input_pipeline.tfds_data_processing")
     module.input_pipeline_utils.get_tokenizer = lambda *_: types.SimpleNamespace(pad_id=0)
-    return module.preprocessing_pipeline(pairs(lib.tf), "", "", 8, 40, ["inputs"], tokenize=False, pack_examples=packed)
+    return module.preprocessing_pipeline(
+        pairs(lib.tf), "", "", 8, 40, ["inputs"], tokenize=False, pack_examples=packed
+    )
 
 
 def tfds(lib):
-    builder, halves = lib.tfds.builder_from_directory(MIXED), lib.tfds.even_splits("train[7%:]+validation[:9]", 2)
+    builder, halves = (
+        lib.tfds.builder_from_directory(MIXED),
+        lib.tfds.even_splits("train[7%:]+validation[:9]", 2),
+    )
     splits = "all", "train[-31:-2]", "train[1shard]+validation[2shard:]", *halves
     config = lib.tfds.ReadConfig(add_tfds_id=True)
     parts = [builder.as_dataset(split, read_config=config) for split in splits]
     return functools.reduce(lambda a, b: a.concatenate(b), parts)
 
 
-# Each has its arguments, and how near it must come: in any value, or if it is None, by distribution.
+# Each has its arguments, and how near each value must come; or None, to compare distributions.
 # A crop's edge has the whole image's colours here, and not in TensorFlow.
 PIPELINES = {
     "resnet, eval": (resnet, False, 1e-3),
@@ -269,10 +374,19 @@ PIPELINES = {
 
 
 def compare(found, expected, tolerance):
+    in_order = tensorflow.data.Options()
+    in_order.deterministic = True
+    expected = expected.with_options(in_order)
     if tolerance is not None:
-        assert_same(plain(list(found.take(400 if tolerance == 0 else 8))), plain(list(expected.take(400 if tolerance == 0 else 8))), tolerance)
+        assert_same(
+            plain(list(found.take(400 if tolerance == 0 else 8))),
+            plain(list(expected.take(400 if tolerance == 0 else 8))),
+            tolerance,
+        )
         return
-    sides = (tensorflow.nest.flatten(plain(next(iter(x.take(32).batch(32))))) for x in (found, expected))
+    sides = (
+        tensorflow.nest.flatten(plain(next(iter(x.take(32).batch(32))))) for x in (found, expected)
+    )
     for a, b in zip(*sides, strict=True):
         assert (a.dtype, a.shape) == (b.dtype, b.shape)
         np.testing.assert_allclose([a.mean(), a.std()], [b.mean(), b.std()], atol=0.25 * b.std())

@@ -223,14 +223,24 @@ def zero(dtype: dtypes.DType) -> Traced:
     return operand(b"" if dtype is dtypes.string else np.zeros((), dtype.dtype))
 
 
+def _sizes(shape: Any) -> Any:
+    """For zeros and ones alone, TensorFlow casts the tensors in a list."""
+    if not isinstance(shape, list | tuple):
+        return shape
+    return [
+        cast(n, dtypes.int32) if isinstance(n, Tensor) and operand(n).dtype.is_floating else n
+        for n in shape
+    ]
+
+
 @operation
 def zeros(shape: Any, dtype: Any = dtypes.float32) -> Any:
-    return fill(shape, zero(dtypes.as_dtype(dtype)))
+    return fill(_sizes(shape), zero(dtypes.as_dtype(dtype)))
 
 
 @operation
 def ones(shape: Any, dtype: Any = dtypes.float32) -> Any:
-    return fill(shape, np.ones((), dtypes.as_dtype(dtype).dtype))
+    return fill(_sizes(shape), np.ones((), dtypes.as_dtype(dtype).dtype))
 
 
 @operation

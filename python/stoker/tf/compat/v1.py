@@ -9,6 +9,17 @@ from stoker.image._geometry import resize_on_grid
 from stoker.ops._tracing.values import operand, operation
 from stoker.tf import _names as v2
 
+__all__ = [
+    "image",
+    "name_scope",
+    "strings",
+    "to_float",
+    "to_int32",
+    "to_int64",
+    "where",
+    "while_loop",
+]
+
 _MOVED = {
     "io": "FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature decode_csv "
     "decode_raw parse_example parse_single_example parse_single_sequence_example parse_tensor "

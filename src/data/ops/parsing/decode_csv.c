@@ -86,6 +86,15 @@ static stk_status read_line(const reader *self, stk_bytes text) {
                      field);
 }
 
+static stk_status suggest_separator(const reader *self, stk_bytes text, stk_status failure) {
+  if (!failure || !text.size || memchr(text.data, self->delimiter, text.size)) return failure;
+  for (const char *other = ";\t|,"; *other; other++)
+    if (memchr(text.data, *other, text.size))
+      return stk_annotate(failure, "the fields may be separated by '%s'; see field_delim",
+                          *other == '\t' ? "\\t" : (char[]){*other, 0});
+  return failure;
+}
+
 static stk_status read_lines(const reader *self, stk_map_run run) {
   stk_shape shape = stk_run_shape(run, 0);
   for (int i = 0; i < run.call->node->result_count; i++) {
@@ -98,7 +107,8 @@ static stk_status read_lines(const reader *self, stk_map_run run) {
   for (int64_t element = 0, rows = stk_shape_elements(shape); element < run.count; element++) {
     for (int64_t row = 0; row < rows; row++) {
       *run.call->culprit = (stk_culprit){run.first + element, row, rows};
-      STK_TRY(read_line(self, ((const stk_bytes *)stk_run_at(run, 0, element))[row]));
+      stk_bytes line = ((const stk_bytes *)stk_run_at(run, 0, element))[row];
+      STK_TRY(suggest_separator(self, line, read_line(self, line)));
     }
   }
   return STK_OK;

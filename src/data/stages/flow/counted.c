@@ -22,9 +22,10 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     return stk_stage_take(input, stk_min(stk_stage_available(input), left), out);
   stage->ended = true;
   if (state == STK_ENDED && left <= 0) return STK_OK;
-  stk_status failure = stk_fail(STK_FAILED_PRECONDITION,
-                  "assert_cardinality(%" PRId64 "): the dataset has %s%" PRId64 " elements", count,
-                  state == STK_READY ? "more than " : "", input->consumed);
+  stk_status failure =
+      stk_fail(STK_FAILED_PRECONDITION,
+               "assert_cardinality(%" PRId64 "): the dataset has %s%" PRId64 " elements", count,
+               state == STK_READY ? "more than " : "", input->consumed);
   stk_bytes cause = stk_text_setting(stage->dataset->settings, "_cause");
   return cause.size ? stk_annotate(failure, "%.*s", (int)cause.size, cause.data) : failure;
 }

@@ -1,6 +1,7 @@
 /* The records of the files that the input names, one file after another. While one run of
  * records is consumed, a job reads the next. Settings: buffer_size, max_record_bytes,
- * compression, framing, and for fixed lengths record_bytes, header_bytes and footer_bytes. */
+ * compression, framing, for lines quoted, and for fixed lengths record_bytes, header_bytes and
+ * footer_bytes. */
 #include "data/iterator/stage.h"
 #include "io/files.h"
 #include "io/patience.h"
@@ -71,6 +72,7 @@ static stk_record_options options_of(const stk_settings *settings) {
       .max_record_bytes = stk_settings_int(settings, "max_record_bytes", 0),
       .compression = (stk_compression)stk_settings_int(settings, "compression", STK_DETECT),
       .framing = (stk_framing)stk_settings_int(settings, "framing", STK_TFRECORDS),
+      .quoted = stk_settings_int(settings, "quoted", 0),
       .record_bytes = stk_settings_int(settings, "record_bytes", 1),
       .header_bytes = stk_settings_int(settings, "header_bytes", 0),
       .footer_bytes = stk_settings_int(settings, "footer_bytes", 0)};

@@ -365,6 +365,8 @@ ROWS = {
     "debugging.assert_type": "X, tf.float32; X, tf.int32",
     "debugging.assert_all_finite": "X, 'x'; ODD, 'x'",
     "debugging.assert_shapes": "[(X, ('a', 'b')), (T, (..., 'b'))]; [(X, ('a', 'a'))]; [(V, (5,))]",
+    "zeros ones": "[N, F * 2]",
+    "less": "U, 256",
     "no_op": "",
     "get_static_value": "tf.shape(tf.zeros([2, 3]))",
     "scan": "tf.add, X; tf.subtract, I, J, reverse=True",

@@ -36,7 +36,9 @@ DIFFERENCES = {
 FIXED_SIZES = rf"unstack\(X(, axis=1)?\)|join\(WORDS|^tf\.({'|'.join(POINTWISE.split())})\("
 
 # These have tests of their own: they draw numbers, make datasets, use files or take no tensors.
-ELSEWHERE = r"(data|random|train|errors|io\.gfile|compat|config|nest)\.|image\.\w*(random_|sample_)|"
+ELSEWHERE = (
+    r"(data|random|train|errors|io\.gfile|compat|config|nest)\.|image\.\w*(random_|sample_)|"
+)
 ELSEWHERE += r"io\.write_examples$|(name_scope|control_dependencies|init_scope|executing_eagerly)$"
 ELSEWHERE += r"|type_spec_from_value$"
 

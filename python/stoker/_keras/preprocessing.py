@@ -4,10 +4,9 @@ A layer's vocabulary or statistics are read when the function is traced.
 """
 
 import collections
-import contextlib
+import concurrent.futures
 import functools
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,10 @@ from stoker.ops._tracing import recording
 _PUNCTUATION = r"[!-/:-@\[-`{-~]"
 
 
-@contextlib.contextmanager
-def _outside() -> Iterator[None]:
-    """Leaves the graph in which TensorFlow runs nothing while a function is traced."""
-    with sys.modules["tensorflow"].init_scope():
-        yield
+def _asked(method: Callable[[], Any]) -> Any:
+    """On another thread, since TensorFlow runs nothing on one that traces a function."""
+    with concurrent.futures.ThreadPoolExecutor(1) as thread:
+        return thread.submit(method).result()
 
 
 def _refuse(layer: Any, what: str) -> TypeError:
@@ -31,15 +29,11 @@ def _refuse(layer: Any, what: str) -> TypeError:
     )
 
 
-def _on_values(function: Callable[[Any], Any], x: Any) -> Any:
-    return ops.ragged.map_flat_values(function, x)
-
-
 def _encoded(layer: Any, ids: Any, mode: str, depth: int) -> Any:
     """An id of -1 counts for nothing."""
     if mode == "int":
         return ids
-    if mode not in ("one_hot", "multi_hot", "count") or layer.get_config().get("sparse"):
+    if mode not in ("one_hot", "multi_hot", "count") or _asked(layer.get_config).get("sparse"):
         raise _refuse(layer, f"output_mode={mode!r}, or with a sparse output")
     ids = ids.to_tensor(-1) if isinstance(ids, ops.RaggedTensor) else ops.convert_to_tensor(ids)
     if mode == "one_hot":
@@ -56,9 +50,8 @@ def _encoded(layer: Any, ids: Any, mode: str, depth: int) -> Any:
 
 def _indexed(layer: Any, tokens: Any, mask: Any, unknown: int) -> Any:
     """The vocabulary starts with any mask, and then `unknown` places for all other tokens."""
-    config = layer.get_config()
-    with _outside():
-        vocabulary = layer.get_vocabulary()
+    config = _asked(layer.get_config)
+    vocabulary = _asked(layer.get_vocabulary)
     mode, is_text = config["output_mode"], tokens.dtype == dtypes.string
     first = int(mask is not None and mode == "int")
     dtype = dtypes.string if is_text else dtypes.int64
@@ -86,17 +79,16 @@ def _indexed(layer: Any, tokens: Any, mask: Any, unknown: int) -> Any:
         return ids if mask is None else ops.where(x == mask, np.int64(first - 1), ids)
 
     depth = config["max_tokens"] if config["pad_to_max_tokens"] else len(vocabulary)
-    return _encoded(layer, _on_values(find, tokens), mode, depth)
+    return _encoded(layer, ops.ragged.map_flat_values(find, tokens), mode, depth)
 
 
 def _lookup(layer: Any, x: Any) -> Any:
-    config = layer.get_config()
+    config = _asked(layer.get_config)
     if config.get("oov_method", "floormod") != "floormod" or config.get("salt") is not None:
         raise _refuse(layer, "another hash for unknown tokens")
     if not config["invert"]:
         return _indexed(layer, x, config["mask_token"], config["num_oov_indices"])
-    with _outside():
-        vocabulary = layer.get_vocabulary()
+    vocabulary = _asked(layer.get_vocabulary)
     dtype = dtypes.string if isinstance(config["oov_token"], str) else dtypes.int64
     entries = ops.lookup.KeyValueTensorInitializer(
         np.arange(len(vocabulary)), vocabulary, None, dtype
@@ -125,7 +117,7 @@ def _tokens(config: dict[str, Any], x: Any) -> Any:
 
 
 def _vectorize(layer: Any, x: Any) -> Any:
-    config = layer.get_config()
+    config = _asked(layer.get_config)
     ids, length = _indexed(layer, _tokens(config, x), "", 1), config["output_sequence_length"]
     if config["output_mode"] != "int" or config["ragged"]:
         return ids
@@ -166,7 +158,7 @@ _CALLS = {
 
 def _adapt_vocabulary(layer: Any, dataset: data.Dataset) -> None:
     """As Keras orders them: the most frequent first, and among equals the greatest."""
-    config, counts = layer.get_config(), collections.Counter[Any]()
+    config, counts = _asked(layer.get_config), collections.Counter[Any]()
     if config["output_mode"] == "tf_idf":
         raise TypeError("adapt cannot weigh the tokens of a Stoker dataset; give it an array")
 

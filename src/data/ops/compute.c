@@ -1,11 +1,13 @@
 /* Runs a formula (formula.h) as compiled programs. A program takes a power of four of elements at
  * once, so a few programs serve any number; the latest are kept. */
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "data/ops/formula.h"
 #include "data/ops/support.h"
 #include "runtime/exec/execute.h"
 
+enum { MANY_SHAPES = 16 };
 enum { CACHE_SLOTS = 128, MOST_VALUES = 1 << 16 /* for a program, unless one element has more */ };
 
 typedef struct {
@@ -16,6 +18,7 @@ typedef struct {
 typedef struct {
   stk_formula formula;
   int next_slot;
+  atomic_bool has_many_shapes;
   uint64_t hashes[CACHE_SLOTS];
   compiled *slots[CACHE_SLOTS];
 } program_cache;
@@ -100,6 +103,7 @@ static stk_status find_program(const work *job, int64_t count, compiled **out) {
   lock_caches();
   int slot = self->next_slot;
   self->next_slot = (slot + 1) % CACHE_SLOTS;
+  if (slot == MANY_SHAPES) self->has_many_shapes = true;
   compiled *oldest = self->slots[slot];
   self->slots[slot] = stk_retain(*out);
   self->hashes[slot] = hash;
@@ -197,9 +201,9 @@ static const stk_column *flat_model(const program_cache *self, const stk_map_cal
         return NULL;
     model = column;
   }
-  return self->formula.pointwise && model && model->extents && self->formula.result_count == 1
-             ? model
-             : NULL;
+  /* Elements that come one at a time would else take a program for each length. */
+  bool varies = model && (model->extents || (model->rank && self->has_many_shapes));
+  return self->formula.pointwise && varies && self->formula.result_count == 1 ? model : NULL;
 }
 
 static stk_status compute_flat(const work *job, const stk_map_call *call, const stk_column *model) {

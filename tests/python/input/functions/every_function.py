@@ -331,7 +331,7 @@ ROWS = {
     )
     + "; REAL, [7, 9], 3",
     "compat.v1.where": "B[:, 0], X, -X",
-    "audio.decode_wav": "WAV; WAV, 3, 25; WAV, 1, 4; tf.strings.substr(WAV, 0, 60); S",
+    "audio.decode_wav": "WAV; WAV, 3, 25; WAV, 1, 4; WAV, 2; tf.strings.substr(WAV, 0, 60); S",
     "signal.fft signal.ifft": "C; X",
     "signal.rfft": "WAVES, [64]; X, [7]",
     "signal.irfft": "C, [6]; C, [9]",
@@ -365,7 +365,7 @@ ROWS = {
     "debugging.assert_type": "X, tf.float32; X, tf.int32",
     "debugging.assert_all_finite": "X, 'x'; ODD, 'x'",
     "debugging.assert_shapes": "[(X, ('a', 'b')), (T, (..., 'b'))]; [(X, ('a', 'a'))]; [(V, (5,))]",
-    "zeros ones": "[N, F * 2]",
+    "ones zeros": "[N, F * 2]",
     "less": "U, 256",
     "no_op": "",
     "get_static_value": "tf.shape(tf.zeros([2, 3]))",

@@ -29,6 +29,7 @@ from stoker.data._devices import OnDevice
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options
 from stoker.data._stages import integers, label
+from stoker.io import gfile
 from stoker.ops import _boxes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Composite
@@ -652,6 +653,11 @@ class Dataset(_stages.Stage):
             if not os.path.isdir(folder := os.path.dirname(path)):
                 raise errors.NotFoundError(f"cache: there is no folder {os.fsdecode(folder)}")
         return stage("file_cache", [self], self._spec, _path=path, **label("cache", name))
+
+    def snapshot(self, path: Any, name: str | None = None) -> Dataset:
+        """As `cache`, with the file in a folder that is made if need be."""
+        gfile.makedirs(path)
+        return self.cache(gfile.join(path, "snapshot"), name)
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Skips what cannot be read or mapped. `Iterator.ignored_errors` counts it."""

@@ -148,7 +148,7 @@ def make_csv_dataset(
     def fields(path: str, first: int, count: int | None) -> list[list[str]]:
         rows = _rows(path, compression_type, None, use_quote_delim).filter(_is_filled).skip(first)
         texts = (row.decode(errors="replace") for row in rows.take(-1 if count is None else count))
-        quoting = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if use_quote_delim else csv.QUOTE_NONE
         return list(csv.reader(texts, delimiter=field_delim, quoting=quoting))
 
     if column_names is None:

@@ -152,6 +152,12 @@ def carried(leaf: Any, spec: TensorSpec) -> tuple[Traced, TensorSpec]:
 def _traced_loop(
     cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Sequence[Any], invariants: Any
 ) -> Any:
+    def on(function: Callable[..., Any], params: Sequence[Traced]) -> Any:
+        return function(*paths.repack(loop_vars, params))
+
+    def step(*state: Any) -> Any:
+        return _as_state(body(*state), loop_vars)
+
     start = [as_tensor(leaf) for leaf in paths.leaves(loop_vars)]
     specs, trace = _first_specs(start, invariants), recording.current_trace.get()
     position, before = trace.position if trace else 0, None
@@ -160,13 +166,10 @@ def _traced_loop(
             trace.position = position
         with paths.body_scope() as serial:
             params = [Traced(spec) for spec in specs]
-            state = functools.partial(paths.repack, loop_vars, params)
-            verdict, check = paths.explore(lambda state=state: cond(*state()))  # type: ignore[misc]
+            verdict, check = paths.explore(functools.partial(on, cond, params))
             verdict = cast(operand(verdict), dtypes.bool)
             verdict = verdict if check is None else effects.after(check, verdict)
-            returned, effect = paths.explore(
-                lambda state=state: _as_state(body(*state()), loop_vars)
-            )  # type: ignore[misc]
+            returned, effect = paths.explore(functools.partial(on, step, params))
             pairs = [carried(*pair) for pair in zip(paths.leaves(returned), specs, strict=True)]
             results = [x for x, _ in pairs]
             tokens = [] if effect is None and check is None else [paths.token(effect)]

@@ -97,7 +97,7 @@ class Unique(NamedTuple):
 class UniqueWithCounts(NamedTuple):
     y: Any
     idx: Any
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 @operation

@@ -224,13 +224,11 @@ def zero(dtype: dtypes.DType) -> Traced:
 
 
 def _sizes(shape: Any) -> Any:
-    """For zeros and ones alone, TensorFlow casts the tensors in a list."""
-    if not isinstance(shape, list | tuple):
+    """For zeros and ones alone, TensorFlow casts a list whose first tensor is a float."""
+    tensors = [n for n in shape if isinstance(n, Tensor)] if isinstance(shape, list | tuple) else []
+    if not tensors or not operand(tensors[0]).dtype.is_floating:
         return shape
-    return [
-        cast(n, dtypes.int32) if isinstance(n, Tensor) and operand(n).dtype.is_floating else n
-        for n in shape
-    ]
+    return [cast(n, dtypes.int32) if isinstance(n, Tensor) else n for n in shape]
 
 
 @operation

@@ -166,3 +166,9 @@ def test_bad_groups_name_their_cause():
         tf.data.Dataset.range(3).window(10**6, 1)
     with pytest.raises(TypeError, match="flat_map"):
         tf.data.Dataset.range(3).window(2).batch(2)
+
+
+def test_a_snapshot_is_kept_in_a_new_folder(tmp_path):
+    dataset = stoker.tf.data.Dataset.range(4).snapshot(tmp_path / "a/b")
+    assert [list(dataset), list(dataset)] == [[0, 1, 2, 3]] * 2
+    assert len(list(tmp_path.glob("a/b/snapshot-*.stoker-cache"))) == 1

@@ -365,7 +365,7 @@ ROWS = {
     "debugging.assert_type": "X, tf.float32; X, tf.int32",
     "debugging.assert_all_finite": "X, 'x'; ODD, 'x'",
     "debugging.assert_shapes": "[(X, ('a', 'b')), (T, (..., 'b'))]; [(X, ('a', 'a'))]; [(V, (5,))]",
-    "ones zeros": "[N, F * 2]",
+    "ones zeros": "[N, F * 2]; [1, F * 2, N]",
     "less": "U, 256",
     "no_op": "",
     "get_static_value": "tf.shape(tf.zeros([2, 3]))",

@@ -285,7 +285,7 @@ def endless(x):
         (lambda x: x.astype("f"), "numpy_function"),
         (lambda x: [1, 2][x], "numpy_function"),
         (endless, "numpy_function"),
-        (lambda x: tf.cast(x, tf.uint8) < 256, "256 does not fit uint8"),
+        (lambda x: tf.cast(x, tf.uint8) + 256, "256 does not fit uint8"),
         (lambda x: x * 0.5, "cannot convert"),
         (lambda x: x + tf.cast(x, tf.int32), "convert it with cast"),
         (lambda x: (x, x) if x > 0 else x, "one branch gives"),

@@ -130,3 +130,8 @@ def test_scopes_keep_their_checks():
     with pytest.raises(tf.errors.InvalidArgumentError, match="gather"):
         next(iterator)
     assert tf.distribute.InputContext(num_replicas_in_sync=4).get_per_replica_batch_size(8) == 2
+
+
+def test_pixels_below_256_warn_that_it_wraps():
+    with pytest.warns(UserWarning, match="256 does not fit uint8"):
+        assert not tf.less(tf.constant([0, 255], tf.uint8), 256).any()

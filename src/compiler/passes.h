@@ -28,7 +28,8 @@ typedef struct {
   /* For each parameter NULL, or its value: a constant, or arithmetic on stand-ins for other
    * parameters, which have only a place. May be NULL. */
   const stk_expr *known;
-  bool repeats; /* it is a loop's body */
+  bool repeats;       /* it is a loop's body */
+  const bool *turned; /* for each of a loop's states, as in lower/turned.c; may be NULL */
 } stk_signature;
 
 /* A plan in the making. */

@@ -14,6 +14,7 @@ enum {
   VPMOVZXBD = X86_VECTOR(2, 1, 0x31),
   VPMOVZXWD = X86_VECTOR(2, 1, 0x33),
   VPMOVDB = X86_VECTOR(2, 2, 0x31),
+  VPMOVQD = X86_VECTOR(2, 2, 0x35),
   VPMOVDW = X86_VECTOR(2, 2, 0x33),
   VCVTPH2PS = X86_VECTOR(2, 1, 0x13),
   VCVTPS2PH = X86_VECTOR(3, 1, 0x1d) | X86_IMMEDIATE,
@@ -24,7 +25,6 @@ enum {
   VPMOVD2M = X86_VECTOR(2, 2, 0x39),
   VBLENDMPS = X86_VECTOR(2, 1, 0x65),
   VPBROADCASTQ = X86_VECTOR(2, 1, 0x59),
-  VPCMPEQQ = X86_VECTOR(2, 1, 0x29),
   VTESTPS = X86_VECTOR(2, 1, 0x0e),
   KORTESTW = X86_VECTOR(1, 0, 0x98),
   KMOVW_LOAD = X86_VECTOR(1, 0, 0x90),
@@ -154,14 +154,34 @@ static void prefetch_beyond(emitter *e, const lane_op *op, x86_operand rm) {
   x86_integer(e->a, 4, PREFETCH, ALL_LEVELS, rm);
 }
 
+/* Whether the elements lie closer together than their lanes. */
+static bool is_packed(emitter *e, const lane_op *op, int size) {
+  bool packed = walks_columns(e, op) && size < 8 && e->code->lane_bytes == 8;
+  e->code->failed |= packed && !is_avx512(e);
+  return packed;
+}
+
+static int packed_mask(const emitter *e) {
+  return e->context->tail ? PACKED_TAIL_MASK : PACKED_MASK;
+}
+
+static void unpack(emitter *e, int reg, x86_operand packed) {
+  op2(e, VPMOVZXDQ, reg, packed);
+  op3(e, VPERMILPS, reg, 0, x86_register(reg), LOW_HALVES_TWICE);
+}
+
 static void emit_load(emitter *e, const lane_op *op) {
   stk_dtype dtype = instr_of(e, op)->dtype;
   int size = (int)stk_dtype_size(dtype);
   int reg = take_register(e);
   x86_operand rm = address(e, op, size);
   prefetch_beyond(e, op, rm);
-  if (!walks_columns(e, op) && size == 8) {
-    op2(e, VPBROADCASTQ | lane_width(e), reg, rm);
+  if (is_packed(e, op, size)) {
+    x86_vector(e->a,
+               (x86_vector_instr){widening_opcode(dtype), 64, reg, 0, rm, 0, packed_mask(e), true});
+    unpack(e, reg, x86_register(reg));
+  } else if (!walks_columns(e, op) && size == 8) {
+    op2(e, VPBROADCASTQ | (is_avx512(e) ? X86_WIDE : 0), reg, rm);
   } else if (!walks_columns(e, op)) {
     op2(e, size == 1 ? VPBROADCASTB : size == 2 ? VPBROADCASTW : VPBROADCASTD, reg, rm);
     if (size < 4) op2(e, widening_opcode(dtype), reg, x86_register(reg));
@@ -194,7 +214,10 @@ static void emit_store(emitter *e, const lane_op *op) {
                : size == 2      ? VPMOVDW
                                 : VMOVUPS_STORE;
   bool tail = e->context->tail;
-  if (!walks_columns(e, op)) {
+  if (is_packed(e, op, size)) {
+    op2(e, VPMOVQD, reg, x86_register(SCRATCH));
+    x86_vector(e->a, (x86_vector_instr){opcode, 64, SCRATCH, 0, rm, .mask = packed_mask(e)});
+  } else if (!walks_columns(e, op)) {
     e->code->failed |= size < 4;
     op2(e, VMOVUPS, SCRATCH, x86_register(reg)); /* the VEX form reaches only 16 registers */
     op_128(e, size == 8 ? VMOVQ_STORE : VMOVSS_STORE, SCRATCH, 0, rm);
@@ -215,22 +238,20 @@ static void emit_index(emitter *e, const lane_op *op) {
   x86_integer(e->a, 4, X86_LEA, RAX, address(e, op, 1));
   op_128(e, VMOVD, SCRATCH, 0, x86_register(RAX));
   op2(e, VPBROADCASTD, reg, x86_register(SCRATCH));
-  if (walks_columns(e, op))
-    op3(e, VPADDD, reg, reg, (x86_operand){X86_CONSTANT, .base = X86_LANE_NUMBERS}, 0);
+  x86_operand numbers = {X86_CONSTANT, .base = X86_LANE_NUMBERS};
+  if (is_packed(e, op, 4)) {
+    unpack(e, SCRATCH, numbers);
+    numbers = x86_register(SCRATCH);
+  }
+  if (walks_columns(e, op)) op3(e, VPADDD, reg, reg, numbers, 0);
 }
 
 /* ---- Arithmetic ---- */
 
-/* AVX2 compares wide bools by halves, which comes to the same. */
-static int compare_opcode(const emitter *e, const lane_op *op) {
-  return op->opcode == VPCMPEQD && lane_width(e) ? VPCMPEQQ | X86_WIDE
-                                                 : lane_opcode(e->code, op->opcode);
-}
-
 /* Compares into the scratch mask register. */
 static void compare_to_mask(emitter *e, const lane_op *op, const lane_value *args) {
   int first = in_register(e, args[0], SCRATCH);
-  op3(e, compare_opcode(e, op), SCRATCH_MASK, first, operand(e, args[1]), op->immediate);
+  op3(e, lane_opcode(e->code, op->opcode), SCRATCH_MASK, first, operand(e, args[1]), op->immediate);
 }
 
 static void emit_binary(emitter *e, const lane_op *op) {
@@ -297,7 +318,9 @@ static void move_live_registers(emitter *e, bool saves) {
   x86_operand place = slot_address(e, e->register_count);
   for (size_t i = 0; i < STK_COUNT_OF(integers); i++, place.offset += 8)
     x86_integer(e->a, 8, saves ? X86_STORE : X86_LOAD, integers[i], place);
-  if (is_avx512(e)) op_128(e, saves ? KMOVW_STORE : KMOVW_LOAD, TAIL_MASK, 0, slot_address(e, 1));
+  place = slot_address(e, 1);
+  for (int mask = PACKED_MASK; is_avx512(e) && mask <= TAIL_MASK; mask++, place.offset += 8)
+    op_128(e, saves ? KMOVW_STORE : KMOVW_LOAD, mask, 0, place);
 }
 
 static void emit_rarely(emitter *e, const lane_op *op) {
@@ -327,8 +350,14 @@ static void emit_rarely(emitter *e, const lane_op *op) {
 }
 
 static void emit_op(emitter *e, const lane_op *op) {
+  e->code->wide = op->wide;
   switch (op->kind) {
     case LANE_CONSTANT: break;
+    case LANE_PACK: {
+      int source = in_register(e, op->args[0], SCRATCH);
+      op2(e, VPMOVQD, source, x86_register(take_register(e)));
+      break;
+    }
     case LANE_LOAD: emit_load(e, op); break;
     case LANE_INDEX: emit_index(e, op); break;
     case LANE_STORE: emit_store(e, op); break;

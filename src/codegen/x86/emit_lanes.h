@@ -9,7 +9,10 @@ enum {
   COLUMN_REGISTER = RCX,
   POINTERS_REGISTER = RDI, /* the array of pointers that have no register of their own */
   TAIL_MASK = 7,           /* the AVX-512 mask register of the lanes inside the row */
-  TAIL_VECTOR = 2,         /* the same as a vector, for AVX2 */
+  /* With 64-bit lanes, the masks of narrower elements in memory: inside the row, and all. */
+  PACKED_TAIL_MASK = 6,
+  PACKED_MASK = 5,
+  TAIL_VECTOR = 2, /* the same as a vector, for AVX2 */
   FIRST_ACCUMULATOR = 3,
   SPILL_SLOTS = 64, /* vectors at RSP */
 };

@@ -105,7 +105,7 @@ static lane_value transcendental(lane_code *c, const stk_instr *instr, lane_valu
 static lane_value sum_of(lane_code *c, lane_value a, lane_value b) {
   for (int side = 0; c->fast_math && !c->wide && side < 2; side++) {
     const lane_op product = c->ops.items[side ? b : a];
-    if (product.kind == LANE_BINARY && product.opcode == VMULPS)
+    if (product.kind == LANE_BINARY && product.opcode == VMULPS && !product.wide)
       return lane_multiply_add(c, product.args[0], product.args[1], side ? a : b);
   }
   return lane_binary(c, VADDPS, a, b);

@@ -1,9 +1,12 @@
 /* Translates a loop's instructions to operations on lanes. */
 #include "codegen/x86/lanes.h"
 
+#include "plan/loop.h"
+
 #define SIGN_BIT 0x80000000U
 
 lane_value lane_add(lane_code *c, lane_op op) {
+  op.wide |= c->wide && op.kind != LANE_SELECT_WHERE;
   STK_PUSH(c->arena, c->ops, op);
   return c->ops.count - 1;
 }
@@ -49,7 +52,7 @@ lane_value lane_select(lane_code *c, lane_value condition, lane_value a, lane_va
   /* AVX-512 compares into a mask register, which a blend can use as it is. */
   if (c->vector_bytes == 64 && test.kind == LANE_COMPARE)
     return lane_add(c, (lane_op){LANE_SELECT_WHERE, test.opcode, test.immediate, 4,
-                                 .args = {a, b, test.args[0], test.args[1]}});
+                                 .args = {a, b, test.args[0], test.args[1]}, .wide = test.wide});
   return lane_add(c, (lane_op){LANE_SELECT, .arg_count = 3, .args = {a, b, condition}});
 }
 
@@ -194,18 +197,34 @@ static lane_value convert(lane_code *c, lane_value x, stk_dtype from, stk_dtype 
   return lane_multiply_add(c, high, lane_float(c, 65536), low);
 }
 
+static bool is_wide(stk_dtype dtype) { return stk_dtype_size(dtype) == 8; }
+
+static lane_value any_conversion(lane_code *c, const stk_instr *instr, lane_value x,
+                                 stk_dtype from) {
+  stk_dtype to = instr->dtype;
+  if (to == STK_BOOL && is_wide(from) && !is_float(from))
+    return lane_wide_integer_op(c, &(stk_instr){.op = STK_OP_COMPARE, .comparison = STK_NE}, from,
+                                x, lane_bits(c, 0));
+  if (from == STK_BOOL) c->wide = is_wide(to);
+  if (from == STK_BOOL || to == STK_BOOL || (!is_wide(from) && !is_wide(to)))
+    return convert(c, x, from, to);
+  return is_wide(to) ? lane_widen(c, x, from, to) : wrap(c, lane_narrow(c, x, from, to), to);
+}
+
 static lane_value apply(lane_code *c, const stk_loop *loop, const stk_instr *instr,
                         const lane_value *values) {
   stk_dtype from = loop->instrs.items[instr->args[0]].dtype;
   lane_value a = values[instr->args[0]], b = values[instr->args[1]];
+  c->wide = is_wide(from);
   switch (instr->op) {
     case STK_OP_SELECT: return lane_select(c, a, b, values[instr->args[2]]);
     case STK_OP_FMA: return lane_multiply_add(c, a, b, values[instr->args[2]]);
-    case STK_OP_COMPARE: return compare(c, instr->comparison, from, a, b);
-    case STK_OP_CONVERT: return convert(c, a, from, instr->dtype);
-    case STK_OP_BITCAST_CONVERT: return stk_dtype_bits(from) == 32 ? a : fail(c);
+    case STK_OP_CONVERT: return any_conversion(c, instr, a, from);
+    case STK_OP_BITCAST_CONVERT: return stk_dtype_bits(from) >= 32 ? a : fail(c);
     default: break;
   }
+  if (c->wide && !is_float(from)) return lane_wide_integer_op(c, instr, from, a, b);
+  if (instr->op == STK_OP_COMPARE) return compare(c, instr->comparison, from, a, b);
   return is_float(from) ? lane_float_op(c, instr, a, b) : integer_op(c, instr->op, from, a, b);
 }
 
@@ -220,15 +239,23 @@ static uint64_t constant_lane(stk_dtype dtype, uint64_t bits) {
   }
 }
 
+/* Positions are counted in 32 bits. */
+static lane_value position(lane_code *c, const stk_loop *loop, int i) {
+  const stk_instr *instr = &loop->instrs.items[i];
+  stk_span span = {instr->access.offset, instr->access.offset};
+  stk_widen_span(&span, loop->rank, loop->dims, instr->access.strides, -1);
+  c->failed |= c->wide && (span.lowest < INT32_MIN || span.highest > INT32_MAX);
+  lane_value x = lane_add(c, (lane_op){LANE_INDEX, .instr = i});
+  return c->wide ? lane_widen(c, x, STK_I32, STK_I64) : x;
+}
+
 lane_value lane_translate(lane_code *c, const stk_loop *loop, int i, const lane_value *values) {
   const stk_instr *instr = &loop->instrs.items[i];
-  bool fits = c->wide
-                  ? instr->dtype == STK_F64 || (instr->dtype == STK_BOOL && instr->kind != STK_LOAD)
-                  : instr->dtype <= STK_F32 && stk_dtype_size(instr->dtype) <= 4;
-  if (c->failed || !fits) return fail(c);
+  if (c->failed || instr->dtype > STK_F64) return fail(c);
+  c->wide = is_wide(instr->dtype);
   switch (instr->kind) {
     case STK_CONSTANT: return lane_bits(c, constant_lane(instr->dtype, instr->bits));
-    case STK_INDEX: return lane_add(c, (lane_op){LANE_INDEX, .instr = i});
+    case STK_INDEX: return position(c, loop, i);
     case STK_APPLY: return apply(c, loop, instr, values);
     default: break;
   }
@@ -239,15 +266,24 @@ lane_value lane_translate(lane_code *c, const stk_loop *loop, int i, const lane_
 
 void lane_store(lane_code *c, const stk_loop *loop, int instr, lane_value x) {
   stk_dtype dtype = loop->instrs.items[instr].dtype;
-  c->failed |= c->wide && dtype != STK_F64;
+  c->wide = is_wide(dtype);
   if (c->failed) return;
   if (dtype == STK_BOOL || dtype == STK_BF16) x = with(c, VPSRLVD, x, dtype == STK_BOOL ? 31 : 16);
-  if (is_signed(dtype)) x = extend(c, x, dtype, false); /* AVX2 narrows with saturation */
+  if (is_signed(dtype) && !c->wide)
+    x = extend(c, x, dtype, false); /* AVX2 narrows with saturation */
   lane_add(c, (lane_op){LANE_STORE, .arg_count = 1, .args = {x}, .instr = instr});
 }
 
+lane_value lane_identity(lane_code *c, const stk_instr *fold) {
+  c->wide = is_wide(fold->dtype);
+  return lane_bits(c, fold->bits);
+}
+
 lane_value lane_fold(lane_code *c, const stk_instr *fold, lane_value totals, lane_value value) {
-  if (stk_dtype_size(fold->dtype) != (c->wide ? 8 : 4)) return fail(c);
+  if (stk_dtype_size(fold->dtype) < 4) return fail(c);
+  c->wide = is_wide(fold->dtype);
+  if (c->wide && !is_float(fold->dtype))
+    return lane_wide_integer_op(c, fold, fold->dtype, totals, value);
   if (!is_float(fold->dtype)) return integer_op(c, fold->op, fold->dtype, totals, value);
   if (fold->op != STK_OP_MAXIMUM && fold->op != STK_OP_MINIMUM)
     return lane_float_op(c, fold, totals, value);
@@ -268,7 +304,7 @@ static lane_value swap_runs(lane_code *c, lane_value x, int bytes) {
 }
 
 lane_value lane_fold_across(lane_code *c, const stk_instr *fold, lane_value x, int64_t count) {
-  int lane_bytes = c->wide ? 8 : 4;
+  int lane_bytes = c->lane_bytes;
   for (int bytes = c->vector_bytes / 2; bytes >= lane_bytes; bytes /= 2)
     if (bytes / lane_bytes < count) x = lane_fold(c, fold, x, swap_runs(c, x, bytes));
   return x;

@@ -1,6 +1,9 @@
 /* A loop's instructions as operations on vectors of 32-bit lanes, each close to one machine
  * instruction that AVX2 and AVX-512 share. In a lane, a narrow integer is extended, a 16-bit float
- * is a float32, and a bool is all ones or all zeros. A loop on float64 alone has `wide` lanes. */
+ * is a float32, and a bool is all ones or all zeros.
+ *
+ * A loop with any 64-bit type has lanes of 64 bits. Its `wide` operations work on those, and the
+ * others as ever, on values that fill both halves of a lane. */
 #ifndef STK_CODEGEN_X86_LANES_H
 #define STK_CODEGEN_X86_LANES_H
 
@@ -44,10 +47,14 @@ enum {
   VMOVQ_STORE = X86_VECTOR(1, 1, 0xd6),
   VMOVD = X86_VECTOR(1, 1, 0x6e),
   VBLENDVPS = X86_VECTOR(3, 1, 0x4a) | X86_IMMEDIATE,
+  VPMOVZXDQ = X86_VECTOR(2, 1, 0x35),
   VFMADD132PS = X86_VECTOR(2, 1, 0x98),
   VFMADD213PS = X86_VECTOR(2, 1, 0xa8),
   VFMADD231PS = X86_VECTOR(2, 1, 0xb8),
 };
+
+/* For VPERMILPS. */
+enum { LOW_HALVES_TWICE = 0xa0 };
 
 /* Predicates of VCMPPS. */
 enum {
@@ -73,6 +80,7 @@ typedef enum {
   LANE_SELECT_WHERE, /* compare(c, d) ? a : b */
   LANE_TAIL,         /* a in the lanes that lie inside the row, and b in the others */
   LANE_ROUND_TO_HALF,
+  LANE_PACK,   /* the low halves of 64-bit lanes, side by side */
   LANE_RARELY, /* a, unless compare(c, d) in some lane: then what `kernel` makes of b */
   LANE_SET,    /* from here on they have effects */
   LANE_STORE,
@@ -88,13 +96,16 @@ typedef struct {
   lane_value args[4];
   uint64_t bits; /* CONSTANT: repeats to fill a vector */
   stk_map_kernel kernel;
+  bool wide;
   int instr; /* LOAD, INDEX, STORE: the loop's instruction whose access it uses */
 } lane_op;
 
 typedef struct {
   stk_arena *arena;
   int vector_bytes;
-  bool wide, fast_math;
+  int lane_bytes;
+  bool wide; /* the operations that are being added */
+  bool fast_math;
   bool failed;
   STK_LIST(lane_op) ops;
 } lane_code;
@@ -114,10 +125,18 @@ int lane_opcode(const lane_code *code, int opcode);
 /* An op on one or two floats. */
 lane_value lane_float_op(lane_code *code, const stk_instr *instr, lane_value a, lane_value b);
 
+/* These have a 64-bit integer, or a conversion to or from 64 bits, and need AVX-512. */
+lane_value lane_wide_integer_op(lane_code *code, const stk_instr *instr, stk_dtype from,
+                                lane_value a, lane_value b);
+lane_value lane_widen(lane_code *code, lane_value x, stk_dtype from, stk_dtype to);
+lane_value lane_narrow(lane_code *code, lane_value x, stk_dtype from, stk_dtype to);
+
 /* The value of any instruction that has one, given those before it. Sets `failed` if it cannot. */
 lane_value lane_translate(lane_code *code, const stk_loop *loop, int instr,
                           const lane_value *values);
 void lane_store(lane_code *code, const stk_loop *loop, int instr, lane_value x);
+
+lane_value lane_identity(lane_code *code, const stk_instr *fold);
 
 /* Takes one more value into a fold's totals. */
 lane_value lane_fold(lane_code *code, const stk_instr *fold, lane_value totals, lane_value value);

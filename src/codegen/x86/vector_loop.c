@@ -104,7 +104,7 @@ static void fold(generator *g, int instr, int vector) {
   }
   if (g->context.tail && place != FOR_EACH_VECTOR)
     value = lane_add(&g->code, (lane_op){LANE_TAIL, .arg_count = 2,
-                                         .args = {value, lane_bits(&g->code, fold->bits)}});
+                                         .args = {value, lane_identity(&g->code, fold)}});
   int accumulator = g->first_accumulators[instr] + (place == FOR_EACH_VECTOR ? vector : 0);
   set(g, accumulator, lane_fold(&g->code, fold, get(g, accumulator), value));
 }
@@ -136,7 +136,7 @@ static void start_totals(generator *g, bool for_row) {
     totals_place place = place_of(g, i);
     if (place == IN_MEMORY || (place == FOR_EACH_ROW) != for_row) continue;
     for (int v = 0; v < (place == FOR_EACH_VECTOR ? g->vectors : 1); v++)
-      set(g, g->first_accumulators[i] + v, lane_bits(&g->code, g->loop->instrs.items[i].bits));
+      set(g, g->first_accumulators[i] + v, lane_identity(&g->code, &g->loop->instrs.items[i]));
   }
   emit_lanes(g->a, &g->code, &g->context);
 }
@@ -156,18 +156,30 @@ static void finish_totals(generator *g, bool for_row) {
   }
 }
 
+/* Keeps as many of the bits as TAIL_REGISTER says, if `to_tail`. */
+static void set_mask(x86_assembler *a, int mask, uint32_t bits, bool to_tail) {
+  enum { BZHI = X86_VECTOR(2, 0, 0xf5), KMOVW = X86_VECTOR(1, 0, 0x92) };
+  x86_set(a, RAX, bits);
+  if (to_tail)
+    x86_vector(a, (x86_vector_instr){BZHI, 16, RAX, TAIL_REGISTER, .rm = x86_register(RAX)});
+  x86_vector(a, (x86_vector_instr){KMOVW, 16, mask, .rm = x86_register(RAX)});
+}
+
 /* Leaves the number of columns in whole vectors, and a mask of the rest in 32-bit lanes. */
 static void split_columns(generator *g) {
-  enum { BZHI = X86_VECTOR(2, 0, 0xf5), KMOVW = X86_VECTOR(1, 0, 0x92), IMUL_IMMEDIATE = 0x6b };
+  enum { IMUL_IMMEDIATE = 0x6b };
   x86_assembler *a = g->a;
   x86_integer(a, 8, X86_LOAD, TAIL_REGISTER, x86_register(COLUMNS_REGISTER));
   x86_immediate(a, X86_AND, x86_register(TAIL_REGISTER), g->lanes - 1);
   x86_integer(a, 8, X86_SUB, COLUMNS_REGISTER, x86_register(TAIL_REGISTER));
-  if (g->code.wide) x86_integer(a, 8, X86_ADD, TAIL_REGISTER, x86_register(TAIL_REGISTER));
+  if (g->code.lane_bytes == 8 && g->code.vector_bytes == 64) {
+    set_mask(a, PACKED_MASK, UINT8_MAX, false);
+    set_mask(a, PACKED_TAIL_MASK, UINT8_MAX, true);
+  }
+  if (g->code.lane_bytes == 8)
+    x86_integer(a, 8, X86_ADD, TAIL_REGISTER, x86_register(TAIL_REGISTER));
   if (g->code.vector_bytes == 64) {
-    x86_set(a, RAX, UINT32_MAX);
-    x86_vector(a, (x86_vector_instr){BZHI, 16, RAX, TAIL_REGISTER, .rm = x86_register(RAX)});
-    x86_vector(a, (x86_vector_instr){KMOVW, 16, TAIL_MASK, .rm = x86_register(RAX)});
+    set_mask(a, TAIL_MASK, UINT16_MAX, true);
     return;
   }
   x86_integer(a, 8, X86_LEA, RAX, (x86_operand){X86_CONSTANT, .base = X86_ONES_THEN_ZEROS});
@@ -273,11 +285,12 @@ bool x86_vector_loop(x86_assembler *a, const stk_codegen *codegen, stk_loop_step
   stk_arena *arena = codegen->arena;
   int vector_bytes = codegen->kernels->isa == STK_ISA_AVX512 ? 64 : 32;
   int lane_bytes = widest_element(loop);
-  if (lane_bytes < 4) return false; /* narrow types alone are faster in the kernels' full vectors */
+  if (lane_bytes < 4 || lane_bytes > 8)
+    return false; /* narrow types alone are faster in the kernels' full vectors */
   generator g = {a,
                  step,
                  loop,
-                 {arena, vector_bytes, .wide = lane_bytes == 8, .fast_math = codegen->fast_math},
+                 {arena, vector_bytes, lane_bytes, .fast_math = codegen->fast_math},
                  .context = {.loop = loop},
                  .values = STK_NEW(arena, lane_value, loop->instrs.count),
                  .first_accumulators = STK_NEW(arena, int, loop->instrs.count),

@@ -156,6 +156,40 @@ stk_expr stk_scatter_boxes(stk_lowering *l, stk_boxes where, stk_opcode op, stk_
   return stk_expr_buffer(l->arena, step->table);
 }
 
+/* One box that spans the problems of a turned table is moved with both turned. The step is NULL
+ * otherwise. */
+static stk_boxes turned_box(stk_lowering *l, stk_boxes where, const int64_t *sizes, stk_shape box) {
+  stk_term table = stk_operand(l, 0);
+  const int64_t *order = stk_turned_order(l, table.shape);
+  if (!order || !where.step || where.step->count > 1 || sizes[0] != l->problems || box.rank == 0 ||
+      box.dims[0] != l->problems || stk_expr_as_buffer(table.expr))
+    return (stk_boxes){NULL, NULL};
+  int64_t turned_sizes[STK_MAX_RANK];
+  for (int a = 0; a < table.shape.rank; a++) turned_sizes[a] = sizes[order[a]];
+  int64_t *dims = STK_NEW(l->arena, int64_t, table.shape.rank);
+  for (int a = 0; a < table.shape.rank; a++) dims[a] = table.shape.dims[order[a]];
+  table.shape.dims = dims;
+  return new_indexed(
+      l, table.shape, turned_sizes,
+      stk_apply(l, STK_OP_MULTIPLY, where.offsets, integer(l, where.offsets, l->problems), NULL));
+}
+
+static stk_expr gather_turned(stk_lowering *l, stk_boxes where, const int64_t *sizes) {
+  where = turned_box(l, where, sizes, l->node->results[0].shape);
+  if (!where.step) return NULL;
+  stk_expr table = stk_turn(l, stk_operand(l, 0).expr, l->problems);
+  return stk_turn_back(l, stk_gather_boxes(l, where, table), l->problems);
+}
+
+static stk_expr scatter_turned(stk_lowering *l, stk_boxes where, const int64_t *sizes,
+                               stk_opcode op, stk_term updates) {
+  where = turned_box(l, where, sizes, updates.shape);
+  if (!where.step) return NULL;
+  stk_expr table = stk_turn(l, stk_operand(l, 0).expr, l->problems);
+  table = stk_scatter_boxes(l, where, op, table, stk_turn(l, updates.expr, l->problems));
+  return stk_turn_back(l, table, l->problems);
+}
+
 /* One box, whose start is given by the operands from `first` on. */
 static stk_boxes dynamic_box(stk_lowering *l, const int64_t *sizes, int first) {
   stk_shape table = l->node->operands[0]->shape;
@@ -177,6 +211,8 @@ static bool is_long_run(stk_boxes where) {
 
 stk_expr stk_lower_dynamic_slice(stk_lowering *l) {
   stk_boxes where = dynamic_box(l, l->node->results[0].shape.dims, 1);
+  stk_expr turned = gather_turned(l, where, l->node->results[0].shape.dims);
+  if (turned) return turned;
   stk_expr run =
       is_long_run(where) ? stk_read_in_place(l, where.offsets, where.step->dims[1]) : NULL;
   return run ? run : stk_gather_boxes(l, where, stk_operand(l, 0).expr);
@@ -185,6 +221,8 @@ stk_expr stk_lower_dynamic_slice(stk_lowering *l) {
 stk_expr stk_lower_dynamic_update(stk_lowering *l) {
   stk_term update = stk_operand(l, 1);
   stk_boxes where = dynamic_box(l, update.shape.dims, 2);
+  stk_expr turned = scatter_turned(l, where, update.shape.dims, STK_OP_COUNT, update);
+  if (turned) return turned;
   stk_expr table = is_long_run(where) ? stk_write_in_place(l, where.offsets, update.expr) : NULL;
   return table ? table
                : stk_scatter_boxes(l, where, STK_OP_COUNT, stk_operand(l, 0).expr, update.expr);
@@ -292,8 +330,10 @@ stk_expr stk_lower_gather(stk_lowering *l) {
   if (stk_product(how.sizes, sizes.count) == 0) return NULL;
   stk_shape shape = node->results[0].shape;
   take_leading_axes(l, &how, shape);
-  stk_term gathered = {stk_gather_boxes(l, indexed_boxes(l, &how, false), stk_operand(l, 0).expr),
-                       shape};
+  stk_boxes where = indexed_boxes(l, &how, false);
+  stk_expr turned = gather_turned(l, where, how.sizes);
+  if (turned) return turned;
+  stk_term gathered = {stk_gather_boxes(l, where, stk_operand(l, 0).expr), shape};
   int64_t order[STK_MAX_RANK];
   boxes_last(&how, shape.rank, order);
   int64_t *dims = stk_reshaped(l, &gathered.shape);
@@ -334,6 +374,8 @@ stk_expr stk_lower_scatter(stk_lowering *l) {
   }
   take_leading_axes(l, &how, updates.shape);
   stk_boxes where = indexed_boxes(l, &how, true);
+  stk_expr turned = scatter_turned(l, where, how.sizes, op, updates);
+  if (turned) return turned;
   int64_t order[STK_MAX_RANK];
   boxes_last(&how, updates.shape.rank, order);
   stk_scattered made = {where, stk_transposed(l, updates, order).expr};

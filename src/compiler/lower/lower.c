@@ -140,6 +140,9 @@ static void lower_params(stk_lowering *l) {
     buffer->read_only = true;
     draft->params[i] = buffer;
     l->values[param->id].expr = stk_expr_buffer(l->arena, buffer);
+    if (!signature->turned || !signature->turned[i]) continue;
+    l->problems = param->shape.dims[0];
+    l->values[param->id].expr = stk_turn_back(l, l->values[param->id].expr, l->problems);
   }
   for (int i = 0; signature->known && i < region->params.count; i++)
     if (signature->known[i])
@@ -160,8 +163,10 @@ static void lower_results(stk_lowering *l) {
     const stk_value *value = region->results.items[i];
     int donor = draft->signature.donors ? draft->signature.donors[i] : -1;
     stk_expr e = l->values[value->id].expr;
-    stk_buffer *buffer = stk_expr_as_buffer(e);
     l->node = value->node;
+    if (donor >= 0 && draft->signature.turned && draft->signature.turned[i])
+      e = stk_turn(l, e, l->problems);
+    stk_buffer *buffer = stk_expr_as_buffer(e);
     if (donor >= 0 && (value == region->params.items[donor] || buffer == draft->params[donor]))
       buffer = draft->params[donor];
     else if (!buffer || buffer->is_result || buffer->place.home != STK_IN_WORKSPACE)

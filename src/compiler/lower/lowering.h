@@ -38,6 +38,7 @@ typedef struct {
   stk_lowered *values;  /* by id */
   const stk_node *node; /* the one being lowered */
   stk_buffer *effects;
+  int64_t problems;         /* the length of the first axis of the states that are turned, or 0 */
   STK_LIST(stk_loan) loans; /* the runs that are read in place */
 } stk_lowering;
 
@@ -215,6 +216,19 @@ stk_place stk_new_loan_place(stk_plan *plan);
  * a copy; NULL if it needs one. */
 stk_expr stk_read_in_place(stk_lowering *l, stk_expr offset, int64_t elements);
 stk_expr stk_write_in_place(stk_lowering *l, stk_expr offset, stk_expr update);
+
+/* ---- turned.c ---- */
+
+/* A flag for each state of the current while node, or NULL for none. */
+const bool *stk_states_to_turn(const stk_lowering *l);
+
+/* Moves a first axis of length `problems` to the end, or back. */
+stk_expr stk_turn(stk_lowering *l, stk_expr e, int64_t problems);
+stk_expr stk_turn_back(stk_lowering *l, stk_expr e, int64_t problems);
+
+/* Whether a new tensor should be laid out as the turned states are; and that order, or NULL. */
+bool stk_should_turn(const stk_lowering *l, stk_shape shape);
+const int64_t *stk_turned_order(const stk_lowering *l, stk_shape shape);
 
 /* ---- stacks.c, about the current while node ---- */
 

@@ -132,6 +132,8 @@ stk_expr stk_write_anywhere(stk_lowering *l, stk_opcode op, stk_loop *loop, int 
                             const int64_t *kept) {
   int order[STK_LOOP_RANK] = {0};
   stk_memory_order(loop, order);
+  const int64_t *turned = stk_turned_order(l, (stk_shape){.rank = loop->rank, .dims = loop->dims});
+  for (int d = 0; turned && kept[0] && d < loop->rank; d++) order[d] = (int)turned[d];
   stk_access target = {0};
   int64_t dims[STK_LOOP_RANK];
   int64_t elements = 1;

@@ -131,7 +131,8 @@ void stk_strides_in_order(stk_shape shape, const int64_t *order, int64_t *stride
 
 stk_expr stk_lower_concatenate(stk_lowering *l) {
   if (l->node->operand_count == 1) return stk_operand(l, 0).expr;
-  stk_term whole = blank(l, l->node->results[0].shape, NULL, true);
+  stk_term whole =
+      blank(l, l->node->results[0].shape, stk_turned_order(l, l->node->results[0].shape), true);
   int64_t axis = stk_node_int(l->node, STK_ATTR_DIMENSION);
   int64_t starts[STK_MAX_RANK] = {0};
   for (int i = 0; i < l->node->operand_count; i++) {
@@ -197,7 +198,8 @@ stk_expr stk_lower_pad(stk_lowering *l) {
   }
   stk_term inside = {slice(l, x, first, sizes, NULL), kept};
   if (stk_shape_same_dims(kept, shape)) return inside.expr;
-  if (!spread) return stk_pad_edges(l, inside, scalar, before, after, NULL).expr;
+  if (!spread)
+    return stk_pad_edges(l, inside, scalar, before, after, stk_turned_order(l, shape)).expr;
   stk_buffer *filled = stk_copy(l, stk_filled(l, scalar, stk_shape_elements(shape)));
   stk_term whole = {stk_expr_buffer(l->arena, filled), shape};
   return stk_store(l, inside.expr, slice(l, whole, before, sizes, steps)) ? whole.expr : NULL;

@@ -256,3 +256,60 @@ def test_small_matrices(batch, n, dtype):
     a, b = normal(*batch, n, n, dtype=dtype), normal(*batch, n, 5, dtype=dtype, seed=1)
     tolerance = 1e-3 if dtype == "f4" else 1e-10
     assert_fast_and_right(factorise, a, b, tolerance=tolerance, kernels=kernel_names())
+
+
+def has_only_machine_code(function, *args):
+    lines = jax.jit(function).lower(*args).compile().as_text().splitlines()
+    return all("machine code" in line for line in lines if line.startswith("  loop "))
+
+
+NARROW = ["bool", "int8", "uint8", "int16", "int32", "uint32", "bfloat16", "float16", "float32"]
+
+
+@pytest.mark.parametrize("wide", ["int64", "uint64", "float64"])
+@pytest.mark.parametrize("shape", [(4099,), (301, 21)])
+def test_64_bits_mix_with_other_types(wide, shape):
+    def mix(x, y, narrow):
+        sums = [jnp.where(x < y, x, z.astype(wide) + y[..., :1]) for z in narrow[: 6 + 3 * signed]]
+        place = lax.broadcasted_iota("int64", shape, len(shape) - 1)
+        first = jnp.where(narrow[0], place, 9999).min(-1)
+        return sums, [x.astype(dtype) for dtype in NARROW], first, jnp.maximum(x * y, -x) <= y
+
+    signed = wide != "uint64"
+    x, y = any_bits("i8", 2, *shape) >> any_bits("u1", 2, *shape, seed=1) % 64
+    x, y = (x * 1.5 if wide == "float64" else x).astype(wide), y.astype(wide)
+    if wide == "float64":
+        x.flat[: len(EDGES)] = EDGES
+    narrow = [(300 * normal(*shape)).astype("i4").astype(jnp.dtype(dtype)) for dtype in NARROW]
+    x, y = (v if wide == "float64" else v >> 11 << (v & 7) for v in (x, y))  # exact as doubles
+    assert_fast_and_right(mix, x, y, narrow, kernels=kernel_names())
+    assert has_only_machine_code(mix, x, y, narrow) or "avx512" not in kernel_names()
+
+
+def test_wide_loops_keep_their_masks_across_a_rare_sine():
+    x = normal(3003) * np.where(np.arange(3003) % 7, 1, 1e9).astype("f4")
+    assert_fast_and_right(lambda x: (lax.sin(x).astype("f8") * 3).astype("f4"), x, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("problems", [32, 77])
+def test_loops_under_vmap_keep_a_problem_in_each_lane(problems):
+    def solve(weights, own, start, ys):
+        def stage(i, ks):
+            y = start + 0.1 * jnp.tensordot(weights[i], ks, 1) + own @ ks[i - 1]
+            ks = ks.at[i].set(jnp.stack([y[0] * y[1], jnp.sin(y[2]), y.sum()]) / 4)
+            return lax.dynamic_update_slice(ks, jnp.pad(ks[i, :1], (0, 1))[None], (i + 1, i))
+
+        def step(y, seen):
+            ks = lax.fori_loop(0, 5, stage, jnp.zeros((5, 3), "f4") + y)
+            return ks.at[9].add(1).mean(0) + seen, ks[:, 0]
+
+        last, all_ks = lax.scan(step, start, ys)
+        return all_ks, lax.while_loop(lambda y: abs(y).sum() < 9, lambda y: 1.5 * y[::-1], last)
+
+    args = (
+        normal(5, 5),
+        normal(problems, 3, 3) / 3,
+        normal(problems, 3),
+        normal(problems, 40, 3) / 9,
+    )
+    assert_fast_and_right(jax.vmap(solve, (None, 0, 0, 0)), *args, tolerance=1e-3)

@@ -119,28 +119,30 @@ void stk_lower_pipeline(stk_lowering *l) {
 
 /* Gives each state a buffer, or tells the loop's plans its value. Returns the body to plan. */
 static const stk_region *pass_states(stk_lowering *l, const stk_loop_counter *counter,
-                                     stk_call_step *call, stk_expr *known) {
+                                     stk_call_step *call, stk_expr *known, const bool *turned) {
   stk_buffer **stacks = STK_NEW(l->arena, stk_buffer *, call->operand_count);
   stk_expr *derived = STK_NEW(l->arena, stk_expr, call->operand_count);
   for (int i = 0; i < call->operand_count; i++) {
     stk_shape shape = l->node->operands[i]->shape;
-    if (stk_loop_overwrites(l, counter, i))
+    if (!(turned && turned[i]) && stk_loop_overwrites(l, counter, i))
       stacks[i] = stk_new_buffer(l->draft, shape.dtype, stk_shape_elements(shape));
   }
   const stk_region *body = stk_derive_stacks(l, stacks, derived);
   for (int i = 0; i < call->operand_count; i++) {
     stk_expr state = stk_operand(l, i).expr;
+    int64_t problems = turned && turned[i] ? l->node->operands[i]->shape.dims[0] : 0;
+    if (problems) state = stk_turn(l, state, problems);
     if (derived[i]) {
       call->operands[i] = stk_new_buffer(l->draft, STK_TOKEN, 1);
       state = derived[i];
     } else if (stk_state_is_invariant(l->node, i)) {
-      known[i] = constant_or_null(state) ? state : stk_from_other_states(l, i);
+      known[i] = constant_or_null(state) ? state : turned ? NULL : stk_from_other_states(l, i);
       call->operands[i] = known[i] ? stk_new_buffer(l->draft, STK_TOKEN, 1) : stk_dense(l, state);
     } else {
       call->operands[i] = call->results[i] = stacks[i] ? stacks[i] : stk_copy(l, state);
       state = stk_expr_buffer(l->arena, call->results[i]);
     }
-    l->values[l->node->results[i].id].expr = state;
+    l->values[l->node->results[i].id].expr = problems ? stk_turn_back(l, state, problems) : state;
   }
   return body;
 }
@@ -151,7 +153,8 @@ void stk_lower_while(stk_lowering *l) {
   stk_loop_counter counter = stk_find_counter(l);
   call->trips = counter.trips;
   stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
-  const stk_region *body = pass_states(l, &counter, call, known);
+  const bool *turned = stk_states_to_turn(l);
+  const stk_region *body = pass_states(l, &counter, call, known, turned);
   int *donors = STK_NEW(l->arena, int, call->operand_count);
   call->starts = STK_NEW(l->arena, stk_expr, call->operand_count);
   for (int i = 0; i < call->operand_count; i++) {
@@ -159,8 +162,10 @@ void stk_lower_while(stk_lowering *l) {
     call->starts[i] = constant_or_null(stk_operand(l, i).expr);
   }
   const stk_compiler *compiler = l->draft->compiler;
-  call->plans[0] = stk_make_plan(compiler, (stk_signature){.region = condition, .known = known});
-  call->plans[1] = stk_make_plan(compiler, (stk_signature){body, donors, known, .repeats = true});
+  call->plans[0] = stk_make_plan(
+      compiler, (stk_signature){.region = condition, .known = known, .turned = turned});
+  call->plans[1] = stk_make_plan(
+      compiler, (stk_signature){body, donors, known, .repeats = true, .turned = turned});
   call->plan_offsets[0] = address_table_bytes(call);
   call->plan_offsets[1] = call->plan_offsets[0] + call->plans[0]->workspace_bytes;
   stk_emit(l, (stk_step){.kind = STK_STEP_WHILE,

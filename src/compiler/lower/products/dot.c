@@ -64,6 +64,9 @@ stk_expr stk_lower_dot(stk_lowering *l) {
   }
   const int64_t *order =
       shape.rank == 2 ? order_for_vectors(l, sum.buffers[STK_RHS], strides, depth) : NULL;
+  for (int side = STK_LHS; side <= STK_RHS; side++)
+    if (!order && stk_should_turn(l, node->operands[side]->shape))
+      order = stk_turned_order(l, shape);
   stk_strides_in_order(shape, order ? order : wanted_order(l, batch[0].count), strides[STK_OUT]);
   sum.buffers[STK_OUT] = stk_new_buffer(l->draft, dtype, stk_shape_elements(shape));
 

@@ -131,13 +131,15 @@ static void print_json(const cli_summary *summary, const char *page) {
     printf("%s\"%s\": %.9f", i ? ", " : "", keys[i], summary->ns[i] / 1e9);
   fputs("}, \"steps\": [", stdout);
   for (int i = 0; i < summary->top_count; i++) {
-    const stk_site_info *step = summary->top_steps[i];
+    const stk_site_info *step = &summary->top_steps[i].total;
     print_json_text(i ? ", {\"name\": " : "{\"name\": ", step->name);
     print_json_text(", \"source\": ", step->detail);
     printf(", \"runs\": %" PRId64 ", \"tile_seconds\": %.9f, \"flops\": %" PRId64
-           ", \"bytes\": %" PRId64 ", \"roofline\": %.4f}",
+           ", \"bytes\": %" PRId64
+           ", \"roofline\": %.4f, \"repeats\": %d, \"recoverable_seconds\": %.9f}",
            step->count, (double)step->ns / 1e9, step->flops, step->bytes,
-           cli_roofline_fraction(summary->profile, step));
+           cli_roofline_fraction(summary->profile, step), summary->top_steps[i].repeats,
+           cli_recoverable_ns(summary->profile, step) / 1e9);
   }
   printf("], \"peak_bytes\": %" PRId64, summary->peak_bytes);
   print_json_text(", \"page\": ", page);

@@ -14,16 +14,25 @@ typedef struct {
   char text[400];
 } cli_sentence;
 
+/* Steps of one name, source and size, as a model's layers make them. */
+typedef struct {
+  stk_site_info total;
+  int repeats;
+} cli_step_group;
+
 typedef struct {
   const stk_profile *profile;
   double ns[CLI_SHARES], total_ns;
   const char *bound; /* one word, for scripts */
-  cli_sentence verdict, remedies[CLI_MOST_REMEDIES], notes[4];
+  cli_sentence verdict, remedies[CLI_MOST_REMEDIES], notes[5];
   int remedy_count, note_count;
   const stk_site_info *program; /* the one that is shown in detail, or NULL */
-  const stk_site_info *top_steps[CLI_TOP_STEPS];
+  cli_step_group top_steps[CLI_TOP_STEPS];
   int top_count;
   double steps_ns; /* of all that program's steps, over all tiles */
+  /* The time that the job waits for those steps: all, by cause, and those on half the tiles or
+   * fewer. */
+  double steps_wall_ns, cause_ns[STK_SLOW_CAUSES], few_tiles_ns;
   int64_t peak_bytes;
 } cli_summary;
 
@@ -48,6 +57,19 @@ const char *cli_short_source(const stk_site_info *step);
 
 /* Such as "1.25 ms". */
 cli_size_text cli_format_time(double ns);
+
+/* report_steps.c */
+
+stk_status cli_rank_steps(cli_summary *summary);
+
+/* What the job would gain if the step reached its roofline on all tiles. */
+double cli_recoverable_ns(const stk_profile *profile, const stk_site_info *step);
+
+/* The share of the tiles' time, while the program runs, that they spend in its steps. */
+double cli_busy_share(const cli_summary *summary);
+
+/* NULL if none of the top steps has the cause. */
+const stk_site_info *cli_top_step_with(const cli_summary *summary, stk_slow_cause cause);
 
 /* report_tables.c */
 

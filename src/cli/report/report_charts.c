@@ -67,9 +67,10 @@ static window choose_window(const cli_summary *summary) {
     chosen.start = end_of(trace, &trace->spans[last - MOST_DRAWN]);
   else
     chosen.start = trace->spans[0].start_ns;
-  const stk_site_info *step = summary->top_count ? summary->top_steps[0] : NULL;
-  if (step && step->count > PASSES) {
-    int64_t period = (summary->program->last_ns - summary->program->first_ns) / step->count;
+  const cli_step_group *top = summary->top_steps;
+  int64_t passes = summary->top_count ? top->total.count / top->repeats : 0;
+  if (passes > PASSES) {
+    int64_t period = (summary->program->last_ns - summary->program->first_ns) / passes;
     chosen.start = stk_max(chosen.start, chosen.end - PASSES * period);
   }
   chosen.start = stk_min(chosen.start, chosen.end - 1);
@@ -185,7 +186,7 @@ void cli_draw_roofline(const cli_summary *summary, FILE *out) {
     fprintf(out, "<path class=\"roof\" d=\"M%d %.1fL%.1f %.1fH%d\"/>\n", MARGIN,
             roof_y(bandwidth / 10), roof_x(peak / bandwidth), roof_y(peak), HALF_WIDTH - 16);
   for (int i = summary->top_count - 1; i >= 0; i--) {
-    const stk_site_info *step = summary->top_steps[i];
+    const stk_site_info *step = &summary->top_steps[i].total;
     if (!step->flops) continue;
     double x = roof_x((double)step->flops / (double)stk_max(step->bytes, 1));
     double y = roof_y(cli_ratio((double)step->flops * (double)step->count, (double)step->ns));

@@ -12,6 +12,9 @@ const char *const cli_share_names[CLI_SHARES] = {"waiting for data", "copying", 
 /* A cause with this much of the time gets its remedies, though another has more. */
 static const double NOTABLE = 0.25;
 
+/* Tiles that work for less of the time count as idle. */
+static const double BUSY = 0.7;
+
 void cli_say(cli_sentence *to, const char *format, ...) {
   va_list args;
   va_start(args, format);
@@ -75,20 +78,6 @@ static void split_time(cli_summary *s) {
   double inside = s->ns[CLI_WAITING] + s->ns[CLI_COPYING] + s->ns[CLI_COMPUTING];
   s->ns[CLI_HOSTING] = fmax(0, window - inside);
   s->total_ns = inside + s->ns[CLI_HOSTING];
-}
-
-static void rank_steps(cli_summary *s) {
-  for (const stk_site_info *step = s->profile->trace.sites;
-       step < s->profile->trace.sites + s->profile->trace.site_count; step++) {
-    if (!cli_is_shown_step(s, step) || !step->count) continue;
-    s->steps_ns += (double)step->ns;
-    s->peak_bytes = stk_max(s->peak_bytes, step->live_bytes);
-    int place = s->top_count;
-    for (; place > 0 && s->top_steps[place - 1]->ns < step->ns; place--)
-      if (place < CLI_TOP_STEPS) s->top_steps[place] = s->top_steps[place - 1];
-    if (place < CLI_TOP_STEPS) s->top_steps[place] = step;
-    s->top_count += s->top_count < CLI_TOP_STEPS;
-  }
 }
 
 static bool is_kind(const stk_site_info *stage, const char *kind) {
@@ -200,16 +189,52 @@ static void advise_on_copy(cli_summary *s, bool is_verdict) {
           "device_put once what does not change.");
 }
 
+static const struct {
+  const char *what, *remedy;
+} causes[STK_SLOW_CAUSES] = {
+    [STK_EVALUATED] = {"an op or a type that has no fast path",
+                       "Cast to a common type first, or write the op with others."},
+    [STK_BY_ELEMENT] = {"a type for which the op takes one element at a time",
+                        "Use a 32-bit type there."},
+    [STK_SHORT_ROWS] = {"a shape whose last axis is too short to fill a vector",
+                        "Put the long axis last."},
+};
+
+/* Returns the remedy, or NULL if no cause stands out. */
+static const char *name_cause(cli_summary *s) {
+  stk_slow_cause most = STK_EVALUATED;
+  for (stk_slow_cause each = most; each < STK_SLOW_CAUSES; each++)
+    if (s->cause_ns[each] > s->cause_ns[most]) most = each;
+  const stk_site_info *step = cli_top_step_with(s, most);
+  double part = cli_ratio(s->cause_ns[most], s->steps_wall_ns);
+  if (step && part >= NOTABLE) {
+    cli_say(&s->verdict, "Bound by compute: %.0f%% of the time goes to %s, chiefly in %s%s%s.",
+            100 * part, causes[most].what, step->name, *step->detail ? " at " : "",
+            cli_short_source(step));
+    return causes[most].remedy;
+  }
+  part = cli_ratio(s->few_tiles_ns, s->steps_wall_ns);
+  if (part < NOTABLE || cli_busy_share(s) >= BUSY) return NULL;
+  cli_say(&s->verdict,
+          "Bound by compute, with idle tiles: they work %.0f%% of the time, since %.0f%% of it "
+          "goes to steps that run on half of them or fewer.",
+          100 * cli_busy_share(s), 100 * part);
+  return "Give each step more to share out: a larger batch, or vmap over several problems.";
+}
+
 static void advise_on_compute(cli_summary *s) {
   s->bound = "compute";
   cli_say(&s->verdict,
           "Bound by compute: programs run %.0f%% of the time, and data is waited for %.0f%%.",
           100 * share(s, CLI_COMPUTING), 100 * share(s, CLI_WAITING));
+  const char *cure = name_cause(s);
+  if (cure) cli_say(remedy(s), "%s", cure);
   if (s->top_count) {
-    const stk_site_info *step = s->top_steps[0];
-    cli_say(remedy(s), "Start with %s%s%s, which takes %.0f%% of %s.", step->name,
+    const stk_site_info *step = &s->top_steps[0].total;
+    cli_say(remedy(s), "Start with %s%s%s, which could give back up to %.0f%% of %s.", step->name,
             *step->detail ? " at " : "", cli_short_source(step),
-            100 * cli_ratio((double)step->ns, s->steps_ns), s->program->name);
+            100 * cli_ratio(cli_recoverable_ns(s->profile, step), s->steps_wall_ns),
+            s->program->name);
   }
   double input_ns = 0;
   const stk_site_info *stage = busiest_stage(&s->profile->trace, &input_ns);
@@ -218,7 +243,9 @@ static void advise_on_compute(cli_summary *s) {
             "The input shares the cores, and takes %s of them, most of it in %s: cache() "
             "would leave that to the model.",
             cli_format_time(input_ns).text, stage->name);
-  cli_say(remedy(s), "Use a smaller model, or more cores.");
+  cli_say(remedy(s), cli_busy_share(s) >= BUSY
+                         ? "Use a smaller model, or more cores."
+                         : "More cores would not help: those that it has are often idle.");
 }
 
 static void advise_on_host(cli_summary *s, bool is_verdict) {
@@ -243,6 +270,11 @@ static void add_notes(cli_summary *s) {
   if (compile)
     cli_say(note(s), "Compilations: %" PRId64 ", in %s.", compile->count,
             cli_format_time((double)compile->ns).text);
+  if (s->top_count && cli_busy_share(s) < BUSY && s->few_tiles_ns < NOTABLE * s->steps_wall_ns)
+    cli_say(note(s),
+            "The tiles work %.0f%% of the time. They wait for each other, between small steps or "
+            "because other processes take their cores.",
+            100 * cli_busy_share(s));
   if (s->profile->cut_off)
     cli_say(note(s), "The file is cut off: the totals are whole, but the timeline is not.");
   if (trace->lost_spans)
@@ -263,7 +295,7 @@ stk_status cli_summarise(const stk_profile *profile, const char *program, cli_su
   if (program && !out->program)
     return stk_fail(STK_NOT_FOUND, "no program named '%s' ran in this profile", program);
   split_time(out);
-  rank_steps(out);
+  STK_TRY(cli_rank_steps(out));
   add_notes(out);
   if (out->ns[CLI_HOSTING] == out->total_ns && !longest(&profile->trace, STK_SITE_STAGE, 1, NULL))
     return STK_OK;

@@ -17,10 +17,13 @@ static void print_steps(const cli_summary *summary, FILE *out, cli_row_printer *
                                        "GB/s", "roofline", "source"};
   print_titles(out, row, titles, STK_COUNT_OF(titles));
   for (int i = 0; i < summary->top_count; i++) {
-    const stk_site_info *step = summary->top_steps[i];
+    const stk_site_info *step = &summary->top_steps[i].total;
     double ns = cli_ratio((double)step->ns, (double)step->count);
     cli_sentence cells[STK_COUNT_OF(titles)];
-    cli_say(&cells[0], "%d. %s", i + 1, step->name);
+    if (summary->top_steps[i].repeats > 1)
+      cli_say(&cells[0], "%d. (%d times) %s", i + 1, summary->top_steps[i].repeats, step->name);
+    else
+      cli_say(&cells[0], "%d. %s", i + 1, step->name);
     cli_say(&cells[1], "%.1f%%", 100 * cli_ratio((double)step->ns, summary->steps_ns));
     cli_say(&cells[2], "%s", cli_format_time(ns).text);
     cli_say(&cells[3], "%.1f", cli_ratio((double)step->flops, ns));

@@ -7,10 +7,12 @@
 
 #include "base/options.h"
 #include "base/trace.h"
+#include "runtime/profile/causes.h"
 
 #define STK_PROFILE_SUFFIX ".profile"
 
-/* In its trace a step's parent is its program, and its count and time stand for all its runs. A
+/* In its trace a step's parent is its program, and its count and time stand for all its runs. Its
+ * amount is a stk_slow_cause, and its peak the tiles that it runs on, or 0 if that is not known. A
  * program's bytes are its workspace, and its live bytes its arguments and results. */
 typedef struct {
   stk_trace trace;

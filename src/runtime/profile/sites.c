@@ -9,6 +9,7 @@
 #include "base/trace.h"
 #include "ir/cost.h"
 #include "plan/print.h"
+#include "runtime/profile/causes.h"
 
 typedef struct {
   char text[256];
@@ -111,6 +112,7 @@ static void describe_step(const stk_step *step, stk_site_info *site) {
   if (step->kind == STK_STEP_WINOGRAD) site->flops = describe_winograd(step->winograd, &name);
   if (step->kind == STK_STEP_EVALUATE || step->kind == STK_STEP_INVOKE)
     site->flops = describe_node(step->node, &name);
+  site->amount = stk_find_slow_cause(step, name.text, sizeof name.text);
   site->kind = runs_plans(step) ? STK_SITE_CONTROL : STK_SITE_STEP;
   site->bytes = bytes_moved(step);
   stk_copy_printable(site->name, sizeof site->name, name.text);
@@ -152,7 +154,10 @@ static void make_band_sites(const stk_band *band, bool starts_pass, int64_t live
   stk_site_info *steps = sites + 1;
   for (int s = 0; s < band->steps.count; s++) describe_step(band->steps.items[s], &steps[s]);
   steps[band->steps.count] = (stk_site_info){.kind = STK_SITE_STEP, .name = "add tiles' totals"};
-  for (int s = 0; s < count; s++) steps[s].live_bytes = live_bytes;
+  for (int s = 0; s < count; s++) {
+    steps[s].live_bytes = live_bytes;
+    steps[s].peak = s < band->steps.count || stk_has_many_totals(band) ? band->parts : 1;
+  }
   stk_site first = stk_trace_new_sites(steps - starts_pass, count + starts_pass);
   stk_free(sites);
   if (starts_pass) around->pass = stk_site_index(first);

@@ -192,3 +192,22 @@ def test_pipeline_stages_and_their_steps(tmp_path):
     ] == 8
     assert 8 in [site.count for site in sites(recording.path, "other")]
     assert "pipeline" in [site.name for site in sites(recording.path, "control")]
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "dtype", "cause"),
+    [
+        (jnp.tanh, (200_000,), "c8", "no fast path, chiefly in evaluate tanh in complex64 at "),
+        (lambda x: jnp.sin(x * x[:, :1]).sum(0), (2_000_000, 3), "f4", "last axis is too short"),
+        (jnp.sort, (500_000,), "f4", "with idle tiles"),
+    ],
+)
+def test_the_verdict_names_why_a_program_is_slow(tmp_path, function, shape, dtype, cause):
+    x = jnp.asarray(np.random.default_rng(0).random(shape).astype(dtype))
+    slow = jax.jit(function)
+    slow(x).block_until_ready()
+    with stoker.profile(tmp_path) as recording:
+        for _ in range(2):
+            slow(x).block_until_ready()
+    alone = "idle" in cause and len(os.sched_getaffinity(0)) == 1
+    assert cause in report(recording.path)["verdict"] or alone

@@ -155,3 +155,17 @@ def test_the_page_in_a_browser(hostile_report, tmp_path):
     done = subprocess.run([*browser, *offline, *words], capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr
     check_page(done.stdout.decode(), hostile_report["verdict"])
+
+
+def test_steps_rank_by_what_they_could_give_back_and_layers_count_as_one(tmp_path):
+    near_its_roof = Site("step", 6, "product", "model.py:1:1", 100, 300 * MS, flops=294_000_000)
+    layers = [Site("step", 6, "gather", "model.py:2:1", 100, 30 * MS) for _ in range(10)]
+    found = report(construct(tmp_path, [*job(compute=900)[:6], near_its_roof, *layers]))
+    assert [(step["name"], step["repeats"]) for step in found["steps"]] == [
+        ("gather", 10),
+        ("product", 1),
+    ]
+    assert found["steps"][1]["roofline"] == 0.98
+    assert "gather at model.py:2:1" in found["remedies"][0]
+    assert "or more cores" not in str(found["remedies"])
+    assert "wait for each other" in found["notes"][0]

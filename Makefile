@@ -4,6 +4,7 @@
 #   make test      everything that CI runs: lint, test-c, test-python, test-newest
 #   make test-newest   the device's tests on the newest JAX, in a Python that it finds or fetches
 #   make bench     compare with the peers; BENCH="models:cnn loops" picks the rows
+#   make sweep     time every common op beside XLA:CPU, worst first; SWEEP="*/int8/*" picks
 #   make wheel     a wheel in dist/ that carries the libraries it links
 #   make test-install   install the wheel, the git URL and the C library, and use each
 #   make test-faults   test-c, with the whole of its sweeps of failing calls
@@ -21,7 +22,7 @@
 #   make format    reformat the sources, and rewrite the generated tables of options
 #   make clean     remove what was built; .venv stays
 
-.PHONY: build demo test test-c test-python bench lint format clean strict-build
+.PHONY: build demo test test-c test-python bench sweep lint format clean strict-build
 .PHONY: conformance test-faults test-threads test-keras test-mpi test-libcurl test-pipelines ops-page
 .PHONY: test-both-jaxes test-newest lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
@@ -170,6 +171,9 @@ format: build/ready/test strict-build
 # A machine may pin OpenBLAS to a slower kernel than its CPU can run, which would flatter us.
 bench: build/ready/bench $(if $(findstring torch,$(BENCH)),build/ready/torch) build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/compare.py $(BENCH)
+
+sweep: build/ready/test build
+	set -f; JAX_PLATFORMS=stoker,cpu $(BIN)/python bench/workloads/sweep_jax.py $(SWEEP)
 
 clean:
 	rm -rf build dist python/stoker/*.so

@@ -295,13 +295,12 @@ stk_expr stk_readable(stk_lowering *l, stk_expr e, stk_dtype dtype);
 bool stk_columns_are_few(const stk_lowering *l, stk_dtype dtype, int64_t cols);
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *sum);
 
-/* ---- as_reals.c ---- */
+/* ---- bytes.c ---- */
 
 /* An integer expression in a type of one byte, if it has one or was widened from one; else NULL. */
 stk_expr stk_as_bytes(stk_lowering *l, stk_expr e);
 bool stk_is_product_of_bytes(const stk_product_sum *sum);
 bool stk_emit_product_of_bytes(stk_lowering *l, stk_product_sum sum);
-bool stk_emit_complex_product(stk_lowering *l, stk_product_sum sum);
 
 /* ---- convolution.c ---- */
 

@@ -45,7 +45,7 @@ static int64_t reach_along(const stk_band *band, const stk_loop_step *step, int 
 
 /* Makes sure of two axes for the block, and returns whether it should be square. */
 static bool choose_block_axes(const stk_band *band, stk_loop_step *step) {
-  enum { SMALL_BLOCK = 128 };
+  enum { SMALL_BLOCK = 128, TINY_BLOCK = 64 };
   stk_loop *loop = &step->loop;
   if (loop->rank == 1) {
     loop->dims[loop->rank++] = 1;
@@ -60,6 +60,14 @@ static bool choose_block_axes(const stk_band *band, stk_loop_step *step) {
     if (loop->dims[chosen] * loop->dims[rows + 1] < SMALL_BLOCK &&
         reach_along(band, step, d) > reach_along(band, step, chosen))
       chosen = d;
+  int longest = 0;
+  for (int d = 1; d < loop->rank; d++)
+    if (reach_along(band, step, d) > reach_along(band, step, longest)) longest = d;
+  if (loop->dims[chosen] * loop->dims[rows + 1] < TINY_BLOCK &&
+      reach_along(band, step, longest) >= SMALL_BLOCK) {
+    move_axis(step, longest, rows + 1); /* many tiny transposes are long strided copies */
+    return false;
+  }
   move_axis(step, chosen, rows);
   return transposed >= 0;
 }

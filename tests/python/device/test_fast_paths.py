@@ -258,6 +258,13 @@ def test_small_matrices(batch, n, dtype):
     assert_fast_and_right(factorise, a, b, tolerance=tolerance, kernels=kernel_names())
 
 
+def test_many_tiny_transposes_and_products():
+    def tiny(a, b):
+        return a.mT, a @ b.mT, a.mT @ b, (a.mT * b.reshape(a.mT.shape)).sum(0)
+
+    assert_fast_and_right(tiny, normal(701, 3, 4), normal(701, 3, 4, seed=1), tolerance=1e-4)
+
+
 def has_only_machine_code(function, *args):
     lines = jax.jit(function).lower(*args).compile().as_text().splitlines()
     return all("machine code" in line for line in lines if line.startswith("  loop "))

@@ -217,7 +217,8 @@ def test_cpu_advice_on_the_reference_evaluator():
 
 
 def test_cpu_advice_on_ops_without_a_vector_kernel():
-    assert patterns("cpu", jnp.cbrt, f32(64, 64)) == {"scalar_math"}
+    with jax.enable_x64(True):
+        assert patterns("cpu", jnp.cbrt, jax.ShapeDtypeStruct((64, 64), "f8")) == {"scalar_math"}
     assert not patterns("cpu", jnp.exp, f32(64, 64))
 
 

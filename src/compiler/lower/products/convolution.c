@@ -79,7 +79,7 @@ bool stk_place_conv_operand(stk_lowering *l, int side, const int64_t *low, const
   stk_term x = stk_operand(l, side);
   x.shape.dtype = stk_product_dtype(l);
   x.expr = (x.shape.dtype <= STK_U64 ? stk_readable : stk_convert)(l, x.expr, x.shape.dtype);
-  if (!x.expr || x.shape.dtype == STK_C128) return false; /* its zero is no constant */
+  if (!x.expr) return false;
   x.shape.dtype = stk_expr_dtype(x.expr);
   bool copy = innermost >= 0 &&
               !(stk_expr_as_strided(l->arena, x.expr, x.shape, strides) && strides[innermost] == 1);

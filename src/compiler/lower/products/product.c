@@ -6,7 +6,6 @@
 
 stk_dtype stk_product_dtype(const stk_lowering *l) {
   stk_dtype dtype = stk_widened(l->node->results[0].shape.dtype);
-  if (stk_is_complex(dtype)) return dtype;
   if (dtype == STK_BOOL || !l->kernels->fold[STK_OP_ADD][dtype].each_row) return STK_DTYPE_COUNT;
   for (int side = STK_LHS; side <= STK_RHS; side++) {
     stk_dtype operand = l->node->operands[side]->shape.dtype;
@@ -199,7 +198,6 @@ static bool suits_by_row(const stk_lowering *l, const stk_product_step *p) {
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   enum { TINY_PRODUCT = 128, SMALL_MATRIX = 4096 };
   stk_product_sum sum = *given;
-  if (stk_is_complex(sum.buffers[STK_OUT]->dtype)) return stk_emit_complex_product(l, sum);
   if (stk_is_product_of_bytes(&sum)) return stk_emit_product_of_bytes(l, sum);
   stk_product_step *p = STK_NEW(l->arena, stk_product_step, 1);
   p->dtype = sum.buffers[STK_OUT]->dtype;
@@ -213,7 +211,8 @@ bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
                p->axes[STK_BATCH].size == 1;
   bool by_row = !by_lane && suits_by_row(l, p);
   bool one_row = p->axes[STK_ROWS].size == 1 && !by_lane && (small || !by_row);
-  int64_t outputs = p->axes[STK_BATCH].size * p->axes[STK_ROWS].size * p->axes[STK_COLS].size;
+  int64_t outputs =
+      (by_lane ? p->axes[STK_BATCH].size : 1) * p->axes[STK_ROWS].size * p->axes[STK_COLS].size;
   bool tiny = outputs <= TINY_PRODUCT / p->axes[STK_DEPTH].size;
   if (one_row || tiny || p->axes[STK_DEPTH].size == 1) return emit_as_loop(l, given);
 

@@ -1,4 +1,5 @@
-/* Products of bytes and of complex numbers, as several products of floats. */
+/* Products of 8-bit integers, as products of floats. A float32 holds every integer up to 2^24, so
+ * short sums are exact. Without VNNI, integer instructions would be no faster. */
 #include "compiler/lower/lowering.h"
 
 /* The elements of the result's buffer that the sum writes, as a tensor with its axes in the order
@@ -23,32 +24,6 @@ static stk_expr detach_result(stk_lowering *l, stk_product_sum *sum) {
   sum->offsets[STK_OUT] = 0;
   return stk_expr_strided(l->arena, sum->buffers[STK_OUT], offset, rank, dims, strides);
 }
-
-static stk_expr real_product(stk_lowering *l, stk_product_sum sum, stk_dtype dtype, stk_expr like) {
-  sum.buffers[STK_OUT] = stk_new_buffer(l->draft, dtype, stk_loop_elements(like));
-  return stk_emit_product(l, &sum) ? stk_expr_buffer(l->arena, sum.buffers[STK_OUT]) : NULL;
-}
-
-bool stk_emit_complex_product(stk_lowering *l, stk_product_sum sum) {
-  stk_expr target = detach_result(l, &sum), terms[2][2];
-  if (!target) return false;
-  stk_buffer *parts[2][2];
-  for (int side = STK_LHS; side <= STK_RHS; side++) {
-    stk_parts x = stk_parts_of(l, stk_expr_buffer(l->arena, sum.buffers[side]));
-    parts[side][0] = stk_dense(l, x.re);
-    parts[side][1] = stk_dense(l, x.im);
-  }
-  for (int i = 0; i < 4; i++) {
-    sum.buffers[STK_LHS] = parts[STK_LHS][i / 2];
-    sum.buffers[STK_RHS] = parts[STK_RHS][i % 2];
-    terms[i / 2][i % 2] = real_product(l, sum, parts[0][0]->dtype, target);
-  }
-  stk_expr re = stk_apply(l, STK_OP_SUBTRACT, terms[0][0], terms[1][1], NULL);
-  stk_expr im = stk_apply(l, STK_OP_ADD, terms[0][1], terms[1][0], NULL);
-  return stk_store(l, stk_apply(l, STK_OP_COMPLEX, re, im, NULL), target);
-}
-
-/* ---- Bytes. A float32 holds every integer up to 2^24, so short sums of them are exact. ---- */
 
 enum { MOST_PIECES = 256 };
 
@@ -87,7 +62,9 @@ static stk_expr add_pieces(stk_lowering *l, stk_product_sum sum, int64_t limit, 
   int64_t depth = depth_of(&sum);
   if (!total) return NULL;
   if (depth <= limit) {
-    stk_expr piece = stk_convert(l, real_product(l, sum, STK_F32, total), STK_I32);
+    sum.buffers[STK_OUT] = stk_new_buffer(l->draft, STK_F32, stk_loop_elements(total));
+    if (!stk_emit_product(l, &sum)) return NULL;
+    stk_expr piece = stk_convert(l, stk_expr_buffer(l->arena, sum.buffers[STK_OUT]), STK_I32);
     piece = stk_convert(l, piece, stk_expr_dtype(total));
     return stk_apply(l, STK_OP_ADD, stk_computed(l, total), piece, NULL);
   }

@@ -270,7 +270,8 @@ static void add_notes(cli_summary *s) {
   if (compile)
     cli_say(note(s), "Compilations: %" PRId64 ", in %s.", compile->count,
             cli_format_time((double)compile->ns).text);
-  if (s->top_count && cli_busy_share(s) < BUSY && s->few_tiles_ns < NOTABLE * s->steps_wall_ns)
+  if (share(s, CLI_COMPUTING) >= NOTABLE && cli_busy_share(s) < BUSY &&
+      s->few_tiles_ns < NOTABLE * s->steps_wall_ns)
     cli_say(note(s),
             "The tiles work %.0f%% of the time. They wait for each other, between small steps or "
             "because other processes take their cores.",

@@ -111,7 +111,8 @@ static void print_events(const cli_summary *summary, FILE *out, cli_row_printer 
   }
 }
 
-const cli_table cli_steps_table = {"Top steps, by the time that they could give back", has_no_steps, print_steps};
+const cli_table cli_steps_table = {"Top steps, by the time that they could give back", has_no_steps,
+                                   print_steps};
 const cli_table cli_stages_table = {"Input stages", has_no_stages, print_stages};
 const cli_table cli_queues_table = {"Queues", has_no_queues, print_queues};
 const cli_table cli_events_table = {"Programs, waits and copies", has_no_events, print_events};

@@ -39,7 +39,8 @@ stk_expr stk_lower_bitcast(stk_lowering *l) {
   stk_dtype dtype = l->node->results[0].shape.dtype, plain = unsigned_like(dtype);
   int from = stk_dtype_bits(x.shape.dtype), to = stk_dtype_bits(dtype);
   if (from == to) return stk_bitcast(l, x.expr, dtype);
-  stk_expr bits = stk_bitcast(l, x.expr, unsigned_like(x.shape.dtype)), pieces[sizeof(uint64_t)];
+  stk_expr bits = stk_bitcast(l, x.expr, unsigned_like(x.shape.dtype)),
+           pieces[sizeof(uint64_t)] = {0};
   if (!bits || to < 8) return NULL;
   for (int i = 0; i < from / to; i++)
     pieces[i] = stk_convert(l, with(l, STK_OP_SHIFT_RIGHT_LOGICAL, bits, (uint64_t)i * to), plain);
@@ -64,11 +65,11 @@ static stk_expr if_above(stk_lowering *l, stk_expr x, uint64_t limit, stk_expr t
 }
 
 stk_expr stk_lower_reduce_precision(stk_lowering *l) {
-  static const int mantissas[STK_DTYPE_COUNT] = {
-      [STK_F16] = 10, [STK_BF16] = 7, [STK_F32] = 23, [STK_F64] = 52};
   stk_term x = stk_operand(l, 0);
-  int mantissa = mantissas[x.shape.dtype], exponent = stk_dtype_bits(x.shape.dtype) - 1 - mantissa;
-  if (!mantissa) return NULL;
+  stk_dtype dtype = x.shape.dtype;
+  if (stk_dtype_kind_of(dtype) != STK_KIND_FLOAT || dtype > STK_F64) return NULL;
+  int exponent = dtype == STK_F16 ? 5 : dtype == STK_F64 ? 11 : 8;
+  int mantissa = dtype == STK_F16 ? 10 : dtype == STK_BF16 ? 7 : dtype == STK_F32 ? 23 : 52;
   int64_t dropped = mantissa - stk_clamp(stk_node_int(l->node, STK_ATTR_MANTISSA_BITS), 0, 64);
   int64_t kept_exponent = stk_clamp(stk_node_int(l->node, STK_ATTR_EXPONENT_BITS), 1, 64);
   uint64_t one = 1, sign = one << (exponent + mantissa), infinity = sign - (one << mantissa);

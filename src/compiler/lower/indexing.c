@@ -164,7 +164,7 @@ static stk_boxes turned_box(stk_lowering *l, stk_boxes where, const int64_t *siz
   if (!order || !where.step || where.step->count > 1 || sizes[0] != l->problems || box.rank == 0 ||
       box.dims[0] != l->problems || stk_expr_as_buffer(table.expr))
     return (stk_boxes){NULL, NULL};
-  int64_t turned_sizes[STK_MAX_RANK];
+  int64_t turned_sizes[STK_MAX_RANK] = {0};
   for (int a = 0; a < table.shape.rank; a++) turned_sizes[a] = sizes[order[a]];
   int64_t *dims = STK_NEW(l->arena, int64_t, table.shape.rank);
   for (int a = 0; a < table.shape.rank; a++) dims[a] = table.shape.dims[order[a]];

@@ -14,6 +14,7 @@
 #   make fuzz      fuzz each parser for FUZZ_SECONDS; FUZZ="plans saved" picks the targets
 #   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout, on the newest JAX
 #   make test-keras   train every family of Keras layers, here and on XLA:CPU
+#   make test-ipu-scripts CLONES="TENSORFLOW TUTORIALS"   run Graphcore's scripts from its clones
 #   make test-mpi  four processes, and two network namespaces with a killed process (needs root)
 #   make test-libcurl   the tests of remote files on an old and the newest libcurl (needs micromamba)
 #   make ops-page  regenerate docs/ops.md
@@ -22,7 +23,7 @@
 #   make format    reformat the sources, and rewrite the generated tables of options
 #   make clean     remove what was built; .venv stays
 
-.PHONY: build demo test test-c test-python bench sweep lint format clean strict-build
+.PHONY: build demo test test-c test-python bench sweep lint format clean strict-build test-ipu-scripts
 .PHONY: conformance test-faults test-threads test-keras test-mpi test-libcurl test-pipelines ops-page
 .PHONY: test-both-jaxes test-newest lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
@@ -131,6 +132,9 @@ test-keras: build/ready/test build
 test-pipelines: build/ready/test build
 	$(if $(PIPELINES),,$(error set PIPELINES to a folder of public code: see tests/python/input/public_pipelines.py))
 	$(BIN)/python tests/python/input/public_pipelines.py "$(PIPELINES)"
+
+test-ipu-scripts: build/ready/test build
+	$(BIN)/python scripts/run_ipu_scripts.py $(CLONES)
 
 test-mpi: build/ready/test build
 	ALL_MPI=1 $(BIN)/python -m pytest tests/python/replicas tests/python/streaming/test_keras_job.py

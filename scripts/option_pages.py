@@ -2,6 +2,7 @@
 
 import enum
 import sys
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -66,22 +67,19 @@ def native_tables() -> str:
     return "".join(table(title, heads, rows) for title, rows in sections.items())
 
 
-def ipu_row(name: str, works: bool) -> list[str]:
-    difference = DIFFERENCES.get(name, "") if works else ""
-    return [
-        f"`{name}`",
-        "Different" if difference else "Same" if works else "No effect",
-        difference,
-    ]
+def ipu_section(title: str, works: dict[str, bool]) -> str:
+    rows = [[f"`{n}`", DIFFERENCES[n]] for n in works if works[n] and n in DIFFERENCES]
+    idle = ", ".join(f"`{name}`" for name in works if not works[name])
+    rest = textwrap.fill(f"These have no effect: {idle}. The others are as on the IPU.", 100)
+    return f"{table(title, ['Name', 'Difference'], rows)}\n{rest}\n"
 
 
 def ipu_tables() -> str:
     working = {name for name, option in names.options().items() if option._native}
     working.add("compilation_poplar_options")
-    options = (ipu_row(name, name in working) for name in names.DEFAULTS)
-    flags = (ipu_row(name, f"flags.{name}" in _options.table()) for name in names.FLAGS)
-    heads = ["Name", "Here", "Difference"]
-    return table("IPUConfig's options", heads, options) + table("TF_POPLAR_FLAGS", heads, flags)
+    options = {name: name in working for name in names.DEFAULTS}
+    flags = {name: f"flags.{name}" in _options.table() for name in names.FLAGS}
+    return ipu_section("IPUConfig's options", options) + ipu_section("TF_POPLAR_FLAGS", flags)
 
 
 def main() -> None:

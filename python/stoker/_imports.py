@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-_waiting: dict[str, Callable[[Any], None]] = {}
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
 
 
 class _Finder:
@@ -33,7 +33,7 @@ class _Loader:
 
     def exec_module(self, module: ModuleType) -> None:
         self._loader.exec_module(module)
-        if function := _waiting.pop(module.__name__, None):
+        for function in _waiting.pop(module.__name__, ()):
             function(module)
 
 
@@ -41,10 +41,10 @@ _finder = _Finder()
 
 
 def when_loaded(name: str, function: Callable[[Any], None]) -> None:
-    """Calls `function` with the module: now if it is loaded. A module takes one function."""
-    if name in sys.modules:
+    """Calls `function` with the module: now if it is loaded."""
+    if sys.modules.get(name) is not None:
         function(sys.modules[name])
         return
-    _waiting[name] = function
+    _waiting.setdefault(name, []).append(function)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)

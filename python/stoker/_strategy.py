@@ -6,15 +6,16 @@ import contextlib
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from stoker import _tensorflow, data
-from stoker._device import feed, retracing, running, streams, synthetic
+from stoker._device import feed, replication, retracing, running, streams, synthetic
 from stoker._keras import guard
+from stoker._tensorflow import keras_hook
 
 _FUNCTIONS_KEPT = 32
 
@@ -27,8 +28,9 @@ class Strategy:
             running.find_device(device_ordinal).id, feed.check_depth(prefetch_depth)
         )
         self._compile = functools.lru_cache(_FUNCTIONS_KEPT)(jax.jit)
-        self._tensorflow = _tensorflow.Runner(self._scope.ordinal)
+        self._tensorflow = _tensorflow.Runner(self._scope.ordinal, has_jax=True)
         self._stand_ins: dict[Any, Any] = {}
+        keras_hook.install()
         if "keras" not in sys.modules:
             os.environ.setdefault("KERAS_BACKEND", "jax")
 
@@ -49,7 +51,7 @@ class Strategy:
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
         """Inside, on this thread, JAX's arrays and Keras's models live and run on the device."""
-        with self._entered(), guard.guarding():
+        with self._entered(), guard.guarding(self):
             yield self
         if running.scope.get() is None:
             for hook in list(running.hooks):
@@ -70,12 +72,25 @@ class Strategy:
         if not isinstance(args, tuple | list):
             raise TypeError(f"args must be a tuple or a list, not {type(args).__name__}")
         if _tensorflow.claims(fn, args):
-            return self._tensorflow.run(fn, args, kwargs or {})
+            return self._run_tensorflow(fn, args, kwargs or {})
         compiled = fn if isinstance(fn, jax.stages.Wrapped) else self._compile(fn)
         place = self._replace if synthetic.replaces("parameters") else self._place
         with self._entered():
             args, keywords = jax.tree.map(place, (args, dict(kwargs or {})))
             results = retracing.call(compiled, args, keywords)
+        running.after_run()
+        return results
+
+    def _replication(self) -> replication.Replication:
+        with self._entered():
+            return replication.current()
+
+    def _run_tensorflow(
+        self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Any:
+        with self._entered():
+            key = fn if isinstance(fn, Hashable) else type(fn)
+            results = retracing.call(self._tensorflow.run, (fn, args, kwargs), {}, key)
         running.after_run()
         return results
 

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 
 from stoker import _core, errors, replicas
 from stoker._device import calls
+from stoker._device.foreign import also_tensorflow
 
 __all__ = ["CustomOp", "Metadata", "include_dir"]
 
@@ -152,6 +153,7 @@ class CustomOp:
         """For a call with this many inputs."""
         return self._forward.describe(input_count)
 
+    @also_tensorflow
     def __call__(
         self,
         *inputs: Any,

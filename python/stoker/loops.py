@@ -5,6 +5,7 @@ returns the new carried values, each an array or any pytree of arrays. What `enq
 return may follow them.
 """
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from stoker._device import running
+from stoker._device import foreign, running
 from stoker._device.queues import InfeedQueue
 from stoker._device.streams import Stream
 
@@ -29,6 +30,8 @@ def repeat(
     infeed_queue: _Infeed = None,
 ) -> Any:
     """Runs `body` n times. Returns the list of carried values, or the value if there is one."""
+    if door := foreign.door.get():
+        return _tensorflow_loop(door, None, body, inputs, infeed_queue, ("n", n))
     _check_count("n", n)
     step = _step(body, infeed_queue)
     with running.on_device():
@@ -43,6 +46,9 @@ def while_loop(
     maximum_iterations: Any = None,
 ) -> Any:
     """Runs `body` as long as `condition(*carried)`, which is tested first. Returns as `repeat`."""
+    if door := foreign.door.get():
+        most = "maximum_iterations", maximum_iterations
+        return _tensorflow_loop(door, condition, body, inputs, infeed_queue, most)
     if maximum_iterations is not None:
         _check_count("maximum_iterations", maximum_iterations)
     step = _step(body, infeed_queue)
@@ -58,7 +64,31 @@ def while_loop(
         return _unwrap(lax.while_loop(goes_on, lambda s: (s[0] + 1, step(s[1])), start)[1])
 
 
+def _tensorflow_loop(
+    door: foreign.Door,
+    condition: Callable[..., Any] | None,
+    body: Callable[..., Any],
+    inputs: Any,
+    infeed: Any,
+    limit: tuple[str, Any],
+) -> Any:
+    tf, (name, most) = sys.modules["tensorflow"], limit
+    if not tf.is_tensor(most) and (most is not None or condition is None):
+        _check_count(name, most)
+    step = _step(door.with_autograph(body), infeed)
+
+    def goes_on(done: Any, carried: _Carried) -> Any:
+        below = True if most is None else done < tf.cast(most, tf.int32)
+        if condition is None:
+            return below
+        return tf.logical_and(below, door.with_autograph(condition)(*carried))
+
+    start = (0, _wrap(inputs))
+    return _unwrap(tuple(door.while_loop(goes_on, lambda n, x: (n + 1, step(x)), start)[1]))
+
+
 def _check_count(name: str, count: Any) -> None:
+    foreign.refuse_symbolic("a loop", count)
     if jnp.ndim(count) or not jnp.issubdtype(jnp.result_type(count), jnp.integer):
         raise TypeError(f"{name} must be an integer, not {count!r}")
     if not isinstance(count, jax.core.Tracer) and count < 0:
@@ -81,7 +111,7 @@ def _unwrap(carried: _Carried) -> Any:
 
 
 def _step(body: Callable[..., Any], infeed: _Infeed) -> Callable[[_Carried], _Carried]:
-    if not isinstance(infeed, _Infeed):
+    if infeed is not None and not (hasattr(infeed, "dequeue") and hasattr(infeed, "__next__")):
         raise TypeError(f"infeed_queue must be an InfeedQueue, not {type(infeed).__name__}")
 
     def step(carried: _Carried) -> _Carried:

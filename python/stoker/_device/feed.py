@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from stoker import _arrays, _core, _nest, dtypes
@@ -16,6 +18,7 @@ from stoker.ops import TensorSpec
 DEFAULT_DEPTH = 3
 NO_STAGING = 0  # runs the dataset as it is, so that its state is an iterator's
 _DEEPEST = 255
+TENSORFLOW_STAGE = "tf.data, which stoker.tf would replace"  # as reports name it
 
 
 def check_depth(depth: int | None) -> int:
@@ -31,6 +34,27 @@ def check_dataset(dataset: Any) -> None:
         raise TypeError(f"expected a stoker.data.Dataset, not {type(dataset).__name__}")
 
 
+def from_tensorflow(elements: Callable[[], Iterable[Any]], element_spec: Any) -> Dataset:
+    """A dataset of what TensorFlow reads."""
+    tf = sys.modules["tensorflow"]
+
+    def own(spec: Any) -> TensorSpec:
+        if not isinstance(spec, tf.TensorSpec):
+            raise TypeError(f"only dense numbers can go to the device, not {spec}")
+        return TensorSpec(None if spec.shape.rank is None else list(spec.shape), spec.dtype.name)
+
+    signature = _nest.map_leaves(own, element_spec)
+    return Dataset.from_generator(elements, output_signature=signature, name=TENSORFLOW_STAGE)
+
+
+def adopt(dataset: Any) -> Any:
+    """Stoker's form of TensorFlow's dataset. Anything else comes back as it is."""
+    tf = sys.modules.get("tensorflow")
+    if tf is None or not isinstance(dataset, tf.data.Dataset):
+        return dataset
+    return from_tensorflow(lambda: iter(dataset), dataset.element_spec)
+
+
 def is_numeric(spec: Any) -> bool:
     """Whether the device can hold a tensor of this spec: dense, and not of strings."""
     return type(spec) is TensorSpec and spec.dtype is not dtypes.string
@@ -40,13 +64,18 @@ def _is_static(spec: Any) -> bool:
     return spec.shape.rank is not None and None not in spec.shape
 
 
+def check_numeric(dataset: Dataset) -> None:
+    for spec in _nest.flatten(dataset.element_spec):
+        if not is_numeric(spec):
+            raise TypeError(f"only dense numbers can go to the device, not {spec}: parse it first")
+
+
 def static_layout(dataset: Dataset) -> Layout:
     """The layout that all elements have. Raises if there is none that a program could take."""
     check_dataset(dataset)
+    check_numeric(dataset)
     specs = _nest.flatten(dataset.element_spec)
     for spec in specs:
-        if not is_numeric(spec):
-            raise TypeError(f"only dense numbers can go to the device, not {spec}: parse it first")
         if not _is_static(spec):
             raise ValueError(
                 f"an infeed needs static shapes, not {spec}: batch with drop_remainder=True, and "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ import numpy as np
 
 from stoker import _core, _nest, errors
 from stoker._arrays import Layout
-from stoker._device import feed, running, synthetic
+from stoker._device import feed, foreign, running, synthetic
 from stoker._device import replication as _replication
 from stoker._jax import queues as jax_queues
 from stoker._jax.primitives import is_tracing
@@ -42,6 +43,7 @@ class InfeedQueue(_Static):
         *,
         device_ordinal: int | None = None,
     ) -> None:
+        dataset = feed.adopt(dataset)
         self._layout = feed.static_layout(dataset)
         depth = feed.check_depth(prefetch_depth)
         self._feed = feed.Feed(dataset, depth, running.find_device(device_ordinal).id)
@@ -71,6 +73,11 @@ class InfeedQueue(_Static):
 
         Replicas get one each, in their order.
         """
+        if door := foreign.door.get():
+            return door.call(self.dequeue, exact=True)
+        tf = sys.modules.get("tensorflow")
+        if tf is not None and tf.inside_function() and not is_tracing():
+            foreign.refuse("an infeed queue")
         options = _replication.current().options if is_tracing() else ""
         with running.on_device():
             number = np.int32(self._feed.number)
@@ -117,6 +124,7 @@ class OutfeedQueue(_Static):
         self._handle: _core.Queue | None = None
         self._structure: Any = None
         self._layout: Layout = ()
+        self._to_tensor: Any = None  # if a tf.function writes the entries
         self._maker = threading.get_ident()
         self._drained: deque[list[Any]] = deque()  # columns that iteration has not used up
 
@@ -130,6 +138,11 @@ class OutfeedQueue(_Static):
 
         With several replicas in the process, an entry has their values on a new first axis.
         """
+        if door := foreign.door.get():
+            self._to_tensor = sys.modules["tensorflow"].constant
+            door.call(self.enqueue, tensors, exact=True)
+            return
+        foreign.refuse_symbolic("an outfeed queue", tensors)
         replication = _replication.current()
         rows = (replication.local,) if replication.local > 1 else ()
         leaves, structure = jax.tree.flatten(tensors)
@@ -154,7 +167,8 @@ class OutfeedQueue(_Static):
         return self._handle
 
     def dequeue(self, wait_for_completion: bool = False) -> Any:
-        """Removes what has been sent, as NumPy arrays in the structure that was enqueued.
+        """Removes what has been sent, in the structure that was enqueued: as NumPy arrays, or as
+        TensorFlow's tensors if a tf.function sent them.
 
         ALL stacks the entries on a new first axis, which may be empty. LAST gives the newest entry
         as it is. `wait_for_completion` first waits for the runs that are writing; LAST always does.
@@ -164,14 +178,19 @@ class OutfeedQueue(_Static):
                 return []
             raise ValueError("nothing can be dequeued before a traced function has called enqueue")
         if self._mode is OutfeedMode.LAST:
-            return self._structure.unflatten(self._dequeue_last())
+            return self._pack(self._dequeue_last())
         self._drain(wait_for_completion)
         with self._lock:
             parts, self._drained = self._drained, deque()
         if len(parts) == 1:
-            return self._structure.unflatten(parts[0])
+            return self._pack(parts[0])
         empty = [np.empty((0, *shape), dtype) for dtype, shape in self._layout]
-        return self._structure.unflatten(map(np.concatenate, zip(empty, *parts, strict=True)))
+        return self._pack(map(np.concatenate, zip(empty, *parts, strict=True)))
+
+    def _pack(self, arrays: Any) -> Any:
+        return self._structure.unflatten(
+            map(self._to_tensor, arrays) if self._to_tensor else arrays
+        )
 
     def _take_columns(self, wait: bool) -> list[Any]:
         count, buffers = _core.outfeed_drain(self._handle, wait) if self._handle else (0, ())
@@ -200,7 +219,7 @@ class OutfeedQueue(_Static):
         if not columns:
             return None
         is_last = self._mode is OutfeedMode.LAST
-        return self._structure.unflatten([column[0] if is_last else column for column in columns])
+        return self._pack([column[0] if is_last else column for column in columns])
 
     def __iter__(self) -> Iterator[Any]:
         """Removes the entries one by one, until none is waiting. Only for the mode ALL."""
@@ -218,7 +237,7 @@ class OutfeedQueue(_Static):
                 columns = self._drained.popleft()
                 if len(columns[0]) > 1:
                     self._drained.appendleft([column[1:] for column in columns])
-            yield self._structure.unflatten([column[0] for column in columns])
+            yield self._pack([column[0] for column in columns])
 
 
 def _describe(structure: Any, layout: Layout) -> str:

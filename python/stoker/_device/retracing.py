@@ -16,7 +16,9 @@ from typing import Any
 from stoker._device import replication
 
 
-class _TraceAgainError(Exception):
+class _TraceAgainError(BaseException):
+    """No Exception, which AutoGraph would replace by its own."""
+
     def __init__(self, replicas: int) -> None:
         self.replicas = replicas
 
@@ -29,15 +31,18 @@ def _is_chosen() -> bool:
     return replication._chosen_local_count.value is not None
 
 
-def call(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    """Calls a jitted function."""
-    known = None if _is_chosen() else _replicas_by_function.get(function)
+def call(
+    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any], key: Any = None
+) -> Any:
+    """Calls a function that traces. The count is remembered for `key`, or else for the function."""
+    key = function if key is None else key
+    known = None if _is_chosen() else _replicas_by_function.get(key)
     token = _may_restart.set(not _is_chosen())
     try:
         with replication.local_count(known) if known else contextlib.nullcontext():
             return function(*args, **keywords)
     except _TraceAgainError as request:
-        replicas = _replicas_by_function[function] = request.replicas
+        replicas = _replicas_by_function[key] = request.replicas
     finally:
         _may_restart.reset(token)
     with replication.local_count(replicas):

@@ -12,13 +12,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import mlir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import ad, batching
 
-from stoker import _core
 from stoker._arrays import Layout
-from stoker._jax import private
+from stoker._jax import modules, private
 from stoker._jax.primitives import (
     PLATFORM,
     array_type,
@@ -118,8 +116,4 @@ def standalone_bytecode(traced: Any) -> bytes:
 
 
 def bytecode_of(lowered: Any) -> bytes:
-    module = lowered.compiler_ir("stablehlo")
-    version = stablehlo.get_smaller_version(
-        _core.stablehlo_version, stablehlo.get_current_version()
-    )
-    return bytes(mlir.serialize_portable_artifact(module, version, True))
+    return modules.write(lowered.compiler_ir("stablehlo"))

@@ -25,6 +25,7 @@ class Call:
         self.model = model
         self.scope = scope
         self.awaits_fit = False  # until fit's own iterator is ready
+        self.grouped: Any = None  # fit's own iterator, if its batches go in groups
         self.has_own_depth = False  # given as an argument of the call
         self.checks_batches = False  # at its first step, that each process has its own
         self._handler: Any = None

@@ -1,4 +1,4 @@
-"""Keeps Keras on another backend than JAX from running off the device unnoticed.
+"""Keeps Keras on a backend that Stoker does not serve from running off the device unnoticed.
 
 A model that is made or compiled in a strategy's scope is meant for the device, also after the scope
 ends. Such a model can still be called in a function that is given to `Strategy.run`.
@@ -9,51 +9,57 @@ import contextvars
 import functools
 import sys
 import warnings
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from stoker._keras import private
 
-_in_scope = contextvars.ContextVar("in_scope", default=False)
-_claimed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-_ADVICE = (
-    "set KERAS_BACKEND=jax before importing Keras or TensorFlow, or call the model in a "
-    "tf.function that you give to Strategy.run"
-)
+_strategy: contextvars.ContextVar[Any] = contextvars.ContextVar("strategy", default=None)
+# An attribute of the model. A weak table would never let go, since the strategy holds the model.
+_OWNER = "_stoker_strategy"
+served_backends = {"jax"}  # whose trainers run on the device
 
 
 @contextlib.contextmanager
-def guarding() -> Iterator[None]:
-    outer = _in_scope.set(True)
+def guarding(strategy: Any) -> Iterator[None]:
+    outer = _strategy.set(strategy)
     try:
         yield
     finally:
-        _in_scope.reset(outer)
+        _strategy.reset(outer)
 
 
 def _claim(model: Any, *_: Any) -> None:
-    if _in_scope.get():
-        _claimed[id(model)] = model
+    if (strategy := _strategy.get()) is not None:
+        vars(model)[_OWNER] = strategy
+
+
+def owner_of(model: Any) -> Any:
+    """The strategy in scope, or else the one in whose scope the model was made or compiled."""
+    return _strategy.get() or vars(model).get(_OWNER)
 
 
 def _refuse(model: Any, *_: Any) -> None:
-    if _in_scope.get() or id(model) in _claimed:
-        backend = sys.modules["keras"].config.backend()
+    backend = sys.modules["keras"].config.backend()
+    if backend not in served_backends and owner_of(model) is not None:
+        way_out = "run `pip install jax`" if backend == "tensorflow" else "set KERAS_BACKEND=jax"
         raise RuntimeError(
-            f"Keras uses the {backend} backend, whose trainer does not run on the stoker device: "
-            + _ADVICE
+            f"Keras's trainer for {backend} does not run on the stoker device here: {way_out}"
         )
 
 
 def _warn_if_eager(model: Any, *args: Any) -> None:
     keras = sys.modules["keras"]
     symbolic = any(isinstance(x, keras.KerasTensor) for x in keras.tree.flatten(args))
-    if symbolic or not (_in_scope.get() or id(model) in _claimed):
+    if symbolic or owner_of(model) is None:
         return
     backend = keras.config.backend()
     if backend != "tensorflow" or sys.modules["tensorflow"].executing_eagerly():
-        warnings.warn(f"{backend} runs this call, not the stoker device: {_ADVICE}", stacklevel=3)
+        warnings.warn(
+            f"{backend} runs this call, not the stoker device: use predict, or call the model in a "
+            "tf.function that you give to Strategy.run",
+            stacklevel=3,
+        )
 
 
 def _precede(cls: type, name: str, check: Callable[..., None]) -> None:
@@ -75,6 +81,6 @@ def patch(models: Any) -> None:
     _precede(models.Model, "compile", _claim)
     _precede(models.Model, "__call__", _warn_if_eager)
     for name in ("fit", "evaluate", "predict"):
-        _precede(models.Model, name, _refuse)
+        _precede(models.Trainer, name, _refuse)
     for name in ("train", "test", "predict"):
-        _precede(models.Model, f"{name}_on_batch", _refuse)
+        _precede(models.Trainer, f"{name}_on_batch", _refuse)

@@ -22,7 +22,11 @@ def _refuse_other_backends() -> None:
     """Inside a strategy's scope, a model must not run elsewhere unnoticed."""
     running = sys.modules.get("stoker._device.running")
     backend = sys.modules["keras"].config.backend()
-    if running is not None and running.scope.get() is not None and backend != "jax":
+    if (
+        running is not None
+        and running.scope.get() is not None
+        and backend not in guard.served_backends
+    ):
         raise RuntimeError(
             f"Keras uses the {backend} backend, which does not run on the stoker device: make the "
             "Strategy before importing Keras, or set KERAS_BACKEND=jax"

@@ -9,6 +9,7 @@ BATCH_NORM = "keras.src.layers.normalization.batch_normalization"
 GLOBAL_STATE = "keras.src.backend.common.global_state"
 JAX_TRAINER = "keras.src.backend.jax.trainer"
 MODEL = "keras.src.models.model"
+TENSORFLOW_TRAINER = "keras.src.backend.tensorflow.trainer"
 
 # What `private.NAME` gives, by module. Each is imported when it is first needed.
 _NAMES = {
@@ -17,6 +18,7 @@ _NAMES = {
     "keras.src.backend": "config",
     "keras.src.backend.common.masking": "get_keras_mask set_keras_mask",
     "keras.src.distribution.distribution_lib": "distribution",
+    "keras.src.ops.node": "Node",
 }
 HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
@@ -24,9 +26,13 @@ HOMES = {name: module for module, names in _NAMES.items() for name in names.spli
 ATTRIBUTES = {
     "BatchNormalization": "_moments _reduction_axes",
     "Distribution": "_is_multi_process",
+    "Function": "_inputs_struct _nodes_by_depth _outputs_struct",
     "JAXEpochIterator": "_get_iterator _num_batches",
     "Layer": "_call_has_training_arg _flatten_layers _layers _losses_override",
-    "Model": "_compute_loss _jax_state _make_function _update_metrics_variables",
+    "Model": "_compile_loss _compute_loss _jax_state _loss_tracker _make_function "
+    "_update_metrics_variables",
+    "Operation": "_inbound_nodes",
+    "Optimizer": "_trainable_variables",
 }
 
 
@@ -51,6 +57,42 @@ def total_loss(model: Any, y: Any, predicted: Any, weights: Any, training: bool,
         return model._compute_loss(None, y, predicted, weights, training)
     finally:
         model._losses_override = []
+
+
+def track_loss(model: Any, loss: Any, examples: int) -> None:
+    model._loss_tracker.update_state(loss, sample_weight=examples)
+
+
+def metrics_of_losses(model: Any) -> list[Any]:
+    """Those of a model with several outputs, which its loss updates."""
+    return list(getattr(model._compile_loss, "metrics", ()))
+
+
+def changing_weights(model: Any) -> list[Any]:
+    """The weights without gradients of the layers that are not frozen."""
+    layers = list(model._flatten_layers())
+    frozen = {id(v) for layer in layers if not layer.trainable for v in layer.weights}
+    return [v for v in model.non_trainable_weights if id(v) not in frozen]
+
+
+def variables_of_optimizer(optimizer: Any) -> list[Any]:
+    return list(optimizer._trainable_variables)
+
+
+def calls_of(operation: Any) -> list[Any]:
+    return list(operation._inbound_nodes)
+
+
+def nodes_of(function: Any) -> list[Any]:
+    """In the order in which they run, without the inputs."""
+    by_depth = function._nodes_by_depth
+    nodes = (node for depth in sorted(by_depth, reverse=True) for node in by_depth[depth])
+    return [node for node in nodes if node.operation and not node.is_input]
+
+
+def structures_of(function: Any) -> tuple[Any, Any]:
+    """The inputs and the outputs, in the nests in which they were given."""
+    return function._inputs_struct, function._outputs_struct
 
 
 def update_metrics(model: Any, *args: Any) -> Any:

@@ -18,7 +18,9 @@ from stoker import _core, config, replicas
 from stoker._device import replication as _replication
 from stoker._device import running, synthetic
 from stoker._jax import updates
+from stoker._keras import grouping, infeed
 from stoker._keras.infeed import Batches
+from stoker.replicas._collectives import all_reduce
 from stoker.replicas._processes import reduce_over_processes
 from stoker.replicas._training import NORM_GROUP_OPTION, AveragingApply
 
@@ -27,7 +29,7 @@ def _is_replicated() -> bool:
     return running.default_device() is not None and replicas.count() > 1
 
 
-def _weighted_mean(tree: Any, weight: Any, group_size: int | None = None) -> Any:
+def weighted_mean(tree: Any, weight: Any, group_size: int | None = None) -> Any:
     scaled = jax.tree.map(lambda x: x * weight, tree)
     totals, total = replicas.cross_replica_sum((scaled, weight), group_size)
     share = 1 / jnp.maximum(total, 1)
@@ -37,26 +39,18 @@ def _weighted_mean(tree: Any, weight: Any, group_size: int | None = None) -> Any
 @contextlib.contextmanager
 def _averaging_gradients(model: Any, weight: Any) -> Iterator[None]:
     """Has the model's optimisers average, and refuses a step that uses none of them."""
-    from keras.optimizers import Optimizer
-
-    optimizers = {id(x): x for x in vars(model).values() if isinstance(x, Optimizer)}.values()
-    earlier = [vars(optimizer).get("stateless_apply") for optimizer in optimizers]
     calls = []
 
     def average(group_size: int | None, gradients: Any) -> Any:
         calls.append(group_size)
-        return _weighted_mean(gradients, weight, group_size)
+        return weighted_mean(gradients, weight, group_size)
 
-    for optimizer, wrapper in zip(optimizers, earlier, strict=True):
-        own = functools.partial(average, getattr(wrapper, "group_size", None))
-        vars(optimizer)["stateless_apply"] = AveragingApply(optimizer, own)
-    try:
+    with contextlib.ExitStack() as stack:
+        for optimizer in grouping.optimizers_of(model):
+            size = getattr(optimizer.stateless_apply, "group_size", None)
+            apply = AveragingApply(optimizer, functools.partial(average, size))
+            stack.enter_context(grouping.replaced(optimizer, "stateless_apply", apply))
         yield
-    finally:
-        for optimizer, wrapper in zip(optimizers, earlier, strict=True):
-            del vars(optimizer)["stateless_apply"]
-            if wrapper is not None:
-                vars(optimizer)["stateless_apply"] = wrapper
     if not calls:
         raise ValueError(
             "over replicas, train_step must call stateless_apply on an optimiser that is an "
@@ -64,7 +58,7 @@ def _averaging_gradients(model: Any, weight: Any) -> Iterator[None]:
         )
 
 
-def _refuse_stateful_layers(model: Any) -> None:
+def refuse_stateful_layers(model: Any) -> None:
     for layer in model._flatten_layers():
         if getattr(layer, "stateful", False):
             raise ValueError(
@@ -82,6 +76,13 @@ def _shift_seeds(model: Any, values: Any, offset: Any) -> list[Any]:
         else x
         for variable, x in pairs
     ]
+
+
+def with_first_integers(values: list[Any]) -> list[Any]:
+    """The compiler cannot see that a seed which went through a pipeline is the same everywhere."""
+    integers = {i: x for i, x in enumerate(values) if jnp.issubdtype(x.dtype, jnp.integer)}
+    first = all_reduce(integers, "first")
+    return [first.get(i, x) for i, x in enumerate(values)]
 
 
 def _exact_logs(model: Any, logs: Any, metrics: Any) -> Any:
@@ -111,7 +112,7 @@ def step(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
     def train_step(state: Any, batch: Any, fed: Any = True) -> tuple[Any, Any]:
         if not _is_replicated():
             return plain(state, batch)  # type: ignore[no-any-return]
-        _refuse_stateful_layers(model)
+        refuse_stateful_layers(model)
         weight = jnp.float32(fed) * len(jax.tree.leaves(batch)[0])
         offset = replicas.index() * 7919
         given = _shift_seeds(model, state[1], offset)
@@ -139,7 +140,10 @@ def step(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
             metrics = [old + gain for old, gain in zip(metrics, gains, strict=True)]
         else:
             metrics = _update_in_turn(update, metrics, fed)
-        state = trained, _shift_seeds(model, others, -offset), moments, metrics
+        others = _shift_seeds(model, others, -offset)
+        if grouping.of(model) is not None:
+            others = with_first_integers(others)
+        state = trained, others, moments, metrics
         return _exact_logs(model, logs, metrics), state
 
     return train_step
@@ -195,7 +199,7 @@ def prepare_fit(model: Any, epochs: Any, is_fed: bool) -> None:
     """Called with the model built, before Keras counts the steps of an epoch."""
     replication = _replication.current()
     if is_fed:
-        epochs.steps_per_execution = model.steps_per_execution * replication.local
+        infeed.count_steps(model, epochs, grouping.of(model), replication.local)
     if replication.processes == 1:
         return
     _check_shared_orders(epochs.data_adapter)

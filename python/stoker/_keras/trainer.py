@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import warnings
@@ -15,7 +16,7 @@ import numpy as np
 from stoker import _nest
 from stoker._device import feed as _feed
 from stoker._device import replication, running, synthetic
-from stoker._keras import private, replicated
+from stoker._keras import grouping, infeed, private, replicated
 from stoker._keras.call import Call
 from stoker._keras.infeed import Batches, Loop
 
@@ -45,12 +46,18 @@ class _StepFunction:
         self._plain = plain
         self._names = _STATE_NAMES[kind]
         self._steps = model.steps_per_execution
+        self._groups = grouping.of(model) if kind == "train" else None
+        if self._groups is not None:
+            self._steps = self._groups.groups_per_execution(model)
         self._last_metrics: Any = None
 
     @functools.cached_property
     def _loop(self) -> Loop:
         if self._kind == "train":
-            step = replicated.step(self._model, self._model.train_step)
+            plain = self._model.train_step
+            if self._groups is not None:
+                plain = functools.partial(self._groups.step, self._model)
+            step = replicated.step(self._model, plain)
             return Loop(step, self._steps, keeps_all=False, replicated=True)
         if self._kind == "test":
             return Loop(self._model.test_step, self._steps, keeps_all=False)
@@ -87,6 +94,10 @@ class _StepFunction:
 
     def _run(self, state: Any, batches: Any) -> Any:
         call = _current_call.get()
+        if self._groups is not None and not isinstance(batches, Batches):
+            vars(self._model)["_jax_state"] = dict(zip(self._names, state, strict=True))
+            self._model.jax_state_sync()
+            grouping.refuse_single_batch(self._model)
         if call is None or call.model is not self._model:
             return self._plain(state, batches)
         call.keep(self._names, state)
@@ -153,16 +164,18 @@ def _feeding(get_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
         call = _current_call.get()
         if call is None:
             return get_iterator(epochs)
+        depth = _feed.check_depth(call.scope.prefetch_depth)
+        if epochs is call.grouped:
+            batches, groups = epochs.data_adapter.get_numpy_iterator, grouping.of(call.model)
+            count = infeed.count_batches(epochs)
+            return infeed.HostBatches(batches, groups, depth, call.scope.ordinal, count)
         if not _can_feed(call.model, epochs.data_adapter):
             _warn_of_infeed_options(call)
             return get_iterator(epochs)
-        count = epochs.data_adapter.num_batches
-        if count is None and not epochs.steps_per_epoch and synthetic.replaces("infeed"):
-            raise ValueError("synthetic data has no end, so give the number of steps")
-        depth = _feed.check_depth(call.scope.prefetch_depth)
+        count = infeed.count_batches(epochs)
         feed = _feed.Feed(epochs.data_adapter.plain_dataset, depth, call.scope.ordinal)
         on_host = functools.partial(get_iterator, weakref.proxy(epochs))
-        return Batches(feed, on_host, -1 if count is None else count)
+        return Batches(feed, on_host, count)
 
     return get_batches
 
@@ -174,7 +187,9 @@ def _preparing(reset: Callable[[Any], None]) -> Callable[[Any], None]:
         call = _current_call.get()
         if call is not None and call.awaits_fit:
             call.awaits_fit = False
-            is_fed = _can_feed(call.model, epochs.data_adapter)
+            if grouping.of(call.model) is not None:
+                call.grouped = epochs
+            is_fed = epochs is call.grouped or _can_feed(call.model, epochs.data_adapter)
             replicated.prepare_fit(call.model, epochs, is_fed)
             call.checks_batches = replicated.may_share_batches(epochs.data_adapter)
 
@@ -194,6 +209,13 @@ def _scope_of(model: Any) -> running.Scope | None:
     )
 
 
+def _fitting_replicas(model: Any) -> contextlib.AbstractContextManager[None]:
+    groups = grouping.of(model)
+    if groups is None or groups.count_replicas is None:
+        return contextlib.nullcontext()
+    return replication.local_count(groups.count_replicas())
+
+
 def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def on_device(model: Any, *args: Any, prefetch_depth: int | None = None, **kwargs: Any) -> Any:
@@ -204,6 +226,8 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
         if scope is None:
             if prefetch_depth is not None:
                 raise ValueError("prefetch_depth needs a model on the stoker device")
+            if method.__name__ == "fit":
+                grouping.refuse_off_device(model)
             return method(model, *args, **kwargs)
         if prefetch_depth is not None:
             scope = scope._replace(prefetch_depth=_feed.check_depth(prefetch_depth))
@@ -212,7 +236,12 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
         call.has_own_depth = prefetch_depth is not None
         token = _current_call.set(call)
         try:
-            with jax.default_device(scope.device), running.own_errors(), call.catching_ctrl_c():
+            with (
+                jax.default_device(scope.device),
+                running.own_errors(),
+                call.catching_ctrl_c(),
+                _fitting_replicas(model) if call.awaits_fit else contextlib.nullcontext(),
+            ):
                 return method(model, *args, **kwargs)
         except BaseException:
             model.jax_state_sync()  # only fit does this by itself

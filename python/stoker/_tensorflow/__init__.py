@@ -16,15 +16,16 @@ def claims(fn: Callable[..., Any], args: Sequence[Any]) -> bool:
     if tf is None:
         return False
     return isinstance(fn, tf.types.experimental.Callable) or any(
-        isinstance(arg, tf.Tensor | tf.Variable) for arg in args
+        isinstance(arg, tf.Tensor | tf.Variable | tf.data.Dataset | tf.data.Iterator)
+        for arg in args
     )
 
 
 class Runner:
     """Runs functions on one device, and keeps what it has compiled."""
 
-    def __init__(self, device: int) -> None:
-        self._device = device
+    def __init__(self, device: int, has_jax: bool) -> None:
+        self._device, self._has_jax = device, has_jax
         self._traces: Any = None
 
     def run(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -33,5 +34,5 @@ class Runner:
         if self._traces is None:
             from stoker._tensorflow.tracing import Traces
 
-            self._traces = Traces(self._device)
+            self._traces = Traces(self._device, self._has_jax)
         return self._traces.run(fn, args, kwargs)

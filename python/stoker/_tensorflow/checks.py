@@ -3,19 +3,13 @@ op gets a custom call beside it that makes the check on the device."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from stoker._tensorflow.private import (
-    XLAControlFlowContext,
-    gen_xla_ops,
-    op_callbacks,
-    resource_variable_ops,
-)
+from stoker._tensorflow.private import gen_xla_ops, resource_variable_ops
 
 
 def _call(op: Any, target: str, operand: Any, options: str) -> None:
@@ -66,7 +60,7 @@ _CHECKS = {
 }
 
 
-def _on_op(
+def on_op(
     op_type: str,
     inputs: Sequence[Any],
     attrs: Any,
@@ -76,34 +70,3 @@ def _on_op(
 ) -> None:
     if graph is not None and op_type in _CHECKS:
         _CHECKS[op_type](outputs[0].op if outputs else graph.get_operations()[-1])
-
-
-@contextlib.contextmanager
-def adding_checks() -> Iterator[None]:
-    """For the ops that this thread traces."""
-    op_callbacks.add_op_callback(_on_op)
-    try:
-        yield
-    finally:
-        op_callbacks.remove_op_callback(_on_op)
-
-
-class _DeviceContext(XLAControlFlowContext):  # type: ignore[misc]
-    def RequiresUniqueFunctionRetracing(self) -> bool:
-        return True
-
-
-_device_context = _DeviceContext()
-
-
-@contextlib.contextmanager
-def own_traces() -> Iterator[None]:
-    """A tf.function that is called in here keeps a separate trace. It neither reuses one that lacks
-    the checks, nor leaves ours for TensorFlow, which cannot run them."""
-    graph = tf.compat.v1.get_default_graph()
-    outer = graph._get_control_flow_context()
-    graph._set_control_flow_context(_device_context)
-    try:
-        yield
-    finally:
-        graph._set_control_flow_context(outer)

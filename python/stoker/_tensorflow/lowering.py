@@ -8,6 +8,7 @@ constants are found by trial, and are written into the graph here.
 from __future__ import annotations
 
 import dataclasses
+import os
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -19,9 +20,12 @@ from stoker import _core, errors
 from stoker._tensorflow.private import stablehlo
 
 _MOST_CONSTANT_ELEMENTS = 1024
+_FRAME = re.compile(r'File ".*", line \d+.*')
 _ALIAS = re.compile(r"parameter_number = (\d+) : i64}, output_index = array<i64(?:: (\d+))?>")
-# TensorFlow leaves copy and erf outside StableHLO, and sets sizes that are static anyway.
+# TensorFlow gives custom calls empty tilings, which older versions cannot hold, leaves copy and erf
+# outside StableHLO, and sets sizes that are static anyway.
 _PORTABLE_FORMS = (
+    (re.compile(r", result_tilings = \[[][, ]*\]"), ""),
     (
         re.compile(r"= mhlo\.copy (%\S+) (?:{.*} )?: (tensor<\S+>)"),
         r"= stablehlo.reshape \1 : (\2) -> \2",
@@ -70,25 +74,47 @@ class Lowered:
     def is_static(self) -> bool:
         return "#stablehlo.bounds" not in self.text
 
-    def bytecode(self) -> bytes:
-        version = stablehlo.get_smaller_version(
-            _core.stablehlo_version, stablehlo.get_current_version()
-        )
+    def bytecode(self, for_jax: bool = False) -> bytes:
+        """`for_jax` keeps to a version that JAX can read."""
         text = self.text
         for pattern, replacement in _PORTABLE_FORMS:
             text = pattern.sub(replacement, text)
         if found := re.search(r'= "?(mhlo\.\w+)', text):
             name = _find_op(re.escape(found[0]), text)
             raise errors.UnimplementedError(f"{name} needs {found[1]}, which is not supported")
-        return bytes(stablehlo.serialize_portable_artifact_str(text, version))
+        if not for_jax and "@stoker.jax(" not in text:
+            return _serialize(text, _core.stablehlo_version)
+        from stoker._tensorflow import door
+
+        return door.fill_in(_serialize(text, door.VERSION))
+
+
+def _serialize(text: str, newest: str) -> bytes:
+    version = stablehlo.get_smaller_version(newest, stablehlo.get_current_version())
+    return bytes(stablehlo.serialize_portable_artifact_str(text, version))
 
 
 class _NeedsConstantError(errors.InvalidArgumentError):
     pass
 
 
+def _shorten(message: str) -> str:
+    """Of the op's stack, keeps the last line that is the user's."""
+    libraries = tuple(os.path.dirname(m.__file__ or "") + os.sep for m in (tf, errors))
+    places = [
+        line
+        for line in _FRAME.findall(message)
+        if not line[len('File "') :].startswith((*libraries, "<frozen")) and "/keras/" not in line
+    ]
+    text = re.split("The op is created at|Stack trace for op", message)[0].rstrip()
+    if "unsupported" in text.lower():
+        text += "\nDo that outside the function, or in the dataset."
+    return f"{text}\nThe op comes from: {places[-1]}" if places else message
+
+
 def _translate(error: ValueError) -> errors.OpError:
     message = str(error).removeprefix("Failed getting HLO text: ").strip("'")
+    message = _shorten(message)
     if re.search("compile.time.constant", message, re.IGNORECASE):
         return _NeedsConstantError(message)
     unsupported = "unsupported" in message.lower()

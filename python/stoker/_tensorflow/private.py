@@ -2,6 +2,8 @@
 
 from tensorflow.compiler.mlir.stablehlo import stablehlo
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+from tensorflow.python.autograph.core import config as autograph_config
+from tensorflow.python.autograph.operators import control_flow
 from tensorflow.python.eager import context, record
 from tensorflow.python.framework import op_callbacks
 from tensorflow.python.ops import resource_variable_ops
@@ -9,7 +11,9 @@ from tensorflow.python.ops.control_flow_ops import XLAControlFlowContext
 
 __all__ = [
     "XLAControlFlowContext",
+    "autograph_config",
     "context",
+    "control_flow",
     "gen_xla_ops",
     "op_callbacks",
     "record",
@@ -20,7 +24,11 @@ __all__ = [
 # Attributes of TensorFlow's objects. Only this package reads them.
 ATTRIBUTES = {
     "Context": "_rng",
+    "Dataset": "_variant_tensor",
     "EagerTensor": "_handle_data _numpy",
     "Graph": "_get_control_flow_context _set_control_flow_context",
     "Operation": "_add_control_input",
+    "TFEpochIterator": "_get_iterator",  # of Keras
+    "TypeRegistry": "_registry",
+    "control_flow": "_py_for_stmt",
 }

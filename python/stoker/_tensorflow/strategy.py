@@ -17,11 +17,11 @@ class Strategy:
         if not 0 <= device_ordinal < (count := len(config.devices())):
             raise ValueError(f"there is no device {device_ordinal}: the configuration has {count}")
         hook.install()
-        self._runner = _tensorflow.Runner(device_ordinal)
+        self._runner = _tensorflow.Runner(device_ordinal, has_jax=False)
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:
-        with guard.guarding():
+        with guard.guarding(self):
             yield self
 
     def run(

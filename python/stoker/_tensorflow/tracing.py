@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
 from stoker import _core, errors
-from stoker._tensorflow import checks, lowering
-from stoker._tensorflow.private import context, record
+from stoker._tensorflow import checks, graphs, lowering, seeds
+from stoker._tensorflow.private import context, op_callbacks, record
 from stoker.ops._tracing import live
 
 _KEPT = 32
 _UNUSED = np.zeros((), np.float32)
 _LEAST_SHARED_BYTES = 1 << 14
 _NO_ITERATORS = (
-    "a tf.function cannot read a Stoker iterator: it is traced once, so every run would see the "
-    "same element. Call `next` outside the function, and pass it the element"
+    "a tf.function reads an iterator through an infeed, which needs JAX: run `pip install jax`, or "
+    "call `next` outside the function and pass it the element"
 )
 _T = TypeVar("_T")
 
@@ -92,9 +93,10 @@ class _Program:
 class _Trace:
     """A function for one set of shapes and Python values."""
 
-    def __init__(self, concrete: Any, device: int, held: object) -> None:
+    def __init__(self, concrete: Any, device: int, held: object, first: list[Any]) -> None:
         self._concrete, self._device = concrete, device
         self._held = held  # what the key names by identity
+        self._first = first  # functions to call before each run
         self._constants: dict[Hashable, frozenset[int]] = {}
         self._programs: _Recent[_Program] = _Recent()
         self._dtypes = [self._variable_dtype(capture) for capture in concrete.captured_inputs]
@@ -142,6 +144,8 @@ class _Trace:
         )
 
     def run(self, arrays: Sequence[np.ndarray[Any, Any]]) -> Any:
+        for prepare in self._first:
+            prepare()
         inputs = [*map(lowering.Input, arrays), *self._read_captures()]
         program = self._program(inputs)
         count = len(self._concrete.outputs)
@@ -186,39 +190,70 @@ def _outline(structure: Any) -> Any:
     return type(structure) if tf.nest.is_nested(structure) else None
 
 
+def _mend_op(*args: Any, **kwargs: Any) -> list[Any] | None:
+    checks.on_op(*args, **kwargs)
+    return seeds.on_op(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _mending_ops() -> Iterator[None]:
+    """For the ops that this thread traces."""
+    op_callbacks.add_op_callback(_mend_op)
+    try:
+        yield
+    finally:
+        op_callbacks.remove_op_callback(_mend_op)
+
+
+@contextlib.contextmanager
+def _refusing_iterators() -> Iterator[None]:
+    token = live.iterator_refusal.set(_NO_ITERATORS)
+    try:
+        yield
+    finally:
+        live.iterator_refusal.reset(token)
+
+
 class Traces:
-    def __init__(self, device: int) -> None:
+    def __init__(self, device: int, has_jax: bool) -> None:
         self._device = device
+        self._extras: Any = None
+        if has_jax:
+            from stoker._tensorflow import extras
+
+            self._extras = extras
         self._functions: _Recent[Any] = _Recent()
         self._traces: _Recent[_Trace] = _Recent()
 
-    def _trace(self, fn: Any, call: Any, arrays: Sequence[Any]) -> _Trace:
+    def _trace(self, fn: Any, call: Any, arrays: Sequence[Any], lent: dict[int, Any]) -> _Trace:
+        extras = self._extras
         function = fn
         if not isinstance(fn, tf.types.experimental.Callable):
             function = self._functions.get(_identity(fn), lambda: tf.function(fn))
         leaves = zip(tf.nest.flatten(call), arrays, strict=True)
         fixed = {i: leaf for i, (leaf, array) in enumerate(leaves) if array is None}
+        if extras:
+            fixed |= {i: extras.Passes(x) for i, x in fixed.items() if extras.is_dataset(x)}
         skeleton = tf.nest.map_structure(lambda _: None, call)
         count = len(arrays)
 
         def flat(*tensors: Any) -> Any:
             rest = iter(tensors)
             filled = [fixed[i] if i in fixed else next(rest) for i in range(count)]
+            for i, stream in lent.items():
+                filled[i] = extras.Stream(stream, filled[i])
             args, kwargs = tf.nest.pack_sequence_as(skeleton, filled)
-            with checks.own_traces():
+            with graphs.own_traces(extras and extras.replicas()):
                 return function(*args, **kwargs)
 
         flat.__name__ = getattr(fn, "__name__", "function")
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in arrays if x is not None]
         # Gradients of loops and branches are traced in another form when they are meant for XLA.
         for_xla = tf.function(flat, autograph=False, jit_compile=True)
-        token = live.iterator_refusal.set(_NO_ITERATORS)
-        try:
-            with checks.adding_checks():
-                concrete = for_xla.get_concrete_function(*specs)
-        finally:
-            live.iterator_refusal.reset(token)
-        return _Trace(concrete, self._device, (fn, fixed))
+        with _mending_ops(), extras.tracing() if extras else _refusing_iterators():
+            concrete = for_xla.get_concrete_function(*specs)
+        first = extras.preparations(concrete.captured_inputs) if extras else []
+        return _Trace(concrete, self._device, (fn, fixed), first)
 
     def run(self, fn: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if not tf.executing_eagerly():
@@ -231,11 +266,14 @@ class Traces:
             )
         call = (tuple(args), dict(kwargs))
         leaves = tf.nest.flatten(call)
-        arrays = [_as_array(leaf) for leaf in leaves]
+        extras = self._extras
+        lent = {i: extras.lend(x) for i, x in enumerate(leaves) if extras and extras.is_iterator(x)}
+        arrays = [_as_array(lent[i].queue if i in lent else x) for i, x in enumerate(leaves)]
         types = (
             _identity(leaf) if array is None else (array.dtype, array.shape, None)
             for leaf, array in zip(leaves, arrays, strict=True)
         )
-        key = (_identity(fn), _outline(call), *types)
-        trace = self._traces.get(key, lambda: self._trace(fn, call, arrays))
+        elements = ((i, stream.layout, stream.structure) for i, stream in lent.items())
+        key = (_identity(fn), _outline(call), extras and extras.replicas(), *types, *elements)
+        trace = self._traces.get(key, lambda: self._trace(fn, call, arrays, lent))
         return trace.run([array for array in arrays if array is not None])

@@ -9,7 +9,7 @@ from typing import Any
 from stoker import config as native
 from stoker import errors
 from stoker._config.options import AttributeMetadata
-from stoker.ipu._config import auto_report, names
+from stoker.ipu._config import auto_report, flags, names
 from stoker.ipu._config.names import (
     ExecutionProfileType,
     MergeRemoteBuffersBehaviour,
@@ -104,6 +104,7 @@ def configure_ipu_system(
     if not isinstance(config, IPUConfig):
         raise TypeError(f"configure_ipu_system takes an IPUConfig, not {config!r}")
     names.check_host("device", device)
+    flags.read_environment()
     if _applied is not None and _applied != config:
         if not reset_configuration:
             raise errors.FailedPreconditionError(

@@ -37,7 +37,10 @@ def precompiled_user_op(
     types: list[Any] | None = None
     if outs is not None:
         pairs = zip(outs["output_shapes"], outs["output_types"], strict=True)
-        types = [calls.array_type(shape, dtype) for shape, dtype in pairs]
+        types = [
+            calls.array_type(shape, getattr(dtype, "as_numpy_dtype", dtype))
+            for shape, dtype in pairs
+        ]
     with jax.named_scope(name):
         results = op(
             *inputs,

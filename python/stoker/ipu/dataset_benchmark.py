@@ -1,6 +1,6 @@
 """The input benchmarks, with the IPU's argument lists."""
 
-from stoker._device import benchmarks
+from stoker._device import benchmarks, feed
 from stoker._device.benchmarks import infeed_benchmark
 from stoker.data import Dataset
 from stoker.ipu._config.names import without_effect
@@ -19,5 +19,5 @@ def dataset_benchmark(
     """`stoker.dataset_benchmark`. A dataset's options always apply."""
     without_effect(apply_options=(apply_options, True))
     return benchmarks.dataset_benchmark(
-        dataset, number_of_epochs, elements_per_epochs, print_stats, do_memcpy=do_memcpy
+        feed.adopt(dataset), number_of_epochs, elements_per_epochs, print_stats, do_memcpy=do_memcpy
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import jax
+import numpy as np
 
 from stoker import nn
 from stoker.ipu._config.names import without_effect
@@ -29,7 +30,7 @@ def _check_serialization(factor: int, rows: int) -> None:
 def embedding_lookup(
     params: Any, ids: Any, name: str | None = None, serialization_factor: int = 1
 ) -> jax.Array:
-    _check_serialization(serialization_factor, len(params))
+    _check_serialization(serialization_factor, np.shape(params)[0])
     with jax.named_scope(name or "embedding_lookup"):
         return nn.embedding_lookup(params, ids)
 

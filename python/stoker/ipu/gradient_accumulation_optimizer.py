@@ -2,11 +2,18 @@
 
 from typing import Any
 
-from stoker import pipelining
+from stoker import pipelining, replicas
 
-__all__ = ["GradientAccumulationOptimizerV2"]
+__all__ = ["CrossReplicaGradientAccumulationOptimizerV2", "GradientAccumulationOptimizerV2"]
 
 
 def GradientAccumulationOptimizerV2(opt: Any, num_mini_batches: int, *, dtype: Any = None) -> Any:
-    """Wraps an Optax optimiser, which gets the sum of each `num_mini_batches` gradients."""
+    """An optimiser of Optax or Keras then gets the sum of each `num_mini_batches` gradients."""
     return pipelining.accumulate_gradients(opt, num_mini_batches, dtype)
+
+
+def CrossReplicaGradientAccumulationOptimizerV2(
+    opt: Any, num_mini_batches: int, *, dtype: Any = None
+) -> Any:
+    """The same, with each gradient first averaged over the replicas."""
+    return replicas.averaging(GradientAccumulationOptimizerV2(opt, num_mini_batches, dtype=dtype))

@@ -13,6 +13,7 @@ from stoker.layers import (
     LayerNormalization,
 )
 from stoker.layers._base import saveable
+from stoker.pipelining._keras import RecomputationCheckpoint
 
 __all__ = [
     "GRU",
@@ -28,6 +29,7 @@ __all__ = [
     "LayerNormalization",
     "PopnnGRU",
     "PopnnLSTM",
+    "RecomputationCheckpoint",
 ]
 
 # Arguments of the recurrent layers, and the one value that each may have.

@@ -4,9 +4,11 @@ from typing import Any
 
 from stoker import ipu
 
+__path__: list[str] = []  # see _aliases.py
+
 
 def __dir__() -> list[str]:
-    return [name for name in dir(ipu) if name.endswith("_ops")]
+    return [name for name in dir(ipu) if name.endswith(("_ops", "_op"))]
 
 
 def __getattr__(name: str) -> Any:

@@ -52,7 +52,7 @@ def pipeline(
     name: str | None = None,
     **options: Any,
 ) -> Any:
-    """Stages are JAX functions, which take `parameters` first: see `stoker.pipelining.pipeline`."""
+    """Stages are TensorFlow's, or JAX's with `parameters` first: see `stoker.pipelining`."""
     if continuous_weight_updates:
         raise NotImplementedError("continuous_weight_updates is not implemented, as on the IPU")
     if batch_serialization_iterations != 1:

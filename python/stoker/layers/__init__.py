@@ -1,4 +1,4 @@
-"""The operations of `stoker.nn` as Keras layers, for the JAX backend."""
+"""The operations of `stoker.nn` as Keras layers, for the JAX and TensorFlow backends."""
 
 from stoker.layers._dropout import Dropout
 from stoker.layers._embedding import Embedding, HostEmbedding

@@ -1,9 +1,13 @@
 """What the layers share."""
 
 import inspect
+import sys
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import keras
+
+from stoker._device.foreign import also_tensorflow
 
 _Class = TypeVar("_Class", bound=type)
 
@@ -19,10 +23,10 @@ class Layer(keras.layers.Layer):  # type: ignore[misc]
     """A layer that keeps each argument of its constructor in the attribute of that name."""
 
     def __init__(self, **kwargs: Any) -> None:
-        if (backend := keras.config.backend()) != "jax":
+        if (backend := keras.config.backend()) not in ("jax", "tensorflow"):
             raise RuntimeError(
-                f"Stoker's layers need the jax backend, not {backend}: set KERAS_BACKEND=jax "
-                "before importing Keras"
+                f"Stoker's layers need the jax or tensorflow backend, not {backend}: set "
+                "KERAS_BACKEND=jax before importing Keras"
             )
         super().__init__(**kwargs)
 
@@ -41,6 +45,18 @@ class Layer(keras.layers.Layer):  # type: ignore[misc]
         return input_shape
 
 
+def compute(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls a function of JAX's arrays with the backend's tensors."""
+    if keras.config.backend() == "jax":
+        return function(*args, **kwargs)
+    tf = sys.modules["tensorflow"]
+    if not tf.executing_eagerly():
+        return also_tensorflow(function)(*args, **kwargs)
+    from stoker._tensorflow import door
+
+    return door.call_eagerly(function, args, kwargs)
+
+
 def value_of(weight: Any) -> Any:
-    """As a JAX array, in the layer's compute type."""
+    """As a tensor of the backend, in the layer's compute type."""
     return None if weight is None else keras.ops.convert_to_tensor(weight)

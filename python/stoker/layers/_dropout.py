@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from stoker import nn
-from stoker.layers._base import Layer, saveable
+from stoker.layers._base import Layer, compute, saveable
 from stoker.nn._dropout import check_rate
 
 
@@ -38,4 +38,4 @@ class Dropout(Layer):
     def call(self, inputs: Any, training: bool = False) -> Any:
         if not training:
             return inputs
-        return nn.dropout(inputs, self.rate, self.noise_shape, self.seed_generator.next())
+        return compute(nn.dropout, inputs, self.rate, self.noise_shape, self.seed_generator.next())

@@ -2,17 +2,16 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import keras
 
 from stoker import nn
-from stoker.layers._base import Layer, saveable, value_of
+from stoker.layers._base import Layer, compute, saveable, value_of
 
 
 def _as_ids(inputs: Any) -> Any:
     """Keras's inputs are floats unless a model says otherwise."""
-    inputs = jnp.asarray(inputs)
-    return inputs if jnp.issubdtype(inputs.dtype, jnp.integer) else inputs.astype(jnp.int32)
+    inputs = keras.ops.convert_to_tensor(inputs)
+    return inputs if keras.backend.is_int_dtype(inputs.dtype) else keras.ops.cast(inputs, "int32")
 
 
 @saveable
@@ -44,8 +43,10 @@ class Embedding(Layer):
         return (*input_shape, self.output_dim)
 
     def call(self, inputs: Any) -> Any:
-        rows = nn.embedding_lookup(value_of(self.embeddings), _as_ids(inputs), self.clip_indices)
-        return rows.astype(self.compute_dtype)
+        rows = compute(
+            nn.embedding_lookup, value_of(self.embeddings), _as_ids(inputs), self.clip_indices
+        )
+        return keras.ops.cast(rows, self.compute_dtype)
 
 
 @saveable
@@ -70,8 +71,8 @@ class HostEmbedding(Layer):
 
     def call(self, inputs: Any) -> Any:
         anchor = value_of(self.anchor) if self.trainable else 0.0
-        rows = self.embedding.lookup(_as_ids(inputs), self.clip_indices, anchor=anchor)
-        return rows.astype(self.compute_dtype)
+        rows = compute(self.embedding.lookup, _as_ids(inputs), self.clip_indices, anchor=anchor)
+        return keras.ops.cast(rows, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
         raise TypeError(

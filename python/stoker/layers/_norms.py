@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from stoker.layers._base import Layer, saveable, value_of
+from stoker.layers._base import Layer, compute, saveable, value_of
 from stoker.nn import _norms
 
 
@@ -43,7 +43,8 @@ class _Norm(Layer):
         self.beta = weight("beta", self.beta_initializer) if self.center else None
 
     def call(self, inputs: Any) -> Any:
-        return _norms.normalise(
+        return compute(
+            _norms.normalise,
             inputs,
             self.groups,
             self.channels_axis,

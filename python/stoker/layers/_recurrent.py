@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
 import keras
+import numpy as np
 
 from stoker import nn
-from stoker.layers._base import Layer, saveable, value_of
+from stoker.layers._base import Layer, compute, saveable, value_of
 from stoker.layers._dropout import seed_generator
 from stoker.nn._dropout import check_rate
 
@@ -69,7 +69,7 @@ class _Recurrent(Layer):
     def reset_state(self) -> None:
         """Zeroes what a stateful layer carries from batch to batch."""
         for state in self.states:
-            state.assign(jnp.zeros(state.shape, state.dtype))
+            state.assign(keras.ops.zeros(state.shape, state.dtype))
 
     def reset_states(self) -> None:
         self.reset_state()
@@ -91,11 +91,14 @@ class _Recurrent(Layer):
         self, sequences: Any, initial_state: Any = None, mask: Any = None, training: bool = False
     ) -> Any:
         if training and self.seed_generator is not None:
-            sequences = nn.dropout(sequences, self.dropout, seed=self.seed_generator.next())
+            sequences = compute(
+                nn.dropout, sequences, self.dropout, seed=self.seed_generator.next()
+            )
         given = self.states if initial_state is None else keras.tree.flatten(initial_state)
         if given and len(given) != self._state_parts:
             raise ValueError(f"initial_state has {len(given)} parts, not {self._state_parts}")
-        outputs, states = self._run(
+        outputs, states = compute(
+            self._run,
             [sequences, *map(value_of, (self.kernel, self.recurrent_kernel, self.bias))],
             [value_of(part) for part in given],
             mask=mask,
@@ -118,8 +121,10 @@ class LSTM(_Recurrent):
 
     def _make_bias(self) -> Any:
         def initializer(shape: Any, dtype: Any = None) -> Any:
-            bias = jnp.asarray(self.bias_initializer(shape, dtype))
-            return bias.at[1].set(1) if self.unit_forget_bias else bias
+            is_one = (np.arange(4) == 1)[:, None] & self.unit_forget_bias
+            return keras.ops.where(
+                is_one, keras.ops.ones((), dtype), self.bias_initializer(shape, dtype)
+            )
 
         return self.add_weight((4, self.units), initializer, name="bias")
 

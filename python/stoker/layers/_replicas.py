@@ -3,7 +3,7 @@
 from typing import Any
 
 from stoker import replicas
-from stoker.layers._base import Layer, saveable
+from stoker.layers._base import Layer, compute, saveable
 
 
 @saveable
@@ -16,4 +16,4 @@ class AssumeEqualAcrossReplicas(Layer):
         self.supports_masking = True
 
     def call(self, inputs: Any) -> Any:
-        return replicas.assume_equal_across_replicas(inputs, check=self.check)
+        return compute(replicas.assume_equal_across_replicas, inputs, check=self.check)

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from stoker._device.foreign import also_tensorflow
 from stoker.nn._embedding import as_indices
 
 # Stands for log(0), whose gradients would be NaN.
@@ -85,6 +86,7 @@ def _loss(
     return jnp.where(invalid, jnp.nan, loss).astype(out_dtype)
 
 
+@also_tensorflow
 def ctc_loss(
     labels: Any,
     logits: Any,
@@ -101,6 +103,7 @@ def ctc_loss(
     return _loss(labels, logits, lengths, blank_index, out_dtype, normalise=True)
 
 
+@also_tensorflow
 def ctc_loss_with_log_probs(
     labels: Any,
     data: Any,

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from stoker._device import calls
+from stoker._device.foreign import also_tensorflow
 
 _FRESH_SEED = calls.Target("stoker.fresh_seed", "dropout without a seed", reads_operands=False)
 
@@ -28,6 +29,7 @@ def _key(seed: Any, x: jax.Array) -> Any:
     return jax.random.wrap_key_data(seed.astype(jnp.uint32), impl="threefry2x32")
 
 
+@also_tensorflow
 def dropout(
     x: Any, rate: float = 0.5, noise_shape: Sequence[int | None] | None = None, seed: Any = None
 ) -> jax.Array:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from stoker._device.foreign import also_tensorflow
 from stoker._jax.checks import checked_ids
 
 
@@ -16,6 +17,7 @@ def as_indices(ids: Any) -> jax.Array:
     return indices
 
 
+@also_tensorflow
 def embedding_lookup(params: Any, ids: Any, clip_indices: bool = False) -> jax.Array:
     """The rows `ids` of `params`. An id outside the table is an error, or if indices are clipped
     takes the nearest row."""

@@ -17,6 +17,7 @@ import numpy as np
 
 from stoker import _core
 from stoker._device import calls
+from stoker._device.foreign import also_tensorflow
 from stoker._jax.primitives import is_differentiating
 from stoker.nn._embedding import as_indices
 
@@ -168,6 +169,7 @@ class HostEmbedding:
         array = as_indices(indices)
         return array, (*array.shape, self._table.shape[1])
 
+    @also_tensorflow
     def lookup(self, indices: Any, clip_indices: bool = False, *, anchor: Any = None) -> jax.Array:
         """The rows, on a new last axis. Unless indices are clipped, one outside is an error.
 

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from stoker import config
+from stoker._device.foreign import also_tensorflow
 
 SAFE_EPSILON = 1.53e-5
 
@@ -62,6 +63,7 @@ def _per_channel(name: str, value: Any, x: jax.Array, axis: int) -> jax.Array:
     return vector.reshape(-1, *[1] * (x.ndim - 1 - axis))
 
 
+@also_tensorflow
 def normalise(
     inputs: Any,
     groups: int | None,

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from stoker._device import foreign
 from stoker._jax.outlining import call_out_of_line
 
 
@@ -15,6 +16,8 @@ def outlined_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def outlined(*args: Any, **kwargs: Any) -> Any:
+        if door := foreign.door.get():  # TensorFlow's lowering inlines every call
+            return door.with_autograph(function)(*args, **kwargs)
         return call_out_of_line(functools.partial(function, **kwargs), args)
 
     return outlined

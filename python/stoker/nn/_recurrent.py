@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from stoker._device.foreign import also_tensorflow
+
 _State = tuple[jax.Array, ...]
 
 
@@ -64,6 +66,7 @@ class _Sequence:
         return self._swap(outputs).astype(dtype), tuple(part.astype(dtype) for part in state)
 
 
+@also_tensorflow
 def lstm(
     inputs: Any,
     kernel: Any,
@@ -96,6 +99,7 @@ def lstm(
     return outputs, (output, cell)
 
 
+@also_tensorflow
 def gru(
     inputs: Any,
     kernel: Any,

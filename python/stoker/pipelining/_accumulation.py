@@ -60,14 +60,34 @@ class AccumulationState(NamedTuple):
     inner: Any
 
 
+def _accumulate_in_keras(optimizer: Any, count: int, dtype: Any) -> Any:
+    """Keras's own accumulation takes the mean."""
+    if optimizer.built or optimizer.gradient_accumulation_steps or dtype is not None:
+        raise ValueError("a Keras optimiser must be new, not accumulate yet, and have no dtype")
+    apply = optimizer.apply
+
+    def apply_scaled(grads: Any, trainable_variables: Any = None) -> Any:
+        from keras import ops
+
+        scaled = [None if x is None else ops.multiply(x, count) for x in grads]
+        return apply(scaled, trainable_variables)
+
+    if count > 1:
+        optimizer.gradient_accumulation_steps = count
+        vars(optimizer)["apply"] = apply_scaled
+    return optimizer
+
+
 def accumulate_gradients(
     optimizer: Any, gradient_accumulation_count: int, gradient_accumulation_dtype: Any = None
-) -> Optimizer:
+) -> Any:
     """Wraps an Optax optimiser, which then gets the sum of each so many gradients.
 
-    The steps between give updates of zero.
+    The steps between give updates of zero. A Keras optimiser is changed, and returned.
     """
     count = check_count("gradient_accumulation_count", gradient_accumulation_count)
+    if hasattr(optimizer, "stateless_apply"):
+        return _accumulate_in_keras(optimizer, count, gradient_accumulation_dtype)
 
     def init(parameters: Any) -> AccumulationState:
         def zeros(leaf: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -41,14 +42,33 @@ class RecomputationCheckpoint(_Layer):  # type: ignore[misc]
         return input_shape
 
 
-def _with_masks(tensors: Any, masks: Any) -> Any:
+def with_masks(tensors: Any, masks: Any) -> Any:
     for tensor, mask in zip(jax.tree.leaves(tensors), masks, strict=True):
         private.set_keras_mask(tensor, mask)
     return tensors
 
 
-def _join(rows: Any) -> Any:
+def join(rows: Any) -> Any:
     return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), rows)
+
+
+def run_layers(
+    layers: Sequence[Any], x: Any, masks: Any, training: bool
+) -> tuple[Any, list[Any], list[Any]]:
+    """On either backend. Gives the outputs, their masks and the layers' own losses."""
+    x, losses = with_masks(x, masks), []
+    for layer in layers:
+        x = layer(x, training=training) if private.takes_training(layer) else layer(x)
+        losses += [keras.ops.sum(keras.ops.cast(y, keras.config.floatx())) for y in layer.losses]
+    return x, [private.get_keras_mask(leaf) for leaf in jax.tree.leaves(x)], losses
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    stages: Sequence[Sequence[Any]]  # the layers of each
+    layout: Layout
+    count: int  # the most micro-batches
+    dtype: Any  # of the summed gradients
 
 
 class _Step:
@@ -57,19 +77,19 @@ class _Step:
     A stage hands on the activations, their masks, the layers' own losses so far, and the targets.
     """
 
-    def __init__(self, model: Any, state: Any, data: Any, training: bool) -> None:
-        self._model = model
+    def __init__(self, model: Any, plan: Plan, state: Any, data: Any, training: bool) -> None:
+        self._model, self._stages = model, plan.stages
         self._training = training
-        layout = model._layout_of_stages
+        layout = plan.layout
         layout.count_replicas()
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         size = len(jax.tree.leaves(x)[0])
-        self.count = max(n for n in range(1, model.gradient_accumulation_count + 1) if not size % n)
+        self.count = max(n for n in range(1, plan.count + 1) if not size % n)
         x, y, weights = jax_pipeline.rows(jax.tree.map(self._split, (x, y, weights)))
         self._inputs: Any = x, [None] * len(jax.tree.leaves(x)), [], (y, weights)
         self._paths = [f"{i} {v.path}" for i, v in enumerate(model.trainable_variables)]
         parameters = dict(zip(self._paths, state[0], strict=True))
-        self._batch = MiniBatch(layout, self.count, parameters, model.gradient_accumulation_dtype)
+        self._batch = MiniBatch(layout, self.count, parameters, plan.dtype)
         self._kept = jax_pipeline.carried(list(state[1]))
         self._owners: dict[int, int] = {}
 
@@ -92,14 +112,11 @@ class _Step:
             variables = [*model.trainable_variables, *(variable for variable, _ in kept)]
             values = [*(parameters[path] for path in self._paths), *state]
             mapping = list(zip(variables, values, strict=True))
+            for metric in private.metrics_of_losses(model):  # which _measure updates
+                mapping += [(v, jnp.zeros(v.shape, v.dtype)) for v in metric.variables]
             with keras.StatelessScope(mapping, collect_losses=True) as scope:
-                x = _with_masks(x, masks)
-                for layer in layers:
-                    takes_flag = private.takes_training(layer)
-                    x = layer(x, training=self._training) if takes_flag else layer(x)
-                    losses = [*losses, *map(jnp.sum, layer.losses)]
-                masks = [private.get_keras_mask(leaf) for leaf in jax.tree.leaves(x)]
-                outputs = x, masks, losses, targets
+                x, masks, added = run_layers(layers, x, masks, self._training)
+                outputs: Any = x, masks, [*losses, *added], targets
                 outputs = outputs if finish is None else finish(*outputs)
             return outputs, [scope.get_current_value(variable) for variable, _ in kept]
 
@@ -113,7 +130,7 @@ class _Step:
 
     def run(self, has_loss: bool, scale: Any = 1) -> tuple[Any, Any, list[Any], list[Any]]:
         """Gives the predictions, the loss, the non-trainable variables and the gradients."""
-        *earlier, last = self._model.stages
+        *earlier, last = self._stages
         finish = self._finish if has_loss else lambda x, masks, *_: (x, masks, None)
         levels = [[self._stage(number, layers, None)] for number, layers in enumerate(earlier)]
         levels.append([self._stage(len(earlier), last, finish)])
@@ -125,8 +142,29 @@ class _Step:
         rows = batch.builder.collect(batch.last, outputs, every=True)
         ((predictions, masks, losses), kept), gradients = batch.run((rows, self._kept))
         loss = losses.mean() if has_loss else None
-        predictions = _with_masks(*_join((predictions, masks)))
+        predictions = with_masks(*join((predictions, masks)))
         return predictions, loss, kept, [gradients[path] for path in self._paths]
+
+
+def _measure(model: Any, metrics: Any, data: Any, predictions: Any, loss: Any) -> Any:
+    x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+    if private.metrics_of_losses(model):  # which the last stage could not keep
+        variables = model.metrics_variables
+        with keras.StatelessScope(list(zip(variables, metrics, strict=True))) as scope:
+            private.total_loss(model, y, predictions, weights, False, jnp.zeros(()))
+        metrics = [scope.get_current_value(variable) for variable in variables]
+    return private.update_metrics(model, metrics, loss, x, y, predictions, weights)
+
+
+def train_step(model: Any, plan: Plan, state: Any, data: Any, weight: float = 1) -> Any:
+    """The gradient is that of the batch's loss, times `weight`."""
+    trainable, _, slots, metrics = state
+    with keras.StatelessScope(list(zip(model.optimizer.variables, slots, strict=True))):
+        scale = model.optimizer.scale_loss(1.0) * weight
+    predictions, loss, kept, gradients = _Step(model, plan, state, data, True).run(True, scale)
+    trainable, slots = model.optimizer.stateless_apply(slots, gradients, trainable)
+    logs, metrics = _measure(model, metrics, data, predictions, loss)
+    return logs, (trainable, kept, slots, metrics)
 
 
 class PipelineSequential(_Sequential):  # type: ignore[misc]
@@ -147,7 +185,7 @@ class PipelineSequential(_Sequential):  # type: ignore[misc]
         **kwargs: Any,
     ) -> None:
         if keras.config.backend() != "jax":
-            raise RuntimeError("a pipeline needs Keras's JAX backend: set KERAS_BACKEND=jax")
+            raise RuntimeError("PipelineSequential needs KERAS_BACKEND=jax: or use ipu.keras")
         if not all(isinstance(stage, list | tuple) for stage in stages):
             raise TypeError("stages must hold a list of layers for each stage")
         sizes = [sum(map(_is_computing, stage)) for stage in stages]
@@ -187,27 +225,21 @@ class PipelineSequential(_Sequential):  # type: ignore[misc]
         with replication.local_count(1):
             return super().fit(*args, **kwargs)
 
-    def _measure(self, metrics: Any, data: Any, predictions: Any, loss: Any) -> Any:
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        return private.update_metrics(self, metrics, loss, x, y, predictions, weights)
+    def _plan(self) -> Plan:
+        count, dtype = self.gradient_accumulation_count, self.gradient_accumulation_dtype
+        return Plan(self.stages, self._layout_of_stages, count, dtype)
 
     def train_step(self, state: Any, data: Any) -> Any:
-        trainable, _, slots, metrics = state
-        with keras.StatelessScope(list(zip(self.optimizer.variables, slots, strict=True))):
-            scale = self.optimizer.scale_loss(1.0)
-        predictions, loss, kept, gradients = _Step(self, state, data, True).run(True, scale)
-        trainable, slots = self.optimizer.stateless_apply(slots, gradients, trainable)
-        logs, metrics = self._measure(metrics, data, predictions, loss)
-        return logs, (trainable, kept, slots, metrics)
+        return train_step(self, self._plan(), state, data)
 
     def test_step(self, state: Any, data: Any) -> Any:
-        predictions, loss, kept, _ = _Step(self, state, data, False).run(True)
-        logs, metrics = self._measure(state[2], data, predictions, loss)
+        predictions, loss, kept, _ = _Step(self, self._plan(), state, data, False).run(True)
+        logs, metrics = _measure(self, state[2], data, predictions, loss)
         return logs, (state[0], kept, metrics)
 
     def predict_step(self, state: Any, data: Any) -> Any:
         x = keras.utils.unpack_x_y_sample_weight(data)[0]
-        predictions, _, kept, _ = _Step(self, state, (x,), False).run(False)
+        predictions, _, kept, _ = _Step(self, self._plan(), state, (x,), False).run(False)
         return predictions, kept
 
     def get_config(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from jax.ad_checkpoint import checkpoint_name
 
 from stoker import config
 from stoker._device import replication
+from stoker._device.foreign import also_tensorflow
 from stoker.pipelining._accumulation import check_count
 
 _CHECKPOINT = "stoker_recomputation_checkpoint"
@@ -34,6 +35,7 @@ class RecomputationMode(enum.Enum):
     RecomputeAndBackpropagateInterleaved = 2
 
 
+@also_tensorflow
 def recomputation_checkpoint(tensors: Any) -> Any:
     """Marks arrays that RecomputeAndBackpropagateInterleaved stores instead of recomputing."""
     return jax.tree.map(functools.partial(checkpoint_name, name=_CHECKPOINT), tensors)

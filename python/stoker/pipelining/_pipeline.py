@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from stoker._device import replication, retracing, running
+from stoker._device import foreign, replication, retracing, running
 from stoker._device.queues import InfeedQueue, OutfeedMode, OutfeedQueue
 from stoker._device.streams import Stream
 from stoker._jax import pipeline as jax_pipeline
@@ -105,7 +108,7 @@ def _choose_optimizer(optimizer: Any, function: Any) -> Callable[..., Any] | Non
 
 def _count_repeats(repeat_count: Any, iterations: int | None, count: int) -> Any:
     if iterations is None:
-        if isinstance(repeat_count, jax.Array):
+        if hasattr(repeat_count, "shape") and not isinstance(repeat_count, np.generic):
             return repeat_count
         return 1 if repeat_count is None else check_count("repeat_count", repeat_count, 0)
     if repeat_count is not None:
@@ -116,6 +119,12 @@ def _count_repeats(repeat_count: Any, iterations: int | None, count: int) -> Any
             f"the gradient_accumulation_count, {count}"
         )
     return iterations // count
+
+
+def _first_arguments(inputs: tuple[Any, ...], element: Any) -> Any:
+    if isinstance(element, Mapping):
+        return inputs, dict(element)
+    return (*inputs, *(element if isinstance(element, tuple) else (element,))), {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -138,10 +147,7 @@ class _Loop:
             element = jax_pipeline.rows(stacked)
         else:
             element = batch.builder.add(batch.first, lambda _: ((), infeed.dequeue()), ())
-        inputs = jax_pipeline.operands(self.inputs)
-        if isinstance(element, Mapping):
-            return inputs, dict(element)
-        return (*inputs, *(element if isinstance(element, tuple) else (element,))), {}
+        return _first_arguments(jax_pipeline.operands(self.inputs), element)
 
     def infer(self, parameters: Any) -> None:
         batch = MiniBatch(self.layout, self.count, parameters)
@@ -179,6 +185,59 @@ class _Loop:
         return update(outputs, gradients)
 
 
+def _run_in_tensorflow(
+    door: foreign.Door, functions: Sequence[Any], loop: _Loop, choose: Any, repeats: Any
+) -> None:
+    """The stages use their own variables, which the optimiser updates in place."""
+    import tensorflow as tf
+
+    from stoker.pipelining._tensorflow import Stages
+
+    if not all(map(callable, functions)) or not isinstance(loop.infeed, InfeedQueue | None):
+        raise NotImplementedError("in a tf.function, give one function a stage and an InfeedQueue")
+    optimizers = []
+
+    def stage(number: int, inputs: Any) -> Any:
+        values, keywords = (as_tuple(inputs), {}) if number else inputs
+        outputs = door.with_autograph(functions[number])(*values, **keywords)
+        if choose is None or number < len(functions) - 1:
+            return outputs
+        choice = choose(*as_tuple(outputs))
+        if not isinstance(choice, OptimizerFunctionOutput):
+            raise TypeError("optimizer_function must return an OptimizerFunctionOutput")
+        optimizers.append(choice.opt)
+        return outputs, choice.loss
+
+    inputs = tf.nest.map_structure(tf.convert_to_tensor, loop.inputs)
+    element = () if loop.infeed is None else loop.infeed.element_spec
+    specs = jax.tree.map(
+        lambda x: tf.TensorSpec(list(x.shape), x.dtype.name), _first_arguments(inputs, element)
+    )
+    stages = Stages(
+        [functools.partial(stage, number) for number in range(len(functions))],
+        specs,
+        None if choose is None else lambda variable: variable.trainable,
+    )
+    if loop.outfeed.queue is not None:
+        loop.outfeed.queue._to_tensor = tf.constant
+
+    def mini_batch(done: Any) -> tuple[Any]:
+        _, pairs = stages.run(
+            loop.layout,
+            loop.count,
+            loop.dtype,
+            inputs,
+            lambda batch, arrays: dataclasses.replace(loop, inputs=arrays)._first_inputs(batch),
+            loop.outfeed.gather,
+            lambda gathered: loop.outfeed.send(gathered, loop.count),
+        )
+        if optimizers:
+            optimizers[0].apply_gradients(pairs)
+        return (done + 1,)
+
+    door.while_loop(lambda done: done < tf.cast(repeats, tf.int32), mini_batch, (0,))
+
+
 def pipeline(
     computational_stages: Sequence[Any],
     gradient_accumulation_count: int,
@@ -207,6 +266,8 @@ def pipeline(
     `stage(parameters, *outputs)`. With an optimiser, the gradients of each
     `gradient_accumulation_count` micro-batches are summed and applied, and the new parameters and
     optimiser state are returned. For `optimizer`, the loss is the last stage's first output.
+
+    In a tf.function the stages take no `parameters`, and the optimiser is Keras's.
     """
     count = check_count("gradient_accumulation_count", gradient_accumulation_count)
     repeats = _count_repeats(repeat_count, iterations, count)
@@ -219,7 +280,10 @@ def pipeline(
     widths = [len(level) for level in levels]
     layout = Layout.read(widths, device_mapping, pipeline_schedule, recomputation_mode)
     choose = _choose_optimizer(optimizer, optimizer_function)
-    if choose is not None and (parameters is None or optimizer_state is None):
+    door = foreign.door.get()
+    if door and (parameters is not None or optimizer_state is not None):
+        raise ValueError("in a tf.function, stages use their own variables: give no parameters")
+    if not door and choose is not None and (parameters is None or optimizer_state is None):
         raise ValueError("training needs parameters and an optimizer_state")
     training_only = (optimizer_state, gradient_accumulation_dtype, recomputation_mode)
     if choose is None and any(value is not None for value in training_only):
@@ -233,7 +297,12 @@ def pipeline(
     loop = _Loop(
         levels, layout, count, gradient_accumulation_dtype, as_tuple(inputs), infeed_queue, outfeed
     )
-    with running.on_device(), retracing.running_as(layout.count_replicas()):
+    with (
+        contextlib.nullcontext() if door else running.on_device(),
+        retracing.running_as(layout.count_replicas()),
+    ):
+        if door:
+            return _run_in_tensorflow(door, computational_stages, loop, choose, repeats)
         if choose is None:
             return lax.fori_loop(0, repeats, lambda *_: loop.infer(parameters), None)
         start = (parameters, optimizer_state)

@@ -10,6 +10,7 @@ from jax import lax
 
 from stoker._device import replication as _replication
 from stoker._device import running
+from stoker._device.foreign import also_tensorflow
 from stoker._jax import collectives
 
 # Each op of reduce_scatter, and the runtime's reducer for it.
@@ -36,6 +37,7 @@ def local_count() -> int:
     return _replication.current().local
 
 
+@also_tensorflow
 def index() -> Any:
     """In a traced function, the replica's number among those of all processes, as an int32."""
     replication = _replication.current()
@@ -71,11 +73,13 @@ def _countable(x: Any) -> Any:
     return jnp.asarray(x, "int32") if jnp.result_type(x) == jnp.bool_ else x
 
 
+@also_tensorflow
 def cross_replica_sum(x: Any, group_size: int | None = None) -> Any:
     """The elementwise sum over the group, with the same bits on all its replicas."""
     return all_reduce(jax.tree.map(_countable, x), "add", group_size)
 
 
+@also_tensorflow
 def cross_replica_mean(x: Any, group_size: int | None = None) -> Any:
     """The elementwise mean over the group."""
     size = _replication.current().group_size(group_size)
@@ -87,6 +91,7 @@ def cross_replica_mean(x: Any, group_size: int | None = None) -> Any:
     return jax.tree.map(lambda a: a if is_narrow(a) else a / size, totals)
 
 
+@also_tensorflow
 def all_gather(x: Any, group_size: int | None = None) -> Any:
     """The group's values, in its order, on a new first axis."""
     if _replication.current().group_size(group_size) == 1:
@@ -94,6 +99,7 @@ def all_gather(x: Any, group_size: int | None = None) -> Any:
     return jax.tree.map(lambda a: exchange(collectives.all_gather, "", a, group_size), x)
 
 
+@also_tensorflow
 def reduce_scatter(x: Any, group_size: int | None = None, op: str = "add") -> Any:
     """Reduces vectors of length n over a group of k, and gives its member i part i of the result.
 
@@ -123,6 +129,7 @@ def reduce_scatter(x: Any, group_size: int | None = None, op: str = "add") -> An
     return jax.tree.map(lambda part: part / size, parts) if op == "mean" else parts
 
 
+@also_tensorflow
 def assume_equal_across_replicas(x: Any, *, check: bool = False) -> Any:
     """Returns `x`, which must be the same on all replicas. With `check`, the run fails if not."""
     if not check or count() == 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from jax import lax
 
 from stoker import config
 from stoker._device import replication
+from stoker._device.foreign import also_tensorflow
 from stoker.replicas._collectives import all_gather, cross_replica_mean
 
 _Optimizer = TypeVar("_Optimizer")
@@ -21,9 +23,16 @@ def averaging(optimizer: _Optimizer, group_size: int | None = None) -> _Optimize
     """An optimiser that first averages the gradients over the group.
 
     An Optax transformation gives a new one with the same state. A Keras optimiser is changed, for
-    its `stateless_apply`, and returned; `fit` averages over all replicas without this.
+    its `stateless_apply` or on TensorFlow its `apply`, and returned; `fit` averages over all
+    replicas without this.
     """
     given: Any = optimizer
+    if hasattr(given, "stateless_apply") and sys.modules["keras"].config.backend() != "jax":
+        apply = given.apply
+        vars(given)["apply"] = lambda grads, trainable_variables=None: apply(
+            cross_replica_mean(list(grads), group_size), trainable_variables
+        )
+        return optimizer
     if hasattr(given, "stateless_apply"):
         vars(given)["stateless_apply"] = AveragingApply(
             given, lambda gradients: cross_replica_mean(gradients, group_size), group_size
@@ -53,6 +62,7 @@ class AveragingApply:
         return self._apply(optimizer_variables, self._average(list(grads)), trainable_variables)
 
 
+@also_tensorflow
 def moments(
     x: Any, axes: int | Sequence[int], group_size: int | None = None, *, where: Any = None
 ) -> tuple[Any, Any]:
@@ -76,6 +86,7 @@ def moments(
     return mean, (sums + counts * jnp.square(means - mean)).sum(0) / total
 
 
+@also_tensorflow
 def batch_norm(
     x: Any,
     scale: Any = None,

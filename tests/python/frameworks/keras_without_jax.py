@@ -41,10 +41,12 @@ for _ in range(4):
     np.testing.assert_allclose(strategy.run(ours, (x, y)), theirs(x, y), rtol=1e-3)
 
 for call in (model.predict, model.predict_on_batch, model.fit):
-    with pytest.raises(RuntimeError, match="KERAS_BACKEND=jax"):
+    with pytest.raises(RuntimeError, match="pip install jax"):
         call(x)
-with strategy.scope(), pytest.raises(RuntimeError, match="KERAS_BACKEND=jax"):
+with strategy.scope(), pytest.raises(RuntimeError, match="pip install jax"):
     outside.train_on_batch(x, y)
 with pytest.warns(UserWarning, match="not the stoker device"):
     model(x)
 assert outside.predict_on_batch(x).shape == (8, 1)
+with pytest.raises(TypeError, match="needs JAX"):
+    strategy.run(lambda items: next(items), [iter(stoker.data.Dataset.range(3))])

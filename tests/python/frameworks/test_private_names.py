@@ -10,6 +10,7 @@ import stoker
 
 PACKAGE = Path(stoker.__file__).parent
 OWN = {"_plan", "_shares", "_replace", "_running"}  # of our own objects
+OWN |= {"_entered", "_replication", "_scope", "_stoker_strategy"}
 
 
 @pytest.mark.parametrize("package", ["_keras", "_tensorflow"])

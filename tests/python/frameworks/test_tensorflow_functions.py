@@ -183,7 +183,7 @@ def test_ops(run, function):
     ("function", "name"),
     [
         (lambda x: tf.strings.length(tf.strings.as_string(x)), "AsString"),
-        (lambda x: [tf.print(x), x][1], "StringFormat|PrintV2"),
+        (lambda x: [tf.print(tf.as_string(x)), x][1], "AsString|StringFormat|PrintV2"),
         (lambda x: tf.numpy_function(np.sin, [x], tf.float32), "PyFunc"),
         (lambda x: tf.where(x > 0), "Where"),
     ],
@@ -197,8 +197,8 @@ def test_what_cannot_work_says_so(run):
     double, x = tf.function(lambda x: x + x), tf.ones(2)
     with pytest.raises(errors.OpError, match=r"(?i)string"):
         run(double, tf.constant("text"))
-    with pytest.raises(errors.UnimplementedError, match="IteratorGetNext"):
-        run(tf.function(lambda items: next(items)), iter(tf.data.Dataset.range(3)))
+    with pytest.raises(errors.UnimplementedError, match=f"(?s)AsString.*{Path(__file__).name}"):
+        run(tf.function(lambda x: tf.strings.to_number(tf.as_string(x))), x)
     with pytest.raises(RuntimeError, match="tape inside"), tf.GradientTape():
         run(double, x)
     with pytest.raises(RuntimeError, match="outer function"):
@@ -258,15 +258,6 @@ def test_keras_on_tensorflow_without_jax():
     assert result.returncode == 0, result.stderr
 
 
-def test_a_stoker_iterator_is_refused_and_not_frozen(run):
-    iterator = iter(stoker.data.Dataset.range(4))
-    with pytest.raises(TypeError, match="cannot read a Stoker iterator"):
-        run(tf.function(lambda given: tf.reduce_sum(next(given))), iterator)
-    with pytest.raises(TypeError, match="cannot read a Stoker iterator"):
-        run(tf.function(lambda: tf.reduce_sum(iterator.get_next())))
-    assert [int(run(tf.function(tf.reduce_sum), x)) for x in iterator] == [0, 1, 2, 3]
-
-
 @pytest.mark.parametrize("tensorflow_first", [False, True])
 def test_a_function_has_its_own_trace_for_the_device(run, tensorflow_first):
     inner = tf.function(lambda ids: tf.gather(tf.range(3.0), ids))
@@ -276,3 +267,20 @@ def test_a_function_has_its_own_trace_for_the_device(run, tensorflow_first):
     with pytest.raises(errors.OpError, match="outside"):
         run(function, tf.constant([3]))
     assert function(tf.constant([2])) == run(function, tf.constant([2])) == 3
+
+
+def test_an_ops_own_seed_counts(run):
+    def draws(seed):
+        function = tf.function(
+            lambda: (
+                tf.random.normal([9], seed=seed),
+                tf.random.uniform([9], 0, 99, tf.int32, seed),
+            )
+        )
+        return np.array([run(function) for _ in range(2)])
+
+    tf.random.set_seed(None)
+    first = draws(1)
+    assert (first == draws(1)).all()
+    assert (first != draws(2)).any(-1).all()
+    assert (first[0] != first[1]).any(-1).all()

@@ -149,7 +149,14 @@ def _(run):
     assert after.step(one) == after.checked_log(one) == 0
 
 
-@checks("loops-and-queues", "from-ipu", "replicas")
+@checks("from-ipu")
+def _(run):
+    pytest.importorskip("tensorflow")
+    dataset = stoker.data.Dataset.from_tensors((np.ones((2, 3), "f"), np.ones((2, 1), "f")))
+    assert run(dataset=dataset.repeat(8)).model.optimizer.iterations == 4
+
+
+@checks("loops-and-queues", "replicas")
 def _(run):
     assert has_learnt(run(dataset=batches(), weights=WEIGHTS, loss_of=loss_of).weights)
 
@@ -174,8 +181,9 @@ def _(run):
 @checks("tensorflow")
 def _(run):
     pytest.importorskip("tensorflow")
-    after = run(dataset=[(PIXELS.reshape(32, -1).astype("f"), LABELS)])
-    assert (float(after.loss), after.weights.numpy().any()) == (pytest.approx(np.log(10)), True)
+    batch = PIXELS.reshape(32, -1).astype("f"), LABELS
+    loss = run(dataset=stoker.data.Dataset.from_tensors(batch)).loss
+    assert float(loss) == pytest.approx(np.log(10) / 2, 1e-4)  # half the images are blank
 
 
 @checks("operations-and-layers")

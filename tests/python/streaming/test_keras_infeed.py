@@ -137,7 +137,7 @@ def test_synthetic_data_needs_an_end():
 
 def test_another_backend_is_refused_in_a_scope(monkeypatch):
     model = make_model()
-    monkeypatch.setattr(keras.config, "backend", lambda: "tensorflow")
+    monkeypatch.setattr(keras.config, "backend", lambda: "torch")
     with stoker.Strategy().scope(), pytest.raises(RuntimeError, match="KERAS_BACKEND=jax"):
         model.predict(X, verbose=0)
 

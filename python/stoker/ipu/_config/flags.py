@@ -12,15 +12,25 @@ from stoker.ipu._config import auto_report, names
 _VALUE = r"""(?:(?:=|\s+(?=[^-\s]))(?:"[^"]*"|'[^']*'|[^\s"'])*)?"""
 
 
+_read = ("", "")
+
+
 def read_environment() -> None:
+    """Does nothing if the variables are as they were."""
+    global _read
+    now = os.environ.get("TF_POPLAR_FLAGS", ""), os.environ.get("POPLAR_ENGINE_OPTIONS", "")
+    if now != _read:
+        _apply()
+        _read = now
+
+
+def _apply() -> None:
     flags = os.environ.get("TF_POPLAR_FLAGS", "")
     for key in auto_report.engine_options():
         if key not in auto_report.KEYS:
             names.warn_no_effect(f"POPLAR_ENGINE_OPTIONS[{key!r}]", stacklevel=1)
     if reports := auto_report.directory({}):
         flags = f"--profile_directory={shlex.quote(os.path.abspath(reports))} {flags}"
-    if not flags.strip():
-        return
     for name in names.FLAGS:
         if f"flags.{name}" not in options.table():
             pattern = rf"""(?<![^\s"'])--?{name.replace("_", "[-_]")}(?![\w.-]){_VALUE}"""

@@ -1,0 +1,1 @@
+"""The methods that the IPU adds to Keras's models."""

@@ -1,5 +1,0 @@
-"""What the IPU keeps under `ipu.keras`."""
-
-from stoker.ipu import layers
-
-__all__ = ["layers"]

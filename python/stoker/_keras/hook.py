@@ -12,7 +12,7 @@ import sys
 from typing import Any, NoReturn
 
 from stoker import _imports, _seeds
-from stoker._keras import guard, private
+from stoker._keras import guard, preprocessing, private
 from stoker.ops._tracing import live
 
 _SEED = "global_random_seed"
@@ -102,6 +102,7 @@ def _refusing_variables() -> contextlib.AbstractContextManager[Any]:
 
 
 _PATCHES = {
+    "keras.layers": preprocessing.patch,
     private.GLOBAL_STATE: _follow_seed,
     private.MODEL: guard.patch,
     private.BATCH_NORM: _patch_batch_norm,

@@ -173,7 +173,8 @@ format: build/ready/test strict-build
 	$(BIN)/ruff format
 
 # A machine may pin OpenBLAS to a slower kernel than its CPU can run, which would flatter us.
-bench: build/ready/bench $(if $(findstring torch,$(BENCH)),build/ready/torch) build
+bench: build/ready/bench $(if $(findstring torch,$(BENCH)),build/ready/torch) \
+  $(if $(findstring libraries,$(BENCH)),build/ready/libraries) build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/compare.py $(BENCH)
 
 sweep: build/ready/test build

@@ -114,7 +114,36 @@ def against_all(family: str, environment: dict[str, str]) -> list[Contender]:
     ]
 
 
+OPS = """int8_product bf16_product bf16_embedding_gradient f16_segment_sum vmapped_segment_sum
+f64_exp_tanh f64_logsumexp u32_cumsum complex_sum reversed_loop batched_solve batched_cholesky
+batched_expm scan_of_solves vmapped_ode searchsorted nearest_resize integer_division"""
+
+
+def beside_xla(workload: str, rows: Sequence[str]) -> Section:
+    """For a workload that times both back ends in one process."""
+    metrics = [
+        STEP,
+        Metric("speed_up", "over XLA:CPU", better="higher"),
+        Metric("error", "difference"),
+    ]
+    return Section([Contender("Stoker", [workload], ON_STOKER)], metrics, rows)
+
+
 SECTIONS = {
+    "ops": beside_xla("ops_jax.py", OPS.split()),
+    "libraries": beside_xla("libraries_jax.py", ["diffrax_gradient", "nuts"]),
+    "media": Section(
+        against_tensorflow("media.py"), [RATE], ["imagenet", "bucketed", "packed", "log_mel"]
+    ),
+    "tensorflow": Section(
+        [
+            Contender("Stoker", ["cnn_tensorflow.py", "stoker"]),
+            Contender("through JAX", ["cnn_tensorflow.py", "jax"]),
+            Contender("TensorFlow", ["cnn_tensorflow.py", "tensorflow"]),
+        ],
+        [STEP, Metric("loss", "mean loss")],
+        ["loop", "fit"],
+    ),
     "large-torch": Section(
         against_all("large", {}),
         [

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from stoker import pipelining as pipelining
     from stoker import replicas as replicas
     from stoker import tf as tf
+    from stoker import tfds as tfds
     from stoker import train as train
     from stoker._device.benchmarks import dataset_benchmark as dataset_benchmark
     from stoker._device.benchmarks import infeed_benchmark as infeed_benchmark
@@ -56,6 +57,7 @@ _SUBMODULES = (
     "pipelining",
     "replicas",
     "tf",
+    "tfds",
     "train",
 )
 

@@ -178,15 +178,13 @@ static stk_status destroy(profiler_args *args) {
   return STK_OK;
 }
 
-/* Its errors are laid out as PJRT's own, so the plugin's functions serve for them. A framework
- * crashes on a table that is shorter than its own, so ours has room for calls that we lack. */
+/* Its errors are laid out as PJRT's own, so the plugin's functions serve for them. */
 void stk_pjrt_add_profiler(pjrt_api *api) {
   enum { PROFILER_EXTENSION = 1 };
   static struct {
     pjrt_header header;
     pjrt_function errors[3], calls[5], later_calls[32];
-  } functions = {.header.struct_size = sizeof functions,
-                 .calls = {(pjrt_function)create, (pjrt_function)destroy, (pjrt_function)start,
+  } functions = {.calls = {(pjrt_function)create, (pjrt_function)destroy, (pjrt_function)start,
                            (pjrt_function)stop, (pjrt_function)collect_data}};
   static struct {
     size_t struct_size;
@@ -194,6 +192,10 @@ void stk_pjrt_add_profiler(pjrt_api *api) {
     void *next, *functions;
     int64_t trace_context;
   } extension = {sizeof extension, PROFILER_EXTENSION, NULL, &functions, 0};
+  if (stk_spare_profiler_calls < 0) return;
+  int64_t unused = (int64_t)STK_COUNT_OF(functions.later_calls) - stk_spare_profiler_calls;
+  functions.header.struct_size =
+      sizeof functions - (size_t)stk_max(unused, 0) * sizeof(pjrt_function);
   for (size_t i = 0; i < STK_COUNT_OF(functions.later_calls); i++)
     functions.later_calls[i] = (pjrt_function)stk_pjrt_unimplemented;
   functions.errors[0] = api->functions[PJRT_Error_Destroy];

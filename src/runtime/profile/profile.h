@@ -55,4 +55,9 @@ void stk_print_chrome_trace(const stk_profile *profile, FILE *out);
 /* Takes some tens of milliseconds. */
 void stk_measure_roofline(stk_profile *profile);
 
+/* The calls beyond ours that the PJRT plugin's table of profiler functions claims, when it is first
+ * loaded; negative offers no table. A framework crashes on a table whose length it does not accept,
+ * so only a caller that knows its release sets this. */
+extern int stk_spare_profiler_calls;
+
 #endif

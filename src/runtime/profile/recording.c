@@ -12,6 +12,8 @@
 #include "platform/cores.h"
 #include "runtime/profile/profile.h"
 
+int stk_spare_profiler_calls = -1;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the rest */
 static char directory_in_use[PATH_MAX];                  /* empty unless recording */
 static bool started_by_option;

@@ -15,7 +15,7 @@ static stk_status explain(stk_bytes bytecode, const char *target) {
   size_t size = 0;
   FILE *out = open_memstream(&report, &size);
   assert_non_null(out);
-  stk_explain_request request = {target, stk_applied_config(), *target == 'i', out, out};
+  stk_explain_request request = {target, stk_applied_config(), *target == 'i', NULL, out, out};
   stk_status status = stk_explain(bytecode, &request);
   assert_int_equal(fclose(out), 0);
   assert_string_equal(report + (status ? 0 : size - 3), status ? "" : "]}\n");

@@ -93,7 +93,7 @@ TEST(shares_cover_the_cores_in_order) {
   stk_cores cores = {0};
   for (cores.count = 1; cores.count <= 100; cores.count++) {
     int id = cores.count - 1;
-    cores.items[id] = (stk_core){id, id / 22, id / 6, id / 2};
+    cores.items[id] = (stk_core){id, id / 22, id / 6, id / 2, 0};
     for (int shares = 1; shares <= STK_MAX_UNITS; shares++) {
       stk_core_range ranges[STK_MAX_UNITS];
       stk_divide_cores(&cores, (stk_core_range){0, cores.count}, shares, ranges);

@@ -141,6 +141,18 @@ def test_the_keras_callback(tmp_path):
         assert sum(site.count for site in forward) == steps
 
 
+def test_jax_traces_hold_the_device_events(tmp_path):
+    step = jax.jit(layer)
+    step(X, WEIGHTS)
+    with jax.profiler.trace(tmp_path):
+        step(X, WEIGHTS)
+    (path,) = tmp_path.glob("**/*.xplane.pb")
+    (plane,) = (
+        p for p in jax.profiler.ProfileData.from_file(str(path)).planes if "stoker" in p.name
+    )
+    assert "jit_layer" in {event.name for line in plane.lines for event in line.events}
+
+
 def test_xprof_reads_the_device_events(tmp_path):
     pytest.importorskip("xprof")
     step = jax.jit(layer)

@@ -5,7 +5,8 @@ list(FILTER sources EXCLUDE REGEX "seeded_main")
 add_executable(fuzz ${sources} "$<FILTER:$<TARGET_OBJECTS:stoker_command>,EXCLUDE,/main\\.c>")
 target_include_directories(fuzz PRIVATE .)
 target_compile_definitions(fuzz PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
-target_link_libraries(fuzz PRIVATE stoker_core)
+# Whole, because GNU ld can crash on a wrapped symbol whose object it leaves out.
+target_link_libraries(fuzz PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,stoker_core>")
 
 # The library's uses of these go to the stand-ins in fake_*.c.
 foreach(symbol

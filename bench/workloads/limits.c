@@ -50,13 +50,14 @@ static double now(void) {
 /* The best of a few rounds. */
 static double seconds_on_all_cores(void *(*work)(void *share), vector *memory) {
   double best = 1e9;
+  const int count = cores;
   for (int round = 0; round < 5; round++) {
     pthread_t threads[CPU_SETSIZE];
     double start = now();
-    for (int i = 1; i < cores; i++)
+    for (int i = 1; i < count; i++)
       if (pthread_create(&threads[i], NULL, work, memory + 4 * quarter_of_share() * i)) abort();
     work(memory);
-    for (int i = 1; i < cores; i++) pthread_join(threads[i], NULL);
+    for (int i = 1; i < count; i++) pthread_join(threads[i], NULL);
     double seconds = now() - start;
     if (seconds < best) best = seconds;
   }

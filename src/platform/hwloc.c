@@ -4,10 +4,11 @@
 #include <dlfcn.h>
 #include <hwloc.h>
 
-#define FUNCTIONS(X)                                                           \
-  X(hwloc_topology_init)                                                       \
-  X(hwloc_topology_set_flags) X(hwloc_topology_load) X(hwloc_topology_destroy) \
-      X(hwloc_get_type_depth) X(hwloc_get_obj_by_depth) X(hwloc_bitmap_first)
+#define FUNCTIONS(X)                                                       \
+  X(hwloc_topology_init)                                                   \
+  X(hwloc_topology_set_flags)                                              \
+  X(hwloc_topology_load) X(hwloc_topology_destroy) X(hwloc_get_type_depth) \
+      X(hwloc_get_obj_by_depth) X(hwloc_bitmap_first)
 
 typedef struct {
 #define AS_MEMBER(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */
@@ -16,8 +17,11 @@ typedef struct {
 
 static bool load(library *out) {
   void *handle = dlopen("libhwloc.so.15", RTLD_NOW | RTLD_LOCAL);
-  bool whole = handle != NULL;
-#define LOOK_UP(name) whole = whole && (out->name = (__typeof__(out->name))dlsym(handle, #name));
+  bool whole = true;
+  if (!handle) return false;
+#define LOOK_UP(name)                                      \
+  out->name = (__typeof__(out->name))dlsym(handle, #name); \
+  whole &= out->name != NULL;
   FUNCTIONS(LOOK_UP)
   return whole;
 }

@@ -12,7 +12,7 @@ from stoker.ops.random import set_seed
 # A shell's background job ignores Ctrl-C, and would pass that on to the tests' child processes.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-os.environ["STOKER_FLAGS"] = "--compiler.verify_plan"
+os.environ.setdefault("STOKER_FLAGS", "--compiler.verify_plan")
 
 # Keras reads this once, when it or TensorFlow is first imported, whichever test does that.
 os.environ["KERAS_BACKEND"] = "jax"

@@ -155,6 +155,7 @@ stk_expr stk_bitcast(stk_lowering *l, stk_expr e, stk_dtype dtype) {
 
 /* Integers that compare as the floats do in the total order. */
 static stk_expr in_total_order(stk_lowering *l, stk_expr e) {
+  if (!e) return NULL;
   stk_dtype from = stk_expr_dtype(e);
   if (from != STK_F32 && from != STK_F64 && !is_half(from)) return NULL;
   stk_dtype dtype = from == STK_F32 ? STK_I32 : from == STK_F64 ? STK_I64 : STK_I16;

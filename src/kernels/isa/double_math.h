@@ -197,10 +197,10 @@ INLINE double float_power_of_size(double x, double y) {
 
 INLINE float float_power(float x, float y) {
   float size = (float)float_power_of_size(x, y);
-  size = (y == 0) | (fabsf(x) == 1 && y == y) | (x == 1) ? 1 : size;
+  size = ((y == 0) | (fabsf(x) == 1 && y == y) | (x == 1)) ? 1 : size;
   bool whole = floorf(y) == y, odd = whole & (floorf(y / 2) * 2 != y);
   float power = odd ? copysignf(size, x) : size;
-  return (x < 0) & (x > -INFINITY) & !whole ? NAN : power;
+  return ((x < 0) & (x > -INFINITY) & !whole) ? NAN : power;
 }
 
 /* The lesser size over the greater, turned back by pi / 4 if that brings it nearer to zero. */

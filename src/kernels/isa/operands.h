@@ -184,7 +184,7 @@ INLINE void pack(const stk_dtype type, const stk_packing *given) {
   }
   for (int64_t k = 0, count; k < p.rows; k += count) {
     count = stk_min(LANES, p.rows - k);
-    if (WORDS == 1 && count >= FEWEST_TRANSPOSED && is_run(p.row_positions + k, count)) {
+    if (count >= FEWEST_TRANSPOSED && WORDS == 1 && is_run(p.row_positions + k, count)) {
       if (count == LANES)
         pack_transposed(type, &p, k, LANES);
       else

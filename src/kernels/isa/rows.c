@@ -93,9 +93,11 @@ ON_HALVES(minimum, extreme_f32(a, b, false))
 #define HALVES(op) [STK_F16] = op##_f16, [STK_BF16] = op##_bf16
 
 COMBINING(add_bf16, u16, stk_f32_to_bf16(stk_bf16_to_f32(a) + stk_bf16_to_f32(b)))
+/* NOLINTBEGIN(bugprone-branch-clone): the two ways are one without F16C */
 COMBINING(add_f16, u16,
           cols <= 4 ? TO_F16(FROM_F16(a) + FROM_F16(b))
                     : stk_f32_to_f16(stk_f16_to_f32(a) + stk_f16_to_f32(b)))
+/* NOLINTEND(bugprone-branch-clone) */
 COMBINING(subtract_f32, f32, a - b)
 COMBINING(maximum_f64, f64, extreme_f64(a, b, true))
 COMBINING(minimum_f64, f64, extreme_f64(a, b, false))

@@ -36,6 +36,8 @@ bool stk_claim_chunk(const stk_band *band, char *states, int part, int *victim, 
 void stk_release_chain(const stk_band *band, char *states, stk_claim claim);
 
 void stk_run_chunk(const stk_band_job *job, int part, stk_claim claim);
-void stk_combine_totals(void *job, int part);
+
+/* `context` is the job. */
+void stk_combine_totals(void *context, int part);
 
 #endif

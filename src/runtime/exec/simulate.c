@@ -110,8 +110,8 @@ static void account(stk_band_job *job, char *states, double *seconds, tile *tile
   if (band->parts == 1) return;
   double floor = traffic_bytes(band, counted) / (1e6 * STK_TILE_MB_PER_S * s->tiles);
   s->sums.memory += fmax(0, floor - span);
-  s->sums.handovers += 1e-9 * (double)((int64_t)handovers * STK_HANDOVER_NS +
-                                       band->chunks / band->parts * STK_CLAIM_NS);
+  int64_t claims = band->chunks / band->parts;
+  s->sums.handovers += 1e-9 * (handovers * STK_HANDOVER_NS + (double)claims * STK_CLAIM_NS);
 }
 
 stk_status stk_simulate_band(stk_band_job *job) {

@@ -81,10 +81,15 @@ def descend(table, ids, rows, rate):
     )(table)
 
 
-@pytest.mark.parametrize("width", [1, 7, 32])
-def test_descent_touches_only_the_rows_that_were_looked_up(plan, width):
+@pytest.mark.parametrize(("width", "dtype"), [(1, "f"), (7, "f"), (32, "f"), (32, "e")])
+def test_descent_touches_only_the_rows_that_were_looked_up(plan, width, dtype):
     ids = np.concatenate([rng.integers(-9000, 9000, 300), rng.integers(0, 5, 300)])
-    arguments = whole_numbers(8000, width), ids, whole_numbers(600, width), np.float32(0.25)
+    arguments = (
+        whole_numbers(8000, width, dtype=dtype),
+        ids,
+        whole_numbers(600, width, dtype=dtype),
+        np.array(0.25, dtype),
+    )
     assert "match" in plan(descend, *arguments, tolerance=0)
     shapes = shaped(10**6, width), shaped(600, dtype="i"), shaped(600, width), shaped()
     assert workspace(descend, *shapes, donate_argnums=0) < 10**6

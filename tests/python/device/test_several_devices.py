@@ -13,7 +13,7 @@ def test_several_devices_act_as_those_of_xla():
         env={
             **os.environ,
             "JAX_NUM_CPU_DEVICES": "8",
-            "STOKER_FLAGS": "--auto_select_units=1,1,1,1,1,1,1,1",
+            "STOKER_FLAGS": "--auto_select_units=1,1,1,1,1,1,1,1 --compiler.verify_plan",
         },
         capture_output=True,
         text=True,

@@ -1,13 +1,13 @@
 /* Turns a range of a product's extent into boxes, and runs the forms that need no packing. */
 #include "runtime/exec/steps/product.h"
 
-/* Those that need no more than a table for the depth and for the rows. */
+/* The positions of one block's depth and rows. */
 typedef struct {
   int64_t a_depth[STK_MOST_BLOCK_DEPTH], b_depth[STK_MOST_BLOCK_DEPTH];
   int64_t a_rows[STK_MOST_BLOCK_ROWS], c_rows[STK_MOST_BLOCK_ROWS];
 } tables;
 
-static stk_block_product block_on(const tables *t) {
+static stk_block_product block_on(tables *t) {
   return (stk_block_product){
       .a_rows = t->a_rows, .a_depth = t->a_depth, .b_depth = t->b_depth, .c_rows = t->c_rows};
 }

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/options_values.h"
+#include "base/options/values.h"
 #include "base/util.h"
 
 static stk_status check_chip(const char *name) {

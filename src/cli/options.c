@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/spelling.h"
+#include "base/options/spelling.h"
 #include "base/util.h"
 #include "cli/cli.h"
 

@@ -1,7 +1,7 @@
 #define REAL f32
 #define OWN_TYPE STK_F32
-#include "kernels/isa/operands.h"
-#include "kernels/isa/product.h"
+#include "kernels/isa/products/operands.h"
+#include "kernels/isa/products/product.h"
 
 OPERAND_KERNELS(f32, STK_F32)
 #ifdef WIDENS

@@ -1,7 +1,7 @@
 #define REAL f64
 #define OWN_TYPE STK_F64
-#include "kernels/isa/operands.h"
-#include "kernels/isa/product.h"
+#include "kernels/isa/products/operands.h"
+#include "kernels/isa/products/product.h"
 
 OPERAND_KERNELS(f64, STK_F64)
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "base/options_values.h"
+#include "base/options/values.h"
 
 /* Text pasted from a page or a script has no-break spaces and continued lines. */
 static size_t space_at(const char *text) {

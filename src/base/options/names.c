@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "base/spelling.h"
+#include "base/options/spelling.h"
 #include "base/util.h"
 
 static const char *without(const char *prefix, const char *name) {

@@ -1,9 +1,9 @@
 /* The matrix kernels that read an operand where it lies, in the type REAL or a narrower one, which
  * they widen in registers. Each is written once, for a `type` that is constant where it is used. */
-#ifndef STK_KERNELS_ISA_OPERANDS_H
-#define STK_KERNELS_ISA_OPERANDS_H
+#ifndef STK_KERNELS_ISA_PRODUCTS_OPERANDS_H
+#define STK_KERNELS_ISA_PRODUCTS_OPERANDS_H
 
-#include "kernels/isa/reals.h"
+#include "kernels/isa/products/reals.h"
 
 enum { DEPTH_COLS = 3, DEPTH_ROWS = TOTALS_REGISTERS / DEPTH_COLS, STREAMS = 8 };
 

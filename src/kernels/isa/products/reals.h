@@ -1,6 +1,6 @@
 /* Vectors of the element type REAL, whose dtype is OWN_TYPE, for the matrix kernels. */
-#ifndef STK_KERNELS_ISA_REALS_H
-#define STK_KERNELS_ISA_REALS_H
+#ifndef STK_KERNELS_ISA_PRODUCTS_REALS_H
+#define STK_KERNELS_ISA_PRODUCTS_REALS_H
 
 #include "base/memory.h"
 #include "base/util.h"

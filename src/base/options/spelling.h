@@ -1,6 +1,6 @@
 /* For "did you mean". */
-#ifndef STK_BASE_SPELLING_H
-#define STK_BASE_SPELLING_H
+#ifndef STK_BASE_OPTIONS_SPELLING_H
+#define STK_BASE_OPTIONS_SPELLING_H
 
 #include <stddef.h>
 

@@ -1,9 +1,9 @@
 /* The matrix kernels, for the element type REAL. Each holds a block of the result in registers
  * while it walks the depth. Included once for each type. */
-#ifndef STK_KERNELS_ISA_PRODUCT_H
-#define STK_KERNELS_ISA_PRODUCT_H
+#ifndef STK_KERNELS_ISA_PRODUCTS_PRODUCT_H
+#define STK_KERNELS_ISA_PRODUCTS_PRODUCT_H
 
-#include "kernels/isa/reals.h"
+#include "kernels/isa/products/reals.h"
 
 enum {
   PANEL_VECTORS = VECTOR_REGISTERS / 8,

@@ -1,7 +1,7 @@
 /* Fourier transforms of the element type REAL, with one line in each lane, so that no butterfly
  * needs a shuffle. Included once for each type. */
-#ifndef STK_KERNELS_ISA_FFT_H
-#define STK_KERNELS_ISA_FFT_H
+#ifndef STK_KERNELS_ISA_FFT_FFT_H
+#define STK_KERNELS_ISA_FFT_FFT_H
 
 #include <math.h>
 

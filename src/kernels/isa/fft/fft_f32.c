@@ -1,0 +1,2 @@
+#define REAL f32
+#include "kernels/isa/fft/fft.h"

@@ -1,0 +1,2 @@
+#define REAL f64
+#include "kernels/isa/fft/fft.h"

@@ -1,2 +1,0 @@
-#define REAL f32
-#include "kernels/isa/fft.h"

@@ -1,2 +1,0 @@
-#define REAL f64
-#include "kernels/isa/fft.h"

@@ -5,7 +5,6 @@ import logging
 import os
 from typing import Any
 
-import jax
 from jax.extend import backend, source_info_util
 
 from stoker import _core
@@ -22,7 +21,7 @@ _registered = False
 def _register_plugin() -> None:
     private.check_version()
     # jaxlib 0.10 wants a table of exactly its own length, and later ones of at least theirs.
-    _core.offer_profiler(0 if private.release_of(jax.__version__) < (0, 11) else 32)
+    _core.offer_profiler(0 if private.release() < (0, 11) else 32)
     private.register_plugin(PLATFORM, priority=_PRIORITY, library_path=_core.__file__)
     # A plugin that cannot start would otherwise stop every backend. JAX still raises its error
     # for a user who asks for the platform.

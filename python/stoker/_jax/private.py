@@ -37,12 +37,12 @@ class UnsupportedJaxError(RuntimeError):
     pass
 
 
-def release_of(version: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+def release() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", jax.__version__)[:2]))
 
 
 def check_version() -> None:
-    if release_of(jax.__version__) < OLDEST:
+    if release() < OLDEST:
         raise UnsupportedJaxError(
             f"Stoker needs JAX {OLDEST[0]}.{OLDEST[1]} or later, not {jax.__version__}: "
             "run `pip install --upgrade jax`"

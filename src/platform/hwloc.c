@@ -4,12 +4,16 @@
 #include <dlfcn.h>
 #include <hwloc.h>
 
-#define FUNCTIONS(X)                                                          \
-  X(hwloc_topology_init)                                                      \
-  X(hwloc_topology_set_flags)                                                 \
-  X(hwloc_topology_load)                                                      \
-  X(hwloc_topology_destroy) X(hwloc_get_type_depth) X(hwloc_get_obj_by_depth) \
-      X(hwloc_bitmap_first)
+/* clang-format off */
+#define FUNCTIONS(X)          \
+  X(hwloc_topology_init)      \
+  X(hwloc_topology_set_flags) \
+  X(hwloc_topology_load)      \
+  X(hwloc_topology_destroy)   \
+  X(hwloc_get_type_depth)     \
+  X(hwloc_get_obj_by_depth)   \
+  X(hwloc_bitmap_first)
+/* clang-format on */
 
 typedef struct {
 #define AS_MEMBER(name) __typeof__(name) *name; /* NOLINT(bugprone-macro-parentheses) */

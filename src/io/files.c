@@ -122,6 +122,14 @@ stk_status stk_file_identify(const char *path, stk_file_identity *out) {
   return files->identify(path, out);
 }
 
+stk_status stk_file_open_scattered(const char *path, int64_t size, stk_scattered_file **out) {
+  const stk_file_system *files = NULL;
+  *out = NULL;
+  STK_TRY(choose(path, &files));
+  return files->open_scattered ? files->open_scattered(path, size, out)
+                               : stk_fail(STK_UNIMPLEMENTED, "it cannot be read out of order");
+}
+
 stk_status stk_file_create(const char *path, stk_sink **out) {
   const stk_file_system *files = NULL;
   *out = NULL;

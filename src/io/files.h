@@ -34,6 +34,8 @@ typedef struct {
   stk_status (*create)(const char *path, stk_sink **out);
   stk_status (*glob)(const char *pattern, stk_path_list *list);
   stk_status (*identify)(const char *path, stk_file_identity *out);
+  stk_status (*open_scattered)(const char *path, int64_t size,
+                               stk_scattered_file **out); /* or NULL */
 } stk_file_system;
 
 extern const stk_file_system stk_local_files, stk_gcs_files, stk_s3_files, stk_http_files,
@@ -58,6 +60,9 @@ stk_status stk_path_blame(stk_status status, const char *path);
 /* The file's bytes from `offset` on: as they are stored, but for an object of Google's that has a
  * Content-Encoding. */
 stk_status stk_file_open(const char *path, int64_t offset, stk_source **out);
+
+/* For a local file, which must have this size. */
+stk_status stk_file_open_scattered(const char *path, int64_t size, stk_scattered_file **out);
 
 /* A whole file, for the caller to stk_free, also after a failure. `check_start` sees what has come
  * so far, so that a foreign file is refused at its start, however long it is. */

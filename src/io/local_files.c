@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -113,6 +114,60 @@ static stk_status open_file(const char *path, int64_t offset, stk_source **out) 
   return STK_OK;
 }
 
+typedef struct {
+  stk_scattered_file base;
+  int fd;
+} scattered_file;
+
+static stk_status read_scattered(stk_scattered_file *file, int64_t offset, void *into, int64_t size,
+                                 bool waits, bool *is_read) {
+  int fd = ((scattered_file *)file)->fd;
+  if (!waits) {
+    ssize_t got = preadv2(fd, &(struct iovec){into, (size_t)size}, 1, offset, RWF_NOWAIT);
+    *is_read = got == size;
+    if (!*is_read) posix_fadvise(fd, offset, size, POSIX_FADV_WILLNEED);
+    return STK_OK;
+  }
+  for (int64_t done = 0; done < size;) {
+    ssize_t got = pread(fd, (char *)into + done, (size_t)(size - done), offset + done);
+    if (got < 0 && errno != EINTR) return stk_fail_errno(errno, "cannot read");
+    if (!got) return stk_fail(STK_FAILED_PRECONDITION, "the file shrank while it was read");
+    done += stk_max(got, 0);
+  }
+  *is_read = true;
+  return STK_OK;
+}
+
+static void close_scattered(stk_scattered_file *file) {
+  int fd = ((scattered_file *)file)->fd;
+  if (fd >= 0) close(fd);
+  stk_free(file);
+}
+
+static stk_status open_scattered(const char *path, int64_t size, stk_scattered_file **out) {
+  scattered_file *file = stk_malloc(sizeof *file);
+  if (!file) return stk_out_of_memory();
+  /* A pipe that has taken the file's place must not hold up a tile. */
+  *file = (scattered_file){{read_scattered, close_scattered},
+                           open(without_prefix(path), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  struct stat info;
+  stk_status status = STK_OK;
+  if (file->fd < 0 || fstat(file->fd, &info) < 0)
+    status = stk_fail_errno(errno, "cannot open");
+  else if (info.st_size != size)
+    status =
+        stk_fail(STK_FAILED_PRECONDITION,
+                 "the file had %" PRId64 " bytes when the dataset was built, and now has %" PRId64,
+                 size, (int64_t)info.st_size);
+  if (status) {
+    close_scattered(&file->base);
+    return status;
+  }
+  posix_fadvise(file->fd, 0, 0, POSIX_FADV_RANDOM);
+  *out = &file->base;
+  return STK_OK;
+}
+
 static stk_status create_file(const char *path, stk_sink **out) {
   return stk_draft_create(without_prefix(path), out);
 }
@@ -164,5 +219,5 @@ static stk_status identify_file(const char *path, stk_file_identity *out) {
   return STK_OK;
 }
 
-const stk_file_system stk_local_files = {PREFIX,      may_block,  open_file,
-                                         create_file, glob_files, identify_file};
+const stk_file_system stk_local_files = {PREFIX,     may_block,     open_file,     create_file,
+                                         glob_files, identify_file, open_scattered};

@@ -22,6 +22,14 @@ typedef struct stk_source {
 /* Brings a source from byte `from` to byte `to`, or to its end, by seeking or else by reading. */
 stk_status stk_source_move(stk_source *source, int64_t from, int64_t to);
 
+/* A file that is read at scattered places. Any number of threads may read it at once. */
+typedef struct stk_scattered_file {
+  /* Reads exactly `size` bytes. Unless it `waits`, it may only ask the disk for them. */
+  stk_status (*read)(struct stk_scattered_file *file, int64_t offset, void *into, int64_t size,
+                     bool waits, bool *is_read);
+  void (*close)(struct stk_scattered_file *file);
+} stk_scattered_file;
+
 /* What is written appears under its name only when published, so that a writer that fails or is
  * killed leaves nothing that could be taken for the whole. */
 typedef struct stk_sink {

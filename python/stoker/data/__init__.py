@@ -9,6 +9,7 @@ from stoker.data._dataset import (
     benchmark,
 )
 from stoker.data._devices import prefetch_to_device
+from stoker.data._global_shuffle import join_states
 from stoker.data._groups import DatasetSpec
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options, ThreadingOptions
@@ -31,5 +32,6 @@ __all__ = [
     "ThreadingOptions",
     "benchmark",
     "experimental",
+    "join_states",
     "prefetch_to_device",
 ]

@@ -410,6 +410,22 @@ class Dataset(_stages.Stage):
             **label("shuffle", name, buffer_size),
         )
 
+    def global_shuffle(
+        self,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool | None = True,
+        name: str | None = None,
+        *,
+        index_dir: Any = None,
+    ) -> Dataset:
+        """All the records of a reader's uncompressed files, in a random order and without a buffer.
+        It indexes the files now, unless `index_dir` has their indexes from an earlier run."""
+        raise TypeError(
+            "global_shuffle must directly follow a TFRecordDataset, TextLineDataset or "
+            "FixedLengthRecordDataset of all the files. What fits in memory can use "
+            "shuffle(dataset.cardinality())"
+        )
+
     def batch(
         self,
         batch_size: Any,

@@ -77,7 +77,8 @@ class _Node:
         self.address, self.kind, self.settings, counters, inputs = report
         self.elements, self.bytes, self.errors, self.ignored = counters[:4]
         self.drive, self.jobs, self.waiting = (ns / 1e9 for ns in counters[4:])
-        self.inputs = [_Node(each) for each in inputs]
+        is_source = self.kind == "global_shuffle"  # its inputs only hold its index
+        self.inputs = [] if is_source else [_Node(each) for each in inputs]
 
     @property
     def busy(self) -> float:
@@ -96,7 +97,7 @@ class _Node:
 
 
 def _reshuffles(node: _Node) -> bool:
-    return node.kind == "shuffle" and bool(node.settings.get("reshuffle"))
+    return node.kind in ("shuffle", "global_shuffle") and bool(node.settings.get("reshuffle"))
 
 
 def _frozen_shuffles(node: _Node) -> Iterator[str]:
@@ -129,6 +130,8 @@ def _advice(node: _Node, threads: int, cores_used: float, saturated: bool) -> st
         return "One file is read by one thread. Interleave more files, or set num_parallel_reads."
     if node.kind == "records":
         return "Reading takes the most time. cache() the records, or store them uncompressed."
+    if node.kind == "global_shuffle":
+        return "It reads each record by itself. Use a faster disk, or shuffle files and a buffer."
     if node.kind == "map":
         return "Do less in the function, or cache() its results if they are not random and fit."
     if node.kind == "file_cache":

@@ -6,6 +6,7 @@ from typing import Any
 
 from stoker import _arrays, dtypes
 from stoker.data._dataset import Dataset, from_argument, stage
+from stoker.data._global_shuffle import global_shuffle
 from stoker.data._stages import label, parallelism, unless_automatic
 from stoker.io._compression import compression_code
 from stoker.ops import TensorSpec
@@ -56,12 +57,26 @@ class _FileDataset(Dataset):
         def read(names: Any) -> Dataset:
             return stage("records", [_file_names(names)], _STRING, **settings)
 
+        names = _file_names(filenames)
         if num_parallel_reads is None:
-            records = read(filenames)
+            records = read(names)
         else:
             cycle_length = parallelism(num_parallel_reads, "num_parallel_reads")
-            records = _file_names(filenames).interleave(read, cycle_length)
+            records = names.interleave(read, cycle_length)
         vars(self).update(vars(records))
+        self._names, self._layout = names, settings
+
+    def global_shuffle(
+        self,
+        seed: int | None = None,
+        reshuffle_each_iteration: bool | None = True,
+        name: str | None = None,
+        *,
+        index_dir: Any = None,
+    ) -> Dataset:
+        return global_shuffle(
+            self._names, self._layout, seed, reshuffle_each_iteration, name, index_dir
+        )
 
 
 class TFRecordDataset(_FileDataset):

@@ -26,13 +26,15 @@ class Sharing(NamedTuple):
 def of_stage(kind: str, inputs: Iterable[Sharing], settings: Mapping[str, Any]) -> Sharing:
     if settings.get("_agreement") is not None:
         return Sharing(is_sharded=True)
-    values, order, is_sharded = Sharing(is_sharded=kind == "select" and "step" in settings)
+    values, order, is_sharded = Sharing(
+        is_sharded=kind in ("select", "global_shuffle") and "step" in settings
+    )
     for source in inputs:
         values, order = values | source.values, order | source.order
         is_sharded |= source.is_sharded
     if settings.get("_entropy") and settings.get("_global") is None:
         values |= {os.getpid()}
-        order |= {os.getpid()} if kind == "shuffle" else set()
+        order |= {os.getpid()} if kind in ("shuffle", "global_shuffle") else set()
     return Sharing(values, order | values if kind in ("filter", "choose") else order, is_sharded)
 
 

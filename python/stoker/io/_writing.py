@@ -76,7 +76,7 @@ def _stored(rows: _arrays.Array, is_raw: bool) -> _arrays.Array:
     return rows.astype(np.float32 if rows.dtype.kind == "f" else np.int64, copy=False)
 
 
-def _in_parallel(work: Callable[[int], None], count: int, stop: threading.Event) -> None:
+def in_parallel(work: Callable[[int], None], count: int, stop: threading.Event) -> None:
     if count == 1:
         return work(0)
     from concurrent.futures import ThreadPoolExecutor  # slow to import
@@ -135,9 +135,9 @@ def write_examples(
         output.call(_core.seal)
 
     try:
-        _in_parallel(write_shard, len(paths), stop)
+        in_parallel(write_shard, len(paths), stop)
         if len(paths) > 1:  # each keeps what it replaces, until all are in place
-            _in_parallel(lambda shard: outputs[shard].publish(False), len(paths), stop)
+            in_parallel(lambda shard: outputs[shard].publish(False), len(paths), stop)
         for output in outputs.values():
             output.publish(True)
     except BaseException as error:

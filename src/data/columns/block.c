@@ -159,3 +159,9 @@ const stk_origin *stk_block_origin(const stk_block *block, int64_t element, int6
   if (count == 1) return origins;
   return count == rows && row < rows ? origins + row : NULL;
 }
+
+const stk_origin *stk_block_last_origin(const stk_block *block, int64_t element) {
+  const stk_column *column = &block->columns[block->width];
+  int64_t count = stk_column_bytes(column, element, 1) / (int64_t)sizeof(stk_origin);
+  return count ? stk_block_origin(block, element, count - 1, count) : NULL;
+}

@@ -22,6 +22,7 @@ void stk_pins_free(stk_pins *pins);
 typedef struct {
   uint64_t file; /* from stk_file_names_add */
   stk_record_place place;
+  int64_t ticket; /* from a global shuffle (plan/deal.h), or 0 */
 } stk_origin;
 
 typedef struct {
@@ -73,5 +74,8 @@ static inline stk_shape stk_origins_shape(const int64_t *bytes) {
 /* The origin of one of an element's `rows` rows, or NULL if that is not known. */
 const stk_origin *stk_block_origin(const stk_block *block, int64_t element, int64_t row,
                                    int64_t rows);
+
+/* That of its last row, or NULL. */
+const stk_origin *stk_block_last_origin(const stk_block *block, int64_t element);
 
 #endif

@@ -1,9 +1,11 @@
 #include "data/iterator/iterator.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 
 #include "base/limits/memory_limit.h"
 #include "base/util.h"
+#include "data/iterator/joined_states.h"
 #include "data/iterator/release_0_1.h"
 #include "data/iterator/state.h"
 #include "data/iterator/tracing.h"
@@ -116,6 +118,7 @@ static stk_status start(stk_dataset *dataset, stk_state state, stk_pool *pool, s
   set_budgets(iterator, pool);
   stk_iteration *iteration = &iterator->iteration;
   iteration->orders = state.orders;
+  iteration->deal = state.deal;
   iteration->began_in_0_1 = state.began_in_0_1;
   stk_status status =
       stk_scheduler_create(pool, iteration->tiles, drive, iterator, &iteration->scheduler);
@@ -136,7 +139,7 @@ static stk_status start(stk_dataset *dataset, stk_state state, stk_pool *pool, s
 stk_status stk_iterator_create(stk_dataset *dataset, stk_iterator_use use, stk_pool *pool,
                                stk_iterator **out) {
   *out = NULL;
-  stk_state state = {.order_count = dataset->order_count};
+  stk_state state = {.order_count = dataset->order_count, .deal = stk_deal_of_plan(dataset)};
   state.orders = stk_calloc((size_t)state.order_count, sizeof *state.orders);
   if (!state.orders) return stk_out_of_memory();
   stk_orders_reserve(dataset, use != STK_TRIAL, state.orders);
@@ -155,12 +158,24 @@ static bool is_state_of(const stk_state *state, stk_dataset *dataset) {
   return state->fingerprint == stk_dataset_fingerprint(dataset, STK_HOST_VALUES);
 }
 
-static stk_status fit_state(stk_state *state, stk_dataset *dataset) {
-  if (!is_state_of(state, dataset))
+static stk_status check_plan(const stk_state *state, stk_dataset *dataset) {
+  const stk_deal own = stk_deal_of_plan(dataset), *saved = &state->deal;
+  bool has_deal = own.source == saved->source && own.records == saved->records;
+  if (has_deal && own.hands != saved->hands)
     return stk_fail(STK_FAILED_PRECONDITION,
-                    "the state is from a different pipeline: its stages, functions, seeds, "
-                    "constants and file names must all be the same, and so must the values that "
-                    "its Python functions read");
+                    "the state is for one of %" PRId64 " shards, and there are now %" PRId64
+                    ": join the states of all with stoker.data.join_states",
+                    saved->hands, own.hands);
+  if (has_deal && own.hand == saved->hand && is_state_of(state, dataset)) return STK_OK;
+  return stk_fail(STK_FAILED_PRECONDITION,
+                  "the state is from a different pipeline: its stages, functions, seeds, "
+                  "constants and file names must all be the same, and so must the values that "
+                  "its Python functions read");
+}
+
+static stk_status fit_state(stk_state *state, stk_dataset *dataset) {
+  STK_TRY(stk_state_is_joined(state) ? stk_state_take_shard(state, dataset)
+                                     : check_plan(state, dataset));
   if (state->version == 1) STK_TRY(stk_0_1_upgrade_state(state, dataset));
   stk_files_digest saved = state->files;
   return stk_check_files(dataset, &saved, &state->files);
@@ -284,6 +299,9 @@ stk_status stk_iterator_next(stk_iterator *iterator, stk_element *out) {
   if (iterator->ended) return STK_OK;
   *out = (stk_element){iterator->block, iterator->at++};
   iterator->state.position.item++;
+  const stk_origin *last =
+      iterator->state.deal.source ? stk_block_last_origin(out->block, out->index) : NULL;
+  if (last) iterator->state.deal.ticket = last->ticket;
   return STK_OK;
 }
 

@@ -10,6 +10,7 @@
 #include "data/columns/file_names.h"
 #include "data/columns/gather.h"
 #include "data/iterator/scheduler.h"
+#include "data/plan/deal.h"
 #include "data/plan/position.h"
 #include "data/plan/sources.h"
 #include "data/plan/stage_kind.h"
@@ -31,6 +32,7 @@ typedef struct {
   stk_scheduler *scheduler;
   int tiles;
   const stk_order *orders; /* of the plan's datasets that draw, parents first */
+  stk_deal deal;           /* as it began; borrows its pieces */
   bool began_in_0_1;       /* it goes on from a state of that release */
   _Atomic int64_t asked;   /* the items that the consumer has had or is waiting for */
   stk_file_names files;

@@ -2,12 +2,13 @@
 
 #include <string.h>
 
+#include "base/util.h"
 #include "data/plan/dataset.h"
 #include "io/crc32c.h"
 #include "io/wire.h"
 
 static const unsigned char magic[4] = {'S', 'T', 'K', 'I'};
-enum { VERSION = 2, HEAD = sizeof magic + 1, CHECKSUM = 4 };
+enum { VERSION = 3, WITHOUT_DEAL = 2, HEAD = sizeof magic + 1, CHECKSUM = 4 };
 
 /* Only counts while `data` is NULL. */
 typedef struct {
@@ -32,9 +33,23 @@ static void put_position(writer *to, stk_position position) {
   for (int64_t i = 0; i < mark->input_count; i++) put_position(to, mark->inputs[i]);
 }
 
+static void put_deal(writer *to, const stk_deal *deal) {
+  const int64_t numbers[] = {deal->records,    deal->hand,     deal->hands,      deal->ticket,
+                             deal->first_pass, deal->end_pass, deal->piece_count};
+  put(to, deal->source);
+  put(to, deal->lineage);
+  for (size_t i = 0; i < STK_COUNT_OF(numbers); i++) put(to, (uint64_t)numbers[i]);
+  for (int64_t i = 0; i < deal->piece_count; i++) {
+    put(to, (uint64_t)deal->pieces[i].pass);
+    put(to, (uint64_t)deal->pieces[i].first);
+    put(to, (uint64_t)deal->pieces[i].step);
+    put(to, (uint64_t)deal->pieces[i].count);
+  }
+}
+
 static void put_state(writer *to, const stk_state *state) {
   for (size_t i = 0; i < sizeof magic; i++) put(to, magic[i]);
-  put(to, VERSION);
+  put(to, state->deal.source ? VERSION : WITHOUT_DEAL);
   put(to, state->outline);
   put(to, state->fingerprint);
   put(to, state->origin);
@@ -49,6 +64,7 @@ static void put_state(writer *to, const stk_state *state) {
     put(to, state->orders[i].is_of_0_1);
   }
   put_position(to, state->position);
+  if (state->deal.source) put_deal(to, &state->deal);
 }
 
 stk_status stk_state_encode(const stk_state *state, stk_chunk **out, int64_t *size) {
@@ -123,6 +139,26 @@ static stk_status get_orders(reader *from, stk_state *out) {
   return STK_OK;
 }
 
+static stk_status get_deal(reader *from, stk_deal *out) {
+  const int64_t most = INT64_MAX / 4;
+  int64_t *const numbers[] = {&out->records, &out->hand,       &out->hands,
+                              &out->ticket,  &out->first_pass, &out->end_pass};
+  out->source = get(from);
+  out->lineage = get(from);
+  for (size_t i = 0; i < STK_COUNT_OF(numbers); i++) *numbers[i] = get_up_to(from, most);
+  out->piece_count = get_count(from);
+  out->pieces = stk_calloc((size_t)out->piece_count, sizeof *out->pieces);
+  if (!out->pieces) return stk_out_of_memory();
+  for (int64_t i = 0; i < out->piece_count; i++) {
+    out->pieces[i].pass = get_up_to(from, most);
+    out->pieces[i].first = get_up_to(from, most);
+    out->pieces[i].step = get_up_to(from, most);
+    out->pieces[i].count = get_up_to(from, most);
+  }
+  from->malformed |= !out->source || !stk_deal_is_sound(out);
+  return STK_OK;
+}
+
 stk_status stk_state_decode(stk_bytes bytes, stk_state *out) {
   *out = (stk_state){0};
   STK_TRY(check_frame(bytes));
@@ -140,12 +176,14 @@ stk_status stk_state_decode(stk_bytes bytes, stk_state *out) {
   }
   STK_TRY(get_orders(&from, out));
   STK_TRY(get_position(&from, 0, &out->position));
+  if (out->version > WITHOUT_DEAL) STK_TRY(get_deal(&from, &out->deal));
   if (!from.malformed && from.wire.at == from.wire.end) return STK_OK;
   return stk_fail(STK_DATA_LOSS, "the iterator's state is malformed");
 }
 
 void stk_state_free(stk_state *state) {
   stk_free(state->orders);
+  stk_free(state->deal.pieces);
   stk_release(state->position.mark);
   *state = (stk_state){0};
 }

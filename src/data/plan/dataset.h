@@ -20,6 +20,7 @@
   X(file_cache)       \
   X(filter)           \
   X(generator)        \
+  X(global_shuffle)   \
   X(group)            \
   X(ignore_errors)    \
   X(interleave)       \

@@ -130,7 +130,7 @@ static void find_names(named_files *found, const stk_dataset *dataset, bool feed
     for (int i = 0; stk_settings_find_nth(settings, "tensor", i); i++)
       add_names(&found->files, stk_settings_find_nth(settings, "tensor", i));
   bool reads =
-      dataset->kind == &stk_records_stage ||
+      dataset->kind == &stk_records_stage || dataset->kind == &stk_global_shuffle_stage ||
       (dataset->kind == &stk_interleave_stage && reads_records_of_argument(dataset->inputs[1]));
   for (int i = 0; i < dataset->input_count; i++)
     find_names(found, dataset->inputs[i], feeds_reader || (reads && !i));

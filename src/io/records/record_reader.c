@@ -255,8 +255,7 @@ static stk_status pass_byte_order_mark(stk_record_reader *reader) {
   return STK_OK;
 }
 
-/* In place, so that each line still starts at its offset. */
-static void drop_returns(stk_bytes *lines, int64_t count) {
+void stk_drop_returns(stk_bytes *lines, int64_t count) {
   for (stk_bytes *line = lines; line < lines + count; line++) {
     unsigned char *to = memchr(line->data, '\r', line->size);
     if (!to) continue;
@@ -291,7 +290,7 @@ static stk_status next_lines(stk_record_reader *reader, int64_t *count) {
   STK_TRY(frame_lines(reader, count));
   if (!*count || !memchr(start, '\r', (size_t)(unread(reader) - start))) return STK_OK;
   bool is_unended = unread(reader)[-1] != '\n'; /* the file's last line, which comes alone */
-  drop_returns(reader->records, *count);
+  stk_drop_returns(reader->records, *count);
   if (is_unended && !keeps_rest && !reader->records[0].size) reader->place.number -= (*count)--;
   return STK_OK;
 }

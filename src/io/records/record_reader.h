@@ -72,6 +72,9 @@ stk_compression stk_record_reader_compression(const stk_record_reader *reader);
 /* As a stk_source's. */
 double stk_record_reader_progress(const stk_record_reader *reader);
 
+/* Takes each CR out of some lines, in place, so that each still starts at its offset. */
+void stk_drop_returns(stk_bytes *lines, int64_t count);
+
 /* Puts the file and the place before a failure's message. */
 stk_status stk_record_blame(stk_status status, const char *path, stk_record_place place);
 

@@ -27,7 +27,7 @@ static stk_status identify(const char *path, stk_file_identity *out) {
   return stk_store_identify(&web, path, out);
 }
 
-const stk_file_system stk_http_files = {"http://", stk_store_may_block, open_url, create, glob,
-                                        identify};
-const stk_file_system stk_https_files = {"https://", stk_store_may_block, open_url, create, glob,
-                                         identify};
+const stk_file_system stk_http_files = {
+    "http://", stk_store_may_block, open_url, create, glob, identify, NULL};
+const stk_file_system stk_https_files = {
+    "https://", stk_store_may_block, open_url, create, glob, identify, NULL};

@@ -1,6 +1,7 @@
 /* Listing, reading and writing files. stoker.io keeps each open one to one thread at a time. */
 #include "python/core.h"
 
+#include "data/stages/indexed/file_index.h"
 #include "io/files.h"
 #include "io/patience.h"
 #include "io/records/example_writer.h"
@@ -77,6 +78,25 @@ static PyObject *identify_file(PyObject *Py_UNUSED(module), PyObject *args) {
   stk_status status = STK_OK;
   WITHOUT_GIL(status, stk_path_blame(stk_file_identify(path, &identity), path));
   return status ? fail(status) : Py_BuildValue("Ly", (long long)identity.size, identity.version);
+}
+
+/* The offsets as bytes, the file's size, and None or why the index could not be kept. */
+static PyObject *file_index(PyObject *Py_UNUSED(module), PyObject *args) {
+  const char *path = NULL, *kept = NULL;
+  PyObject *capsule = NULL;
+  if (!PyArg_ParseTuple(args, "yyO", &path, &kept, &capsule)) return NULL;
+  const stk_settings *settings = PyCapsule_GetPointer(capsule, STK_PY_SETTINGS);
+  if (!settings) return NULL;
+  stk_file_index found;
+  stk_status status = STK_OK;
+  WITHOUT_GIL(status, stk_file_index_find(path, kept, settings, &found));
+  Py_ssize_t size = (Py_ssize_t)((size_t)(found.index.count + 1) * sizeof *found.index.offsets);
+  PyObject *result = status
+                         ? fail(status)
+                         : Py_BuildValue("y#Ly", found.index.offsets, size, (long long)found.size,
+                                         found.refusal ? stk_status_message(found.refusal) : NULL);
+  stk_file_index_free(&found);
+  return result;
 }
 
 static void close_source(PyObject *capsule) {
@@ -292,6 +312,7 @@ int stk_py_add_files(PyObject *module) {
   static PyMethodDef functions[] = {{"glob", glob, METH_VARARGS, NULL},
                                     {"show_path", show_path, METH_VARARGS, NULL},
                                     {"identify_file", identify_file, METH_VARARGS, NULL},
+                                    {"file_index", file_index, METH_VARARGS, NULL},
                                     {"open_source", open_source, METH_VARARGS, NULL},
                                     {"open_sink", open_sink, METH_VARARGS, NULL},
                                     {"read_into", read_into, METH_VARARGS, NULL},

@@ -5,6 +5,7 @@
 
 #include "data/columns/random.h"
 #include "data/iterator/iterator.h"
+#include "data/iterator/joined_states.h"
 #include "io/crc32c.h"
 #include "python/device/queues.h"
 #include "runtime/queues/infeed.h"
@@ -195,8 +196,28 @@ static PyObject *infeed_digest(PyObject *Py_UNUSED(module), PyObject *args) {
   return status ? stk_py_raise_from_host(status, &host) : PyLong_FromUnsignedLongLong(digest);
 }
 
+static PyObject *join_states(PyObject *Py_UNUSED(module), PyObject *args) {
+  PyObject *tuple = NULL;
+  if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &tuple)) return NULL;
+  Py_ssize_t count = PyTuple_Size(tuple), parsed = 0, length = 0;
+  stk_bytes *states = stk_calloc((size_t)count, sizeof *states);
+  if (!states) return PyErr_NoMemory();
+  while (parsed < count &&
+         PyArg_Parse(PyTuple_GetItem(tuple, parsed), "y#", &states[parsed].data, &length))
+    states[parsed++].size = (size_t)length;
+  stk_chunk *joined = NULL;
+  int64_t size = 0;
+  stk_status status = parsed == count ? stk_states_join(states, count, &joined, &size) : STK_OK;
+  PyObject *bytes = joined ? PyBytes_FromStringAndSize(joined->data, size) : NULL;
+  stk_release(joined);
+  stk_free(states);
+  return status ? stk_py_raise(status) : bytes;
+}
+
 int stk_py_add_iterator(PyObject *module) {
-  static PyMethodDef functions[] = {{"infeed_digest", infeed_digest, METH_VARARGS, NULL}, {0}};
+  static PyMethodDef functions[] = {{"infeed_digest", infeed_digest, METH_VARARGS, NULL},
+                                    {"join_states", join_states, METH_VARARGS, NULL},
+                                    {0}};
   if (PyModule_AddFunctions(module, functions) < 0) return -1;
   static PyMethodDef methods[] = {
       {"get_state", get_state, METH_NOARGS, NULL}, {"report", report, METH_NOARGS, NULL}, {0}};

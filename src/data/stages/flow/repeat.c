@@ -47,7 +47,8 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     stk_stage_close(&stage->input);
     stage->ended = self->pass_is_empty || self->passes == self->count;
     if (stage->ended) return STK_OK;
-    self->pass_is_empty = true;
+    /* What is left of a pass that was dealt again may be nothing. */
+    self->pass_is_empty = self->passes >= stage->scope.iteration->deal.end_pass;
     STK_TRY(open_pass(stage, self->passes++, (stk_position){0}));
   }
   if (state == STK_WAITING) return STK_OK;

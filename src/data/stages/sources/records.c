@@ -2,6 +2,8 @@
  * records is consumed, a job reads the next. Settings: buffer_size, max_record_bytes,
  * compression, framing, for lines quoted, and for fixed lengths record_bytes, header_bytes and
  * footer_bytes. */
+#include "data/stages/sources/records.h"
+
 #include "data/iterator/stage.h"
 #include "io/files.h"
 #include "io/patience.h"
@@ -37,7 +39,7 @@ static stk_status fill_block(stk_block *block, const stk_record_run *run, uint64
   STK_TRY(stk_column_extend(&block->columns[1], stk_origins_shape(&(int64_t){sizeof(stk_origin)}),
                             run->count, &values));
   for (int64_t i = 0; i < run->count; i++)
-    ((stk_origin *)values)[i] = (stk_origin){file, stk_record_run_place(run, i)};
+    ((stk_origin *)values)[i] = (stk_origin){file, stk_record_run_place(run, i), 0};
   return stk_pins_add(&block->pins, run->chunk);
 }
 
@@ -66,7 +68,7 @@ static void destroy_job(stk_job *base) {
   stk_free(job);
 }
 
-static stk_record_options options_of(const stk_settings *settings) {
+stk_record_options stk_record_options_of(const stk_settings *settings) {
   return (stk_record_options){
       .buffer_bytes = stk_settings_int(settings, "buffer_size", 0),
       .max_record_bytes = stk_settings_int(settings, "max_record_bytes", 0),
@@ -79,7 +81,7 @@ static stk_record_options options_of(const stk_settings *settings) {
 }
 
 static stk_status plan(stk_dataset *dataset) {
-  stk_record_options options = options_of(dataset->settings);
+  stk_record_options options = stk_record_options_of(dataset->settings);
   if (options.compression > STK_ZLIB || options.framing > STK_FIXED_LENGTH)
     return stk_fail(STK_INVALID_ARGUMENT, "there is no such compression or framing");
   if (options.record_bytes > INT64_MAX / 4 || options.footer_bytes > INT64_MAX / 4)
@@ -128,7 +130,7 @@ static stk_status make_job(stk_stage *stage, int64_t ahead, stk_record_place sta
       .file = file,
       .is_remote = stk_file_is_remote(path)};
   stage->scope.iteration->reads_remotely |= job->is_remote;
-  stk_record_options options = options_of(stage->dataset->settings);
+  stk_record_options options = stk_record_options_of(stage->dataset->settings);
   options.start = start;
   options.counts_lines_as_0_1 = stage->scope.iteration->began_in_0_1;
   stk_status status = stk_record_reader_create(path, &options, &job->reader);

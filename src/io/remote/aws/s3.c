@@ -142,5 +142,5 @@ static stk_status identify(const char *path, stk_file_identity *out) {
   return stk_store_identify(&s3, path, out);
 }
 
-const stk_file_system stk_s3_files = {"s3://", stk_store_may_block, open_object, create, glob,
-                                      identify};
+const stk_file_system stk_s3_files = {
+    "s3://", stk_store_may_block, open_object, create, glob, identify, NULL};

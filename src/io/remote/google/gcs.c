@@ -105,5 +105,5 @@ static stk_status identify(const char *path, stk_file_identity *out) {
   return stk_store_identify(&gcs, path, out);
 }
 
-const stk_file_system stk_gcs_files = {"gs://", stk_store_may_block, open_object, create, glob,
-                                       identify};
+const stk_file_system stk_gcs_files = {
+    "gs://", stk_store_may_block, open_object, create, glob, identify, NULL};

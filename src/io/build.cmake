@@ -8,3 +8,6 @@ stoker_optional(OPENSSL openssl/evp.h "" libssl-dev "Google service account keys
 stoker_optional(JPEG jpeglib.h jpeg libjpeg-dev "JPEG images are off")
 stoker_optional(PNG png.h png libpng-dev "PNG images are off")
 stoker_optional(PCRE2 pcre2.h pcre2-8 libpcre2-dev "regular expressions are off")
+stoker_optional(GIF gif_lib.h gif libgif-dev "GIF images are off")
+stoker_optional(WEBPDEMUX webp/demux.h webpdemux libwebp-dev "WebP images and animations are off")
+stoker_optional(WEBP webp/decode.h webp libwebp-dev "WebP images are off")

@@ -14,6 +14,7 @@ PyObject *stk_py_raise(stk_status status);
 #define STK_PY_DATASET "stoker.dataset"
 #define STK_PY_MAP_FN "stoker.map_fn"
 #define STK_PY_SETTINGS "stoker.settings"
+#define STK_PY_WRITER "stoker.record_writer"
 
 /* Raises `status` if it is a failure. Else takes over an object that starts with a stk_ref. */
 PyObject *stk_py_wrap(stk_status status, void *object, const char *name);

@@ -105,7 +105,15 @@ def test_the_wheel_loads_only_the_c_library_and_zlib_from_the_system(from_wheel)
 def test_the_wheel_has_the_licence_of_each_library_in_it(wheel):
     names = "\n".join(zipfile.ZipFile(wheel).namelist())
     libraries = set(re.findall(r"stoker\.libs/(lib[a-z]+)", names))
-    assert libraries == {"libcjson", "libisal", "libjpeg", "libpng"}
+    assert libraries == {
+        "libcjson",
+        "libgif",
+        "libisal",
+        "libjpeg",
+        "libpng",
+        "libwebp",
+        "libwebpdemux",
+    }
     assert set(re.findall(r"licenses/(lib[a-z]+)\.txt", names)) == libraries
     assert "manylinux" in wheel.name
 

@@ -20,6 +20,7 @@ from stoker.data import (
     _groups,
     _options,
     _padding,
+    _saving,
     _scans,
     _sharing,
     _stages,
@@ -29,7 +30,6 @@ from stoker.data._devices import OnDevice
 from stoker.data._iterator import Iterator
 from stoker.data._options import Options
 from stoker.data._stages import integers, label
-from stoker.io import gfile
 from stoker.ops import _boxes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Composite
@@ -661,19 +661,48 @@ class Dataset(_stages.Stage):
     def cache(self, filename: Any = "", name: str | None = None) -> Dataset:
         """Keeps the elements of the first pass for later ones: in memory, or in a file whose name
         is `filename` and the pipeline's fingerprint."""
-        path = os.fsencode(filename)
-        if not path:
+        if not os.fsencode(filename):
             return stage("cache", [self], self._spec, **label("cache", name))
+        return self._cached_in(filename, **label("cache", name))
+
+    def _cached_in(self, filename: Any, **settings: Any) -> Dataset:
+        path = os.fsencode(filename)
         if b"://" not in path:
             path = os.path.join(os.getcwdb(), path)
             if not os.path.isdir(folder := os.path.dirname(path)):
                 raise errors.NotFoundError(f"cache: there is no folder {os.fsdecode(folder)}")
-        return stage("file_cache", [self], self._spec, _path=path, **label("cache", name))
+        return stage("file_cache", [self], self._spec, _path=path, **settings)
 
-    def snapshot(self, path: Any, name: str | None = None) -> Dataset:
+    def snapshot(
+        self,
+        path: Any,
+        compression: str | None = "AUTO",
+        reader_func: Callable[[Dataset], Dataset] | None = None,
+        shard_func: None = None,
+        name: str | None = None,
+    ) -> Dataset:
         """As `cache`, with the file in a folder that is made if need be."""
-        gfile.makedirs(path)
-        return self.cache(gfile.join(path, "snapshot"), name)
+        return _as_dataset(_saving.snapshot(self, path, compression, reader_func, shard_func, name))
+
+    def save(
+        self,
+        path: Any,
+        compression: str | None = None,
+        shard_func: Callable[..., Any] | None = None,
+    ) -> None:
+        """Writes all the elements to a folder, each to the shard that `shard_func` numbers."""
+        _saving.save(self, path, compression, shard_func)
+
+    @staticmethod
+    def load(
+        path: Any,
+        element_spec: Any = None,
+        compression: str | None = None,
+        reader_func: Callable[[Dataset], Dataset] | None = None,
+    ) -> Dataset:
+        """What `save` wrote, here or in TensorFlow. `reader_func` is given a dataset of the shards'
+        datasets; by default they take turns."""
+        return _as_dataset(_saving.load(Dataset, path, element_spec, compression, reader_func))
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Skips what cannot be read or mapped. `Iterator.ignored_errors` counts it."""

@@ -22,6 +22,8 @@ Counter = Dataset.counter
 RandomDataset = Dataset.random
 cardinality = Dataset.cardinality
 get_single_element = Dataset.get_single_element
+load = Dataset.load
+save = Dataset.save
 sample_from_datasets = Dataset.sample_from_datasets
 
 
@@ -67,6 +69,7 @@ dense_to_ragged_batch = _later(Dataset.ragged_batch)
 group_by_window = _later(Dataset.group_by_window)
 rejection_resample = _later(Dataset.rejection_resample)
 scan = _later(Dataset.scan)
+snapshot = _later(Dataset.snapshot)
 unique = _later(Dataset.unique)
 
 
@@ -139,6 +142,7 @@ __all__ = [
     "get_structure",
     "group_by_window",
     "ignore_errors",
+    "load",
     "make_batched_features_dataset",
     "make_csv_dataset",
     "map_and_batch",
@@ -147,8 +151,10 @@ __all__ = [
     "prefetch_to_device",
     "rejection_resample",
     "sample_from_datasets",
+    "save",
     "scan",
     "shuffle_and_repeat",
+    "snapshot",
     "take_while",
     "unbatch",
     "unique",

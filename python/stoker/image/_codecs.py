@@ -1,4 +1,4 @@
-"""JPEG and PNG."""
+"""Images in files."""
 
 from typing import Any
 
@@ -10,8 +10,11 @@ from stoker.ops._functions import shapes
 from stoker.ops._functions.control import cond, map_fn
 from stoker.ops._functions.elementwise import cast
 from stoker.ops._tensor import Traced
-from stoker.ops._tracing.recording import apply_one
+from stoker.ops._tracing.recording import apply_one, tracing
 from stoker.ops._tracing.values import operand, operation, required
+
+_JPEG, _PNG, _GIF, _BMP, _WEBP = (1 << n for n in range(5))  # as in src/io/images/image.h
+_ONLY_FRAME, _FIRST_FRAME, _ALL_FRAMES, _ALL_IF_FRAMED = range(4)
 
 
 def _decode(
@@ -23,7 +26,9 @@ def _decode(
         raise ValueError(f"channels must be from 0 to 4, not {channels}")
     if dtype not in (dtypes.uint8, dtypes.uint16):
         raise TypeError(f"pixels are uint8 or uint16, not {dtype}")
-    shape = [None, None, count or None]
+    shape: Any = [None, None, count or None]
+    if (frames := settings.get("frames")) in (_ALL_FRAMES, _ALL_IF_FRAMED):
+        shape = [None, *shape] if frames == _ALL_FRAMES else None
     return apply_one(
         "decode_image",
         [file],
@@ -88,16 +93,41 @@ def decode_image(
     dtype: Any = dtypes.uint8,
     expand_animations: bool = True,
 ) -> Any:
-    """A JPEG or PNG, so the result always has three axes. Floats run from 0 to 1."""
-    kind = dtypes.as_dtype(dtype)
+    """A JPEG, PNG, GIF, BMP or WebP. Floats run from 0 to 1. With `expand_animations` a GIF or
+    WebP has an axis for its frames, but not in a dataset's function: there it must have only one."""
+    kind, file = dtypes.as_dtype(dtype), operand(contents, dtypes.string)
+    frames = _FIRST_FRAME if not expand_animations else _ONLY_FRAME if tracing() else _ALL_IF_FRAMED
+
+    def narrow() -> Any:
+        every = _JPEG | _PNG | _GIF | _BMP | _WEBP
+        return convert_image_dtype(_decode(file, channels, formats=every, frames=frames), kind)
+
     if kind is dtypes.uint8:
-        return _decode(contents, channels)
-    file = operand(contents, dtypes.string)
+        return narrow()
     return cond(
-        is_jpeg(file),
-        lambda: convert_image_dtype(decode_jpeg(file, channels), kind),
+        strings.substr(file, 0, 4) == b"\x89PNG",
         lambda: convert_image_dtype(decode_png(file, channels, dtypes.uint16), kind),
+        narrow,
     )
+
+
+@operation
+def decode_gif(contents: Any) -> Any:
+    """uint8 frames of three channels. As in TensorFlow, a JPEG or PNG gives one."""
+    return _decode(contents, 3, frames=_ALL_FRAMES)
+
+
+@operation
+def decode_bmp(contents: Any, channels: int = 0) -> Any:
+    return _decode(contents, channels, formats=_BMP)
+
+
+@operation
+def decode_webp(contents: Any, channels: int = 0, dtype: Any = dtypes.uint8) -> Any:
+    """uint8 frames, of three channels or four."""
+    if dtypes.as_dtype(dtype) is not dtypes.uint8:
+        raise TypeError(f"a WebP's pixels are uint8, not {dtype}")
+    return _decode(contents, channels, formats=_WEBP, frames=_ALL_FRAMES)
 
 
 @operation

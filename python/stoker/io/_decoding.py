@@ -9,7 +9,6 @@ import numpy as np
 from stoker import _arrays, dtypes
 from stoker.io._messages import delimited, varint
 from stoker.ops._eager import Bytes
-from stoker.ops._functions import control, shapes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tracing.recording import apply, apply_one
 from stoker.ops._tracing.values import is_traced, operand, operation
@@ -81,10 +80,9 @@ def parse_tensor(serialized: Any, out_type: Any) -> Any:
 
 
 def serialize_tensor(tensor: Any, name: str | None = None) -> Any:
-    """A tensor as a TensorProto, for writing records. It runs in Python, in a map too."""
+    """A tensor as a TensorProto, for writing records."""
     if is_traced(tensor):
-        message = control.numpy_function(serialize_tensor, [tensor], dtypes.string, stateful=False)
-        return shapes.ensure_shape(message, ())
+        return apply_one("serialize_tensor", [operand(tensor)], (), dtypes.string)
     array = _arrays.as_array(tensor)
     dtype = dtypes.as_dtype(array.dtype)
     dims = (delimited(2, b"\x08" + varint(size) if size else b"") for size in array.shape)

@@ -33,7 +33,7 @@ class TFRecordWriter:
         self._output.call(_core.write_record, record)
 
     def flush(self) -> None:
-        self._output.publish(False)
+        self._output.publish_so_far()
 
     def close(self) -> None:
         self._output.close()

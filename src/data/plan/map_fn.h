@@ -51,6 +51,7 @@
   X(sample_box)        \
   X(scatter)           \
   X(segment_sum)       \
+  X(serialize_tensor)  \
   X(shape)             \
   X(slice)             \
   X(split_characters)  \

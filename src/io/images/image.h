@@ -1,5 +1,5 @@
-/* JPEG and PNG, through libjpeg and libpng. Without its library a format fails as unimplemented.
- * Pixels are height x width x channels, of uint8, or in a PNG perhaps of uint16. */
+/* JPEG, PNG, GIF and WebP through their libraries, and BMP. Without its library a format fails as
+ * unimplemented. Pixels are height x width x channels, of uint8, or in a PNG perhaps of uint16. */
 #ifndef STK_IO_IMAGES_IMAGE_H
 #define STK_IO_IMAGES_IMAGE_H
 
@@ -9,7 +9,19 @@
 /* A header is not trusted with more memory than this. */
 enum { STK_MOST_IMAGE_BYTES = 1 << 30 };
 
+enum { STK_JPEG = 1, STK_PNG = 2, STK_GIF = 4, STK_BMP = 8, STK_WEBP = 16 };
+
+/* Plans hold these. */
+typedef enum {
+  STK_ONLY_FRAME, /* an animation is refused */
+  STK_FIRST_FRAME,
+  STK_ALL_FRAMES,    /* on an axis before the others, whatever the format */
+  STK_ALL_IF_FRAMED, /* the same, in the formats that have frames */
+} stk_image_frames;
+
 typedef struct {
+  unsigned formats; /* those to accept */
+  stk_image_frames frames;
   int channels;  /* 1 to 4, or 0 for those that the file has */
   bool wide;     /* PNG: uint16 */
   int ratio;     /* JPEG: shrinks by 1, 2, 4 or 8 */
@@ -25,9 +37,16 @@ typedef struct {
 
 stk_status stk_jpeg_decode(stk_bytes file, const stk_image_request *request);
 stk_status stk_png_decode(stk_bytes file, const stk_image_request *request);
+stk_status stk_gif_decode(stk_bytes file, const stk_image_request *request);
+stk_status stk_bmp_decode(stk_bytes file, const stk_image_request *request);
+stk_status stk_webp_decode(stk_bytes file, const stk_image_request *request);
 
 /* For the decoders: checks the size, and asks for the memory. */
 stk_status stk_image_allocate(const stk_image_request *request, stk_shape shape, void **pixels);
+
+/* The same in a format that has frames, each of these three dimensions. */
+stk_status stk_image_allocate_frames(const stk_image_request *request, int64_t frames,
+                                     const int64_t *dims, void **pixels);
 
 /* Tells the format from the first bytes. */
 stk_status stk_image_decode(stk_bytes file, const stk_image_request *request);

@@ -6,7 +6,6 @@
 #include "io/patience.h"
 #include "io/records/example_writer.h"
 
-#define WRITER "stoker.record_writer"
 #define SOURCE "stoker.source"
 #define SINK "stoker.sink"
 
@@ -194,11 +193,11 @@ static PyObject *retract_bytes(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static void destroy_writer(PyObject *capsule) {
-  stk_record_writer_destroy(PyCapsule_GetPointer(capsule, WRITER));
+  stk_record_writer_destroy(PyCapsule_GetPointer(capsule, STK_PY_WRITER));
 }
 
 static int to_writer(PyObject *capsule, stk_record_writer **out) {
-  *out = PyCapsule_GetPointer(capsule, WRITER);
+  *out = PyCapsule_GetPointer(capsule, STK_PY_WRITER);
   return *out != NULL;
 }
 
@@ -215,7 +214,7 @@ static PyObject *create_writer(PyObject *Py_UNUSED(module), PyObject *args) {
   WITHOUT_GIL(status, stk_record_writer_create(path, &writer));
   if (!status && (format == STK_GZIP || format == STK_ZLIB))
     status = stk_record_writer_compress(writer, &deflate);
-  PyObject *capsule = status ? fail(status) : PyCapsule_New(writer, WRITER, destroy_writer);
+  PyObject *capsule = status ? fail(status) : PyCapsule_New(writer, STK_PY_WRITER, destroy_writer);
   if (!capsule) stk_record_writer_destroy(writer);
   return capsule;
 }

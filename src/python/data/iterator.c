@@ -7,6 +7,7 @@
 #include "data/iterator/iterator.h"
 #include "data/iterator/joined_states.h"
 #include "io/crc32c.h"
+#include "io/records/record_writer.h"
 #include "python/device/queues.h"
 #include "runtime/queues/infeed.h"
 
@@ -124,6 +125,59 @@ static PyObject *get_state(PyObject *object, PyObject *Py_UNUSED(args)) {
   return bytes;
 }
 
+static bool is_shard_and_records(const stk_block *block) {
+  bool fits = block->width > 0;
+  for (int i = 0; fits && i < block->width; i++)
+    fits = !block->columns[i].rank && block->columns[i].dtype == (i ? STK_STRING : STK_I64);
+  return fits;
+}
+
+static int64_t shard_of(stk_element element) {
+  return *(const int64_t *)stk_column_at(element.block->columns, element.index);
+}
+
+/* Writes an element, and those after it in its block that go to the same shard. */
+static stk_status write_run(stk_iterator *iterator, stk_element at, stk_record_writer *writer,
+                            int64_t *count) {
+  for (int64_t shard = shard_of(at);;) {
+    for (int i = 1; i < at.block->width; i++)
+      STK_TRY(stk_record_writer_add(
+          writer, *(const stk_bytes *)stk_column_at(&at.block->columns[i], at.index)));
+    ++*count;
+    if (++at.index == at.block->count || shard_of(at) != shard) return STK_OK;
+    STK_TRY(stk_iterator_next(iterator, &at));
+  }
+}
+
+static PyObject *write_locked(iterator_object *self, PyObject *writer_of) {
+  for (int64_t count = 0; PyErr_CheckSignals() == 0 && await(self, try_element);) {
+    stk_element element;
+    stk_status status = stk_iterator_next(self->iterator, &element);
+    if (status) return stk_py_raise(status);
+    if (!element.block) return PyLong_FromLongLong(count);
+    if (!is_shard_and_records(element.block))
+      return PyErr_Format(PyExc_TypeError, "an element must be an int64 and strings");
+    PyObject *capsule = PyObject_CallFunction(writer_of, "L", (long long)shard_of(element));
+    stk_record_writer *writer = capsule ? PyCapsule_GetPointer(capsule, STK_PY_WRITER) : NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    if (writer) status = write_run(self->iterator, element, writer, &count);
+    PyEval_RestoreThread(thread);
+    Py_XDECREF(capsule);
+    if (!writer || status) return status ? stk_py_raise(status) : NULL;
+  }
+  return NULL;
+}
+
+/* Of elements that are a shard's number and records, which go to `writer_of(shard)`. Returns how
+ * many there were. */
+static PyObject *write_records(PyObject *object, PyObject *writer_of) {
+  iterator_object *self = (iterator_object *)object;
+  if (!lock(self)) return NULL;
+  PyObject *count = write_locked(self, writer_of);
+  PyThread_release_lock(self->lock);
+  return count;
+}
+
 /* Those that are one int64 or one string. */
 static PyObject *small_settings(const stk_settings *settings) {
   const stk_bytes *names = stk_column_at(&settings->columns[0], 0);
@@ -219,8 +273,10 @@ int stk_py_add_iterator(PyObject *module) {
                                     {"join_states", join_states, METH_VARARGS, NULL},
                                     {0}};
   if (PyModule_AddFunctions(module, functions) < 0) return -1;
-  static PyMethodDef methods[] = {
-      {"get_state", get_state, METH_NOARGS, NULL}, {"report", report, METH_NOARGS, NULL}, {0}};
+  static PyMethodDef methods[] = {{"get_state", get_state, METH_NOARGS, NULL},
+                                  {"report", report, METH_NOARGS, NULL},
+                                  {"write_records", write_records, METH_O, NULL},
+                                  {0}};
   PyType_Slot slots[] = {
       {Py_tp_new, create},    {Py_tp_dealloc, destroy}, {Py_tp_iter, PyObject_SelfIter},
       {Py_tp_iternext, next}, {Py_tp_methods, methods}, {0, NULL}};

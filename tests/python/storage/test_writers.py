@@ -136,6 +136,39 @@ def test_an_unclosed_writer_is_published_unless_the_program_fails(tmp_path, endi
     assert (b"the program failed before closing it" in done.stderr) == bool(ending)
 
 
+@pytest.mark.parametrize("flushes", [False, True])
+def test_a_writer_dropped_after_a_caught_exception_leaves_a_longer_file(root, writer, flushes):
+    def write(size, fails=False):
+        file = writer(f"{root}/file")
+        file.write(os.urandom(size))
+        if flushes:
+            file.flush()
+        if fails:
+            raise KeyError
+
+    def write_and_catch(size):
+        try:
+            file = writer(f"{root}/file")
+            file.write(os.urandom(size))
+            raise KeyError
+        except KeyError:
+            pass
+
+    write(5000), write_and_catch(6000)
+    assert len(read(f"{root}/file")) >= 6000
+    write(1000)  # nothing could have been caught
+    good = contents(root)
+    assert 1000 <= len(good["file"]) < 2000
+    for fail in (
+        lambda: write(10, True),
+        lambda: write_and_catch(10),
+        lambda: writer(f"{root}/file").write({}["key"]),
+    ):
+        with pytest.warns(RuntimeWarning, match="never closed"), contextlib.suppress(KeyError):
+            fail()
+        assert contents(root) == good
+
+
 def test_a_relative_name_is_fixed_when_the_file_is_opened(tmp_path, monkeypatch):
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path)

@@ -16,15 +16,18 @@ static stk_status decode(stk_map_run run, const int64_t *window) {
   STK_TRY(stk_run_expect(run, 0, STK_STRING));
   if (stk_run_shape(run, 0).rank)
     return STK_INVALID("takes one string, not %s", STK_TEXT(stk_run_shape(run, 0)));
-  stk_image_request request = {.channels = (int)stk_clamp(stk_run_int(run, "channels", 0), 0, 4),
-                               .wide = stk_run_int(run, "wide", 0),
-                               .ratio = (int)stk_run_int(run, "ratio", 1),
-                               .accurate = stk_run_int(run, "accurate", 0),
-                               .blocky = stk_run_int(run, "blocky", 0),
-                               .salvage = stk_run_int(run, "salvage_ppm", -1) >= 0,
-                               .shape_only = stk_run_int(run, "shape_only", 0),
-                               .window = window,
-                               .context = run.call->results};
+  stk_image_request request = {
+      .formats = (unsigned)stk_run_int(run, "formats", STK_JPEG | STK_PNG | STK_GIF),
+      .frames = (stk_image_frames)stk_clamp(stk_run_int(run, "frames", 0), 0, STK_ALL_IF_FRAMED),
+      .channels = (int)stk_clamp(stk_run_int(run, "channels", 0), 0, 4),
+      .wide = stk_run_int(run, "wide", 0),
+      .ratio = (int)stk_run_int(run, "ratio", 1),
+      .accurate = stk_run_int(run, "accurate", 0),
+      .blocky = stk_run_int(run, "blocky", 0),
+      .salvage = stk_run_int(run, "salvage_ppm", -1) >= 0,
+      .shape_only = stk_run_int(run, "shape_only", 0),
+      .window = window,
+      .context = run.call->results};
   request.allocate = request.shape_only ? add_shape : add_image;
   stk_bytes file = *(const stk_bytes *)stk_run_at(run, 0, 0);
   STK_TRY(window ? stk_jpeg_decode(file, &request) : stk_image_decode(file, &request));

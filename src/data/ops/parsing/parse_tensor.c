@@ -1,4 +1,4 @@
-/* Reads a serialised TensorProto. Settings: dtype.
+/* Reads and writes a serialised TensorProto. Settings, to read: dtype.
  *
  *   TensorProto { dtype = 1; shape = 2 { repeated dim = 2 { size = 1 } }; bytes content = 4; ... }
  *
@@ -91,6 +91,23 @@ static bool read_values(stk_bytes message, stk_dtype dtype, room *to) {
   return true;
 }
 
+/* As content, strings are all their lengths and then all their bytes. */
+static stk_status read_packed_strings(stk_bytes content, stk_shape shape, stk_column *results) {
+  uint64_t count = (uint64_t)stk_shape_elements(shape), size = 0;
+  stk_wire wire = stk_wire_of(content);
+  stk_bytes *strings = NULL;
+  bool fits = count <= content.size;
+  if (fits) STK_TRY(stk_column_extend(results, shape, 1, (void **)&strings));
+  for (uint64_t i = 0; fits && i < count; i++) {
+    fits = stk_wire_varint(&wire, &size);
+    strings[i].size = size;
+  }
+  for (uint64_t i = 0; fits && i < count; i++)
+    fits = stk_wire_take(&wire, strings[i].size, &strings[i]);
+  if (fits && wire.at == wire.end) return STK_OK;
+  return STK_INVALID("%zu bytes of content do not make %s", content.size, STK_TEXT(shape));
+}
+
 static stk_status wrong_type(stk_dtype wanted, uint64_t code) {
   const char *found = "another type";
   for (int dtype = 0; dtype <= STK_STRING; dtype++)
@@ -111,7 +128,9 @@ static stk_status parse_tensor(stk_map_run run) {
   if (found.code != types[dtype].code) return wrong_type(dtype, found.code);
   stk_shape shape = stk_sizes_shape(dtype, &found.dims);
   int64_t bytes = stk_shape_bytes(shape), size = (int64_t)stk_dtype_size(dtype);
-  if (found.content.size && (dtype == STK_STRING || (int64_t)found.content.size != bytes))
+  if (found.content.size && dtype == STK_STRING)
+    return read_packed_strings(found.content, shape, run.call->results);
+  if (found.content.size && (int64_t)found.content.size != bytes)
     return STK_INVALID("%zu bytes of content do not make %s", found.content.size, STK_TEXT(shape));
   if (!found.content.size && bytes > INT32_MAX)
     return STK_INVALID("%s is too large for a list of values", STK_TEXT(shape));
@@ -131,3 +150,60 @@ static stk_status parse_tensor(stk_map_run run) {
 }
 
 STK_DEFINE_RUN_OP(parse_tensor, 1, 1, STK_EACH_ELEMENT);
+
+/* Only counts while `data` is NULL. */
+typedef struct {
+  unsigned char *data;
+  size_t size;
+} output;
+
+static void put_field(output *to, uint64_t tag, uint64_t number) {
+  if (to->data) stk_put_varint(stk_put_varint(to->data + to->size, tag), number);
+  to->size += stk_varint_size(tag) + stk_varint_size(number);
+}
+
+static void put_bytes(output *to, int field, stk_bytes bytes) {
+  put_field(to, DELIMITED(field), bytes.size);
+  if (to->data && bytes.size) memcpy(to->data + to->size, bytes.data, bytes.size);
+  to->size += bytes.size;
+}
+
+static void put_dims(output *to, stk_shape shape) {
+  for (int axis = 0; axis < shape.rank; axis++) {
+    uint64_t size = (uint64_t)shape.dims[axis];
+    put_field(to, DELIMITED(2), size ? 1 + stk_varint_size(size) : 0);
+    if (size) put_field(to, STK_WIRE_TAG(1, STK_WIRE_VARINT), size);
+  }
+}
+
+static void put_tensor(output *to, stk_shape shape, const void *values) {
+  output dims = {0};
+  put_dims(&dims, shape);
+  put_field(to, STK_WIRE_TAG(1, STK_WIRE_VARINT), types[shape.dtype].code);
+  put_field(to, DELIMITED(2), dims.size);
+  put_dims(to, shape);
+  int64_t count = stk_shape_elements(shape);
+  if (shape.dtype != STK_STRING && count)
+    put_bytes(to, 4, (stk_bytes){values, (size_t)stk_shape_bytes(shape)});
+  for (int64_t i = 0; shape.dtype == STK_STRING && i < count; i++)
+    put_bytes(to, types[STK_STRING].field, ((const stk_bytes *)values)[i]);
+}
+
+static stk_status serialize_tensor(stk_map_run run) {
+  stk_shape shape = stk_run_shape(run, 0);
+  if (!types[shape.dtype].code) return STK_INVALID("cannot serialise %s", STK_TEXT(shape));
+  output to = {0};
+  stk_bytes *results = NULL;
+  for (int64_t i = 0; i < run.count; i++) put_tensor(&to, shape, stk_run_at(run, 0, i));
+  STK_TRY(stk_string_memory(run.call, (int64_t)to.size, &to.data));
+  STK_TRY(stk_column_extend(run.call->results, (stk_shape){STK_STRING, 0, NULL}, run.count,
+                            (void **)&results));
+  for (int64_t i = 0; i < run.count; i++, to.data += to.size) {
+    to.size = 0;
+    put_tensor(&to, shape, stk_run_at(run, 0, i));
+    results[i] = (stk_bytes){to.data, to.size};
+  }
+  return STK_OK;
+}
+
+STK_DEFINE_RUN_OP(serialize_tensor, 1, 1, STK_NO_CONTROLS);

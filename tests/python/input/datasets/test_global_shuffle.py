@@ -46,8 +46,10 @@ def test_every_record_comes_once_in_an_order_that_the_seed_fixes(numbered):
     files = numbered(700, 0, 1, 299)
     dataset = TFRecordDataset(files).global_shuffle(7)
     first, second = numbers(dataset), numbers(dataset)
-    assert len(dataset) == 1000 and sorted(first) == sorted(second) == list(range(1000))
-    assert first != second and abs(np.corrcoef(first, range(1000))[0, 1]) < 0.1
+    assert len(dataset) == 1000
+    assert sorted(first) == sorted(second) == list(range(1000))
+    assert first != second
+    assert abs(np.corrcoef(first, range(1000))[0, 1]) < 0.1
     listed = TFRecordDataset(Dataset.list_files(files), num_parallel_reads=2)
     assert numbers(listed.global_shuffle(7).repeat(2)) == first + second
     assert first[:6] == [920, 130, 115, 782, 840, 386]  # saved states depend on it
@@ -59,7 +61,8 @@ def test_every_record_comes_once_in_an_order_that_the_seed_fixes(numbered):
 def test_all_orders_are_equally_likely(numbered):
     orders = TFRecordDataset(numbered(2, 2)).global_shuffle(1).repeat(4800).batch(4)
     counts = np.array(list(collections.Counter(map(tuple, orders.as_numpy_iterator())).values()))
-    assert len(counts) == 24 and ((counts - 200) ** 2 / 200).sum() < 50  # chi-squared, at 0.1%
+    assert len(counts) == 24
+    assert ((counts - 200) ** 2 / 200).sum() < 50  # chi-squared, at 0.1%
 
 
 @pytest.mark.parametrize(
@@ -90,24 +93,27 @@ def test_the_index_is_kept_away_from_the_data_and_rebuilt_when_unfit(numbered, i
     read()
     (index,) = indexes.iterdir()
     sound, inode = index.read_bytes(), index.stat().st_ino
-    assert read() == list(range(50)) and index.stat().st_ino == inode
+    assert read() == list(range(50))
+    assert index.stat().st_ino == inode
     assert sorted(os.listdir(tmp_path)) == ["caches", "part-0"]
     for at in (0, 8, 16, 24, 40, len(sound) - 1):
         for damaged in (sound[:at], sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :]):
             index.write_bytes(damaged)
-            assert read() == list(range(50)) and index.read_bytes() == sound
+            assert read() == list(range(50))
+            assert index.read_bytes() == sound
     stat = os.stat(path)
     with tf.io.TFRecordWriter(path) as writer:  # the same size, and then the same time
         for record in list(TFRecordDataset(path))[::-1]:
             writer.write(record)
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    assert read() == list(range(50)) and index.read_bytes() != sound
+    assert read() == list(range(50))
+    assert index.read_bytes() != sound
 
 
 def test_an_index_that_cannot_be_kept_is_a_warning(numbered, tmp_path, monkeypatch):
     files = numbered(5, 5)
     monkeypatch.setenv("XDG_CACHE_HOME", files[0])
-    with pytest.warns(RuntimeWarning, match="cannot keep its index.*index_dir"):
+    with pytest.warns(RuntimeWarning, match=r"cannot keep its index.*index_dir"):
         assert len(list(TFRecordDataset(files).global_shuffle())) == 10
     TFRecordDataset(files).global_shuffle(index_dir=tmp_path / "a/b")
     assert len(os.listdir(tmp_path / "a/b")) == 2
@@ -138,7 +144,7 @@ def test_a_damaged_record_costs_only_itself_and_a_changed_file_is_noticed(number
         file.seek(17 + 12)
         file.write(b"x")
     dataset = TFRecordDataset(path).global_shuffle()
-    with pytest.raises(errors.DataLossError, match="part-0: record 1 at byte 17: .*checksum"):
+    with pytest.raises(errors.DataLossError, match=r"part-0: record 1 at byte 17: .*checksum"):
         list(dataset)
     assert sorted(numbers(dataset.ignore_errors())) == [0, *range(2, 300)]
     with open(path, "ab") as file:
@@ -224,7 +230,8 @@ def test_a_joined_state_keeps_the_unseeded_order_and_shares_the_rest_evenly(numb
         reader = iter(shard)
         reader.set_state(state)
         parts.append(numbers(reader))
-    assert sum(parts, []) == rest and {len(part) for part in parts} == {20, 21}
+    assert numbers(parts) == rest
+    assert {len(part) for part in parts} == {20, 21}
     assert [numbers(shard) for shard in shards] == [later[i::4] for i in range(4)]
 
 
@@ -260,7 +267,8 @@ def test_ten_times_the_data_takes_the_same_memory(run_python, write_records):
         return int(
             run_python(f"""
                 import re, stoker.data
-                for _ in stoker.data.TFRecordDataset([{path!r}] * {copies}).global_shuffle().batch(64):
+                records = stoker.data.TFRecordDataset([{path!r}] * {copies})
+                for _ in records.global_shuffle().batch(64):
                     pass
                 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
             """)

@@ -70,7 +70,7 @@ def test_damaged_images_are_errors_that_name_their_record(write_records):
     ]
     iterator = iter(tf.data.TFRecordDataset(write_records([*bad, png])).map(tf.io.decode_image))
     for number in range(len(bad)):
-        with pytest.raises(errors.InvalidArgumentError, match=f"record {number} .*(JPEG|PNG)"):
+        with pytest.raises(errors.InvalidArgumentError, match=f"record {number} .*(JPEG|PNG|GIF)"):
             next(iterator)
     assert next(iterator).shape == (9, 9, 3)
     cut = jpeg[: len(jpeg) * 7 // 8]

@@ -10,8 +10,9 @@ bool stk_is_invariant(const stk_draft *draft, const stk_buffer *buffer) {
 }
 
 static double lines_of(const stk_product_step *p, stk_axis_role a, stk_axis_role b) {
+  double group = a == STK_DEPTH || b == STK_DEPTH ? (double)p->group : 1;
   return (double)p->axes[a].size * (double)p->axes[b].size * (double)stk_dtype_size(p->dtype) /
-         STK_CACHE_LINE;
+         group / STK_CACHE_LINE;
 }
 
 static double packing_cycles(const stk_product_step *p, int operand, stk_axis_role across) {
@@ -56,7 +57,7 @@ void stk_cost_product(const stk_draft *draft, stk_step *step) {
   int64_t vectors =
       stk_ceil_div(axes[STK_COLS].size, draft->compiler->kernels->product[p->dtype]->lanes);
   double cycles = batch * (CALL_CYCLES + (double)vectors * (double)axes[STK_ROWS].size *
-                                             (double)(axes[STK_DEPTH].size + STEPS_TO_WRITE) / 2);
+                                             (double)(stk_depth_words(p, axes[STK_DEPTH].size) + STEPS_TO_WRITE) / 2);
   step->extent = axes[p->split].size;
   step->strips = axes[p->split].dims[0];
   if (p->split == STK_ROWS) {

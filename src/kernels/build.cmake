@@ -8,10 +8,17 @@ set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/scan.c PROPERTIES COMPILE_
 include(CheckCCompilerFlag)
 check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries CAN_ALIGN_JUMPS)
 
+# They need binutils 2.36.
+include(CheckCSourceCompiles)
+check_c_source_compiles([[int main(void) { __asm__("{vex} vpdpbusd %ymm0, %ymm1, %ymm2"); }]]
+  ASSEMBLES_DOT_PRODUCTS)
+set(dot_products $<$<BOOL:${ASSEMBLES_DOT_PRODUCTS}>:STK_ASSEMBLES_DOT_PRODUCTS>)
+set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/dispatch.c PROPERTIES COMPILE_DEFINITIONS ${dot_products})
+
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT ${isa_sources})
   target_include_directories(kernels_${isa} PRIVATE include src)
-  target_compile_definitions(kernels_${isa} PRIVATE STK_ISA_NAME=${isa})
+  target_compile_definitions(kernels_${isa} PRIVATE STK_ISA_NAME=${isa} ${dot_products})
   # Instrumented loops do not vectorise anyway, and would take minutes to optimise.
   target_compile_options(kernels_${isa} PRIVATE $<IF:$<BOOL:${STOKER_SANITIZE}>,-O1,-O3>
     -fopenmp-simd -ffp-contract=fast -fno-math-errno -fno-trapping-math

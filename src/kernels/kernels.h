@@ -60,10 +60,12 @@ typedef struct {
   int64_t step;
 } stk_packing;
 
+typedef void stk_pack_kernel(const stk_packing *packing);
+
 /* These read one operand in a type that may be narrower than the sums: b of by_row, a of by_depth.
  */
 typedef struct {
-  void (*pack)(const stk_packing *packing);
+  stk_pack_kernel *pack;
   stk_block_kernel *by_row, *by_depth;
 } stk_reading_kernels;
 
@@ -71,7 +73,21 @@ typedef struct {
   int lanes, panel_width;
   stk_block_kernel *by_panel, *by_lane;
   stk_reading_kernels reading[STK_DTYPE_COUNT];
+  stk_reading_kernels rounding; /* reads float32 as if it had been converted to bfloat16 */
 } stk_product_kernels;
+
+/* For instructions that multiply and add a group of narrow numbers in each lane of 32 bits. Such a
+ * word holds consecutive elements of the depth, and zeros past its end. by_panel's depth and b_step
+ * count words, and its tables for `a` count elements.
+ *
+ * The packers go by operand, left or right, and by its type in memory. The left one's depth is
+ * their columns, and the right one's their rows. Their `step` counts words. */
+typedef struct {
+  int group;
+  bool reads_lhs_as_is; /* if its groups lie side by side */
+  stk_block_kernel *by_panel;
+  stk_pack_kernel *pack[2][STK_DTYPE_COUNT];
+} stk_grouped_kernels;
 
 /* Squares of pixels, each a run of channels, and their terms in Winograd's F(2x2, 3x3). */
 typedef struct {
@@ -156,7 +172,8 @@ typedef struct {
   const stk_map_kernel (*convert)[STK_DTYPE_COUNT]; /* [from][to] */
   const stk_fold_kernels (*fold)[STK_DTYPE_COUNT];  /* [op][type] */
   stk_copy_kernel copy;
-  const stk_product_kernels *product[STK_DTYPE_COUNT];
+  const stk_product_kernels *product[STK_DTYPE_COUNT]; /* by the type of the sums */
+  const stk_grouped_kernels *grouped[STK_DTYPE_COUNT]; /* by the type of a group's elements */
   const stk_winograd_kernels *winograd;
   const stk_row_kernels *rows;
   const stk_fft_kernels *fft[STK_DTYPE_COUNT]; /* by the type of a real part */

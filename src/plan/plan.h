@@ -159,6 +159,11 @@ typedef struct {
   stk_rhs_form form;
   bool adds; /* to what `out` holds already */
 
+  stk_reading_kernels reading[2]; /* for each operand */
+  stk_block_kernel *by_panel;
+  int64_t group;  /* the elements of the depth that a lane takes at once, and a packed word holds */
+  bool as_is[2];  /* by_panel can read the operand unpacked */
+
   /* A split of the columns is a grid: its extent is the batch, times the row groups, times the
    * cells of STK_CELL_COLS. */
   stk_axis_role split;
@@ -170,6 +175,10 @@ typedef struct {
   bool streams_rhs; /* it is too large for the cache, and is fetched a cell ahead of its use */
   int64_t packed_lhs_step, slots, slot_elements; /* a slot holds a cell of the right operand */
 } stk_product_step;
+
+static inline int64_t stk_depth_words(const stk_product_step *p, int64_t depth) {
+  return (depth + p->group - 1) / p->group;
+}
 
 static inline bool stk_runs_by_panels(const stk_product_step *p) {
   return p->form == STK_RHS_PACKED_IN_STEP || p->form == STK_RHS_PACKED_BEFORE ||

@@ -33,6 +33,7 @@ static void print_product(FILE *out, const stk_product_step *product) {
     print_dims(out, product->axes[role].dims, product->axes[role].rank);
   }
   if (product->row_groups > 1) fprintf(out, " in %" PRId64 " row groups", product->row_groups);
+  if (product->group > 1) fprintf(out, " in groups of %" PRId64, product->group);
   fprintf(out, ", %s%s", stk_rhs_form_name(product->form), product->adds ? ", adding" : "");
 }
 

@@ -275,6 +275,7 @@ typedef struct {
 typedef struct {
   stk_buffer *buffers[3];
   int64_t offsets[3];
+  bool rounds[2]; /* the operand is float32 in memory, and counts as converted to bfloat16 */
   int rank;
   stk_product_axis axes[3 * STK_MAX_RANK];
 } stk_product_sum;
@@ -282,30 +283,31 @@ typedef struct {
 /* The type in which to compute the current node's products; STK_DTYPE_COUNT if there is none. */
 stk_dtype stk_product_dtype(const stk_lowering *l);
 
+/* Whether a product with so many columns would leave most of a vector empty. */
+bool stk_columns_are_few(const stk_lowering *l, stk_dtype dtype, int64_t cols);
+bool stk_emit_product(stk_lowering *l, const stk_product_sum *sum);
+
+/* ---- operands.c, about a product's ---- */
+
+/* The operand of sums of `dtype` in a narrower type, if it has one that some kernel can read. */
+stk_expr stk_readable(stk_lowering *l, stk_expr e, stk_dtype dtype);
+
 /* Puts an operand in memory, and gives its buffer and offset to `sum` and a stride for each axis.
  */
 bool stk_product_operand(stk_lowering *l, stk_term term, stk_product_sum *sum, int operand,
                          int64_t *strides);
 
-/* The term in a type that the kernels of `dtype` can read: a narrow one if it has that in memory.
- */
-stk_expr stk_readable(stk_lowering *l, stk_expr e, stk_dtype dtype);
+/* What was loaded from the operand's buffer, in the type of the sums. */
+stk_expr stk_as_summed(stk_lowering *l, const stk_product_sum *sum, int operand, stk_expr loaded);
 
-/* Whether a product with so many columns would leave most of a vector empty. */
-bool stk_columns_are_few(const stk_lowering *l, stk_dtype dtype, int64_t cols);
-bool stk_emit_product(stk_lowering *l, const stk_product_sum *sum);
-
-/* ---- bytes.c ---- */
-
-/* An integer expression in a type of one byte, if it has one or was widened from one; else NULL. */
-stk_expr stk_as_bytes(stk_lowering *l, stk_expr e);
-bool stk_is_product_of_bytes(const stk_product_sum *sum);
-bool stk_emit_product_of_bytes(stk_lowering *l, stk_product_sum sum);
+/* Gives a step that has its form the kernels for its operands, and widens those that none reads. */
+void stk_choose_product_kernels(stk_lowering *l, const stk_product_sum *sum, stk_product_step *p);
 
 /* ---- convolution.c ---- */
 
-/* As stk_product_operand, with padding and, unless it is negative, with `innermost` adjacent. */
-bool stk_place_conv_operand(stk_lowering *l, int side, const int64_t *low, const int64_t *high,
-                            int64_t innermost, stk_product_sum *sum, int64_t *strides);
+/* As stk_product_operand, in the type of the sums and, unless it is negative, with `innermost`
+ * adjacent. */
+bool stk_place_conv_operand(stk_lowering *l, int side, int64_t innermost, stk_product_sum *sum,
+                            int64_t *strides);
 
 #endif

@@ -30,14 +30,15 @@ static bool lhs_needs_packing(const stk_product_step *p, int64_t cols, int64_t l
   /* The CPU's prefetcher follows no stride of UNFETCHED_BYTES or more. */
   enum { UNFETCHED_BYTES = 2048, FAR_BYTES = 1024, MANY_COLS = 256 };
   const stk_axes *rows = &p->axes[STK_ROWS], *depth = &p->axes[STK_DEPTH];
-  int64_t size = (int64_t)stk_dtype_size(p->dtype);
+  int64_t size = (int64_t)stk_dtype_size(p->buffers[STK_LHS]->dtype);
   int64_t row_bytes = rows->strides[STK_LHS][rows->rank - 1] * size;
   int64_t depth_bytes = depth->strides[STK_LHS][depth->rank - 1] * size;
-  if (p->buffers[STK_LHS]->dtype != p->dtype) return true;
+  /* A share of the depth may begin in the middle of a group. */
+  if (!p->as_is[STK_LHS] || (p->group > 1 && p->split == STK_DEPTH)) return true;
   bool pays = cols >= MANY_COLS;
   if (row_bytes == size && size == 4 && lies_in_runs(rows, lanes))
     return depth_bytes >= (pays ? FAR_BYTES : UNFETCHED_BYTES);
-  return depth_bytes == size && lies_in_runs(depth, lanes) && !p->keeps_rhs && pays &&
+  return depth_bytes == size && lies_in_runs(depth, lanes * p->group) && !p->keeps_rhs && pays &&
          row_bytes >= FAR_BYTES;
 }
 
@@ -46,10 +47,11 @@ static void block_panels(const stk_draft *draft, stk_step *step, const int64_t s
   stk_product_step *p = step->product;
   int64_t size = (int64_t)stk_dtype_size(p->dtype), rows = sizes[STK_ROWS], cols = sizes[STK_COLS];
   int64_t room = draft->compiler->machine.cache_bytes / size, staying = room * 7 / 16;
-  int64_t most_depth = stk_min(room * 3 / 32 / STK_CELL_COLS, STK_MOST_BLOCK_DEPTH);
-  if (cols <= 2L * STK_CELL_COLS) most_depth = stk_min(2 * most_depth, STK_MOST_BLOCK_DEPTH);
-  p->block_depth = even_length(sizes[STK_DEPTH], most_depth / 16 * 16, 16);
-  int64_t across = staying / p->block_depth;
+  int64_t most_words = room * 3 / 32 / STK_CELL_COLS * (cols <= 2L * STK_CELL_COLS ? 2 : 1);
+  most_words = stk_min(most_words, STK_MOST_BLOCK_DEPTH / p->group);
+  int64_t words = even_length(stk_depth_words(p, sizes[STK_DEPTH]), most_words / 16 * 16, 16);
+  p->block_depth = words * p->group;
+  int64_t across = staying / words;
   int64_t block_rows = even_length(
       rows, stk_min(across, STK_MOST_BLOCK_ROWS) / STK_SLICE_ROWS * STK_SLICE_ROWS, STK_SLICE_ROWS);
   int64_t block_cols = even_length(cols, across / STK_CELL_COLS * STK_CELL_COLS, STK_CELL_COLS);
@@ -66,10 +68,10 @@ static void block_panels(const stk_draft *draft, stk_step *step, const int64_t s
   p->streams_rhs =
       p->form == STK_RHS_PACKED_IN_STEP &&
       stk_buffer_bytes(p->buffers[STK_RHS]) > draft->compiler->machine.cache_bytes * 3 / 4;
-  p->packed_lhs_step = (p->block_depth / LINE_ELEMENTS | 1) * LINE_ELEMENTS;
+  p->packed_lhs_step = (words / LINE_ELEMENTS | 1) * LINE_ELEMENTS;
   p->slots = p->keeps_rhs ? p->block_cols / STK_CELL_COLS + 1 : 2;
   p->slot_elements =
-      p->block_depth * stk_min(STK_CELL_COLS, stk_round_up(p->axes[STK_COLS].size, lanes));
+      words * stk_min(STK_CELL_COLS, stk_round_up(p->axes[STK_COLS].size, lanes));
   step->scratch_bytes =
       size * ((p->packs_lhs ? p->block_rows * p->packed_lhs_step : 0) +
               (p->form == STK_RHS_PACKED_IN_STEP ? p->slots * p->slot_elements : 0));

@@ -53,7 +53,8 @@ static void consider_splits(search *s, stk_rhs_form form) {
   if (axes[STK_BATCH].size > 1) consider(s, STK_BATCH, 1, form);
   if (axes[STK_ROWS].size > 1) consider(s, STK_ROWS, 1, form);
   /* Tiles keep totals of their own for the whole result, so this product must write all of it. */
-  if (outputs == p->buffers[STK_OUT]->elements) consider(s, STK_DEPTH, 1, form);
+  bool cuts_groups = p->group > 1 && form == STK_RHS_PACKED_BEFORE;
+  if (outputs == p->buffers[STK_OUT]->elements && !cuts_groups) consider(s, STK_DEPTH, 1, form);
   int64_t most = stk_min(axes[STK_ROWS].size, s->draft->compiler->machine.tiles);
   for (int64_t groups = 1; groups <= most; groups += stk_max(1, groups / 4))
     consider(s, STK_COLS, groups, form);
@@ -68,7 +69,7 @@ static void consider_forms(search *s) {
   bool lone = p->axes[STK_BATCH].size == 1, invariant = lone && stk_is_invariant(s->draft, rhs);
   bool usable = cols->rank == 1 && cols->strides[STK_RHS][0] == 1 && depth->rank == 1 &&
                 cols->size % compiler->kernels->product[p->dtype]->lanes == 0 &&
-                rhs->dtype == p->dtype;
+                p->as_is[STK_RHS];
   bool near = llabs(depth->strides[STK_RHS][0]) * (int64_t)stk_dtype_size(p->dtype) <= NEAR_BYTES;
   bool small = stk_buffer_bytes(rhs) <= compiler->machine.cache_bytes / 2;
   if (usable && (near || (p->axes[STK_ROWS].size <= FEW_ROWS && small && !invariant))) {
@@ -89,7 +90,7 @@ static stk_step *pack_before(stk_draft *draft, const stk_step *step) {
   *pack = (stk_step){STK_STEP_PACK, step->node,
                      .product = stk_arena_copy(draft->arena, p, 1, sizeof *p)};
   p->buffers[STK_RHS] = pack->product->buffers[STK_OUT] =
-      stk_new_buffer(draft, p->dtype, cols * p->axes[STK_DEPTH].size);
+      stk_new_buffer(draft, p->dtype, cols * stk_depth_words(p, p->axes[STK_DEPTH].size));
   p->offsets[STK_RHS] = 0;
   stk_describe_step(draft, pack);
   return pack;

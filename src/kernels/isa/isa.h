@@ -95,7 +95,10 @@ extern const stk_map_kernel PER_ISA(stk_map)[STK_OP_COUNT][STK_DTYPE_COUNT];
 extern const stk_map_kernel PER_ISA(stk_compare)[STK_LT + 1][STK_DTYPE_COUNT];
 extern const stk_map_kernel PER_ISA(stk_convert)[STK_DTYPE_COUNT][STK_DTYPE_COUNT];
 extern const stk_fold_kernels PER_ISA(stk_fold)[STK_OP_COUNT][STK_DTYPE_COUNT];
-extern const stk_product_kernels PER_ISA(stk_product_f32), PER_ISA(stk_product_f64);
+extern const stk_product_kernels PER_ISA(stk_product_f32), PER_ISA(stk_product_f64),
+    PER_ISA(stk_product_i32);
+extern const stk_grouped_kernels PER_ISA(stk_grouped_bf16), PER_ISA(stk_grouped_i16),
+    PER_ISA(stk_grouped_i8);
 extern const stk_winograd_kernels PER_ISA(stk_winograd);
 extern const stk_row_kernels PER_ISA(stk_rows);
 extern const stk_fft_kernels PER_ISA(stk_fft_f32), PER_ISA(stk_fft_f64);

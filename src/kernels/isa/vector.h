@@ -9,6 +9,7 @@
 #endif
 
 typedef u32 words __attribute__((vector_size(VECTOR_BYTES)));
+typedef i32 signed_words __attribute__((vector_size(VECTOR_BYTES)));
 enum { WORD_LANES = VECTOR_BYTES / 4 };
 
 #if VECTOR_BYTES == 64
@@ -63,24 +64,22 @@ INLINE void store_first_words(void *to, words v, int64_t count) {
 #endif
 }
 
-/* WORD_LANES narrow numbers, as the bits of float32. */
+/* WORD_LANES narrow numbers, as the bits of float32 or int32. */
 #if defined(__AVX512F__)
 INLINE words load_bf16(const void *from) {
   return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16;
 }
 INLINE words load_f16(const void *from) { return (words)_mm512_cvtph_ps(_mm256_loadu_si256(from)); }
-INLINE words load_i8(const void *from) {
-  return (words)_mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from)));
-}
+INLINE words load_i8(const void *from) { return (words)_mm512_cvtepi8_epi32(_mm_loadu_si128(from)); }
+INLINE words load_u8(const void *from) { return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128(from)); }
 #define WIDENS 1
 #elif defined(__AVX2__)
 INLINE words load_bf16(const void *from) {
   return (words)_mm256_cvtepu16_epi32(_mm_loadu_si128(from)) << 16;
 }
 INLINE words load_f16(const void *from) { return (words)_mm256_cvtph_ps(_mm_loadu_si128(from)); }
-INLINE words load_i8(const void *from) {
-  return (words)_mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
-}
+INLINE words load_i8(const void *from) { return (words)_mm256_cvtepi8_epi32(_mm_loadu_si64(from)); }
+INLINE words load_u8(const void *from) { return (words)_mm256_cvtepu8_epi32(_mm_loadu_si64(from)); }
 #define WIDENS 1
 #endif
 

@@ -24,10 +24,10 @@ def run_on_stoker(function, *args, tiles=None, reference=False, kernels=None):
 
 
 @functools.cache
-def kernel_names():
+def kernel_names(extensions=()):
     """The instruction sets that this CPU can run."""
     names = []
-    for name in ("avx512", "avx2", "neon", "portable"):
+    for name in ("avx512", "avx2", "neon", "portable", *extensions):
         with contextlib.suppress(jax.errors.JaxRuntimeError):
             run_on_stoker(jax.lax.neg, 1.0, kernels=name)
             names.append(name)

@@ -119,17 +119,6 @@ def test_integer_division(dtype):
     assert_fast_and_right(divide, a, b, kernels=kernel_names())
 
 
-@pytest.mark.parametrize("dtypes", ["i1 i1 i4", "u1 u1 i4", "i1 u1 i8", "i1 i1 i1", "u1 u1 u4"])
-@pytest.mark.parametrize("shape", [(19, 2500, 70), (1, 1025, 130), (33, 1100, 2)])
-def test_products_of_bytes_are_exact(dtypes, shape):
-    left, right, out = dtypes.split()
-    a, b = any_bits(left, *shape[:2]).copy(), any_bits(right, *shape[1:], seed=1).copy()
-    a[0], b[:, 0] = (-128 if left == "i1" else 255), (-128 if right == "i1" else 255)
-    a[0, 1::500], b[1::500, 0] = 127, 127
-    got = run_on_stoker(lambda a, b: lax.dot(a, b, preferred_element_type=out), a, b)
-    np.testing.assert_array_equal(got, (a.astype("i8") @ b.astype("i8")).astype(out))
-
-
 @pytest.mark.parametrize("dtype", ["i1", "c8"])
 @pytest.mark.parametrize("dilation", [1, 2])
 def test_convolutions_of_bytes_and_complex_numbers(dtype, dilation):

@@ -22,7 +22,7 @@ def workspace(text):
 
 def lanes(text):
     """Of float32, in the kernels of a plan."""
-    return {"avx512": 16, "avx2": 8}.get(re.search(r"(\w+) kernels", text)[1], 4)
+    return {"avx512": 16, "avx2": 8}.get(re.search(r"([a-z\d]+)\w* kernels", text)[1], 4)
 
 
 def mlp_loss(weights, x):

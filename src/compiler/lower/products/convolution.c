@@ -74,11 +74,10 @@ static const int64_t *with_last(stk_lowering *l, int rank, int64_t innermost) {
   return order;
 }
 
-bool stk_place_conv_operand(stk_lowering *l, int side, const int64_t *low, const int64_t *high,
+static bool place_operand(stk_lowering *l, int side, bool narrow, const int64_t *low, const int64_t *high,
                             int64_t innermost, stk_product_sum *sum, int64_t *strides) {
   stk_term x = stk_operand(l, side);
-  x.shape.dtype = stk_product_dtype(l);
-  x.expr = (x.shape.dtype <= STK_U64 ? stk_readable : stk_convert)(l, x.expr, x.shape.dtype);
+  x.expr = (narrow ? stk_readable : stk_convert)(l, x.expr, stk_product_dtype(l));
   if (!x.expr) return false;
   x.shape.dtype = stk_expr_dtype(x.expr);
   bool copy = innermost >= 0 &&
@@ -88,6 +87,28 @@ bool stk_place_conv_operand(stk_lowering *l, int side, const int64_t *low, const
     x = stk_pad_edges(l, x, stk_splat(l, x.shape.dtype, 0, 1), low, high,
                       with_last(l, x.shape.rank, innermost));
   return stk_product_operand(l, x, sum, side, strides);
+}
+
+bool stk_place_conv_operand(stk_lowering *l, int side, int64_t innermost, stk_product_sum *sum,
+                            int64_t *strides) {
+  const int64_t none[STK_MAX_RANK] = {0};
+  return place_operand(l, side, false, none, none, innermost, sum, strides);
+}
+
+/* The input's axis of channels, if narrow operands pay; else -1. They pay only with grouped
+ * kernels, and where the windows lie in runs that pack as whole vectors. */
+static int64_t axis_for_narrow_operands(const stk_lowering *l, int64_t groups) {
+  enum { RUN = 16 };
+  stk_term x = stk_operand(l, STK_LHS);
+  stk_dtype dtype = stk_product_dtype(l), stored = x.shape.dtype;
+  bool integers = dtype == STK_I32 || dtype == STK_U32;
+  if (groups > 1 || !l->kernels->grouped[integers ? STK_I16 : stored] || dtype == STK_F64) return -1;
+  int64_t strides[STK_MAX_RANK], axis = x.shape.rank - 1;
+  if (stk_expr_as_strided(l->arena, x.expr, x.shape, strides))
+    while (axis > 0 && (strides[axis] != 1 || x.shape.dims[axis] == 1)) axis--;
+  if (stk_ints_contain(stk_node_ints(l->node, STK_ATTR_INPUT_SPATIAL_DIMENSIONS), axis))
+    axis = stk_node_int(l->node, STK_ATTR_INPUT_FEATURE_DIMENSION);
+  return x.shape.dims[axis] % RUN == 0 ? axis : -1;
 }
 
 static bool fill_with_zeros(stk_lowering *l, const stk_product_sum *sum) {
@@ -205,9 +226,10 @@ stk_expr stk_lower_convolution(stk_lowering *l) {
   stk_product_sum sum = {0};
   int64_t strides[3][STK_MAX_RANK];
   const int64_t none[STK_MAX_RANK] = {0};
-  if (!stk_place_conv_operand(l, STK_LHS, low, high, depthwise ? grouped_axis : -1, &sum,
+  int64_t channels = axis_for_narrow_operands(l, groups);
+  if (!place_operand(l, STK_LHS, channels >= 0, low, high, depthwise ? grouped_axis : channels, &sum,
                               strides[STK_LHS]) ||
-      !stk_place_conv_operand(l, STK_RHS, none, none, depthwise ? kernel_out : -1, &sum,
+      !place_operand(l, STK_RHS, channels >= 0, none, none, depthwise ? kernel_out : -1, &sum,
                               strides[STK_RHS]))
     return NULL;
   stk_strides_in_order(shape, result_order(l, groups, strides[STK_LHS]), strides[STK_OUT]);

@@ -16,40 +16,7 @@ stk_dtype stk_product_dtype(const stk_lowering *l) {
   return dtype;
 }
 
-stk_expr stk_readable(stk_lowering *l, stk_expr e, stk_dtype dtype) {
-  const stk_product_kernels *kernels = l->kernels->product[dtype];
-  stk_expr bytes = dtype <= STK_U64 ? stk_as_bytes(l, e) : NULL;
-  if (!kernels) return bytes ? bytes : stk_convert(l, e, dtype);
-  const stk_instr *first = e->instrs.items;
-  if (e->instrs.count == 2 && first->kind == STK_LOAD && kernels->reading[first->dtype].pack &&
-      first[1].op == STK_OP_CONVERT && e->result == 1 &&
-      (first[1].dtype == dtype || (first->dtype == STK_I8 && stk_widened(first[1].dtype) == dtype)))
-    return stk_expr_strided(l->arena, first->access.buffer, first->access.offset, e->rank, e->dims,
-                            first->access.strides);
-  return kernels->reading[stk_expr_dtype(e)].pack ? e : stk_convert(l, e, dtype);
-}
-
-/* For a kernel that cannot read the operand narrow. */
-static void widen(stk_lowering *l, stk_product_step *p, int operand) {
-  p->buffers[operand] =
-      stk_dense(l, stk_convert(l, stk_expr_buffer(l->arena, p->buffers[operand]), p->dtype));
-}
-
-bool stk_product_operand(stk_lowering *l, stk_term term, stk_product_sum *sum, int operand,
-                         int64_t *strides) {
-  stk_expr e = stk_computed(l, term.expr);
-  if (!e) return false;
-  if (stk_expr_as_strided(l->arena, e, term.shape, strides)) {
-    sum->buffers[operand] = stk_expr_value(e)->access.buffer;
-    sum->offsets[operand] = stk_expr_value(e)->access.offset;
-  } else {
-    sum->buffers[operand] = stk_dense(l, term.expr);
-    stk_dense_strides(term.shape.dims, term.shape.rank, strides);
-  }
-  return true;
-}
-
-/* For wide integers, and for shapes that would leave most of the kernel's registers empty. */
+/* For 64-bit integers, and for shapes that would leave most of the kernel's registers empty. */
 static bool emit_as_loop(stk_lowering *l, const stk_product_sum *sum) {
   stk_expr terms[3];
   int64_t dims[STK_COUNT_OF(sum->axes)], strides[STK_COUNT_OF(sum->axes)];
@@ -66,7 +33,7 @@ static bool emit_as_loop(stk_lowering *l, const stk_product_sum *sum) {
                                       sum->rank, dims, strides);
   }
   for (int side = STK_LHS; side <= STK_RHS; side++)
-    terms[side] = stk_convert(l, terms[side], sum->buffers[STK_OUT]->dtype);
+    terms[side] = stk_as_summed(l, sum, side, terms[side]);
   stk_expr products = stk_apply(l, STK_OP_MULTIPLY, terms[STK_LHS], terms[STK_RHS], NULL);
   return summed ? stk_fold_into(l, STK_OP_ADD, products, terms[STK_OUT])
                 : stk_store(l, products, terms[STK_OUT]);
@@ -77,6 +44,7 @@ static void swap_operands(stk_product_sum *sum) {
   for (int side = STK_LHS; side <= STK_RHS; side++) {
     sum->buffers[side] = before.buffers[!side];
     sum->offsets[side] = before.offsets[!side];
+    sum->rounds[side] = before.rounds[!side];
     for (int a = 0; a < sum->rank; a++) sum->axes[a].strides[side] = before.axes[a].strides[!side];
   }
   for (int a = 0; a < sum->rank; a++) {
@@ -170,16 +138,16 @@ static bool emit_by_depth(stk_lowering *l, const stk_product_sum *sum, stk_produ
   memcpy(dims + 1, depth->dims, sizeof depth->dims);
   memcpy(strides + 1, depth->strides[STK_RHS], sizeof depth->dims);
   p->buffers[STK_RHS] = stk_dense(
-      l, stk_convert(l,
+      l, stk_as_summed(l, sum, STK_RHS,
                      stk_expr_strided(l->arena, sum->buffers[STK_RHS], sum->offsets[STK_RHS],
-                                      depth->rank + 1, dims, strides),
-                     p->dtype));
+                                      depth->rank + 1, dims, strides)));
   if (!p->buffers[STK_RHS]) return false;
   p->offsets[STK_RHS] = 0;
   cols->strides[STK_RHS][0] = depth->size;
   stk_dense_strides(depth->dims, depth->rank, p->axes[STK_DEPTH].strides[STK_RHS]);
   p->split = STK_ROWS;
   p->form = STK_RHS_BY_DEPTH;
+  stk_choose_product_kernels(l, sum, p);
   stk_emit(l, (stk_step){.kind = STK_STEP_PRODUCT, .product = p});
   return true;
 }
@@ -198,7 +166,6 @@ static bool suits_by_row(const stk_lowering *l, const stk_product_step *p) {
 bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   enum { TINY_PRODUCT = 128, SMALL_MATRIX = 4096 };
   stk_product_sum sum = *given;
-  if (stk_is_product_of_bytes(&sum)) return stk_emit_product_of_bytes(l, sum);
   stk_product_step *p = STK_NEW(l->arena, stk_product_step, 1);
   p->dtype = sum.buffers[STK_OUT]->dtype;
   const stk_product_kernels *kernels = l->kernels->product[p->dtype];
@@ -217,8 +184,7 @@ bool stk_emit_product(stk_lowering *l, const stk_product_sum *given) {
   if (one_row || tiny || p->axes[STK_DEPTH].size == 1) return emit_as_loop(l, given);
 
   p->form = by_lane ? STK_RHS_BY_LANE : by_row ? STK_RHS_BY_ROW : STK_RHS_PACKED_IN_STEP;
-  if (by_lane || by_row) widen(l, p, STK_LHS);
-  if (by_lane) widen(l, p, STK_RHS);
+  stk_choose_product_kernels(l, &sum, p);
   stk_emit(l, (stk_step){.kind = STK_STEP_PRODUCT, .product = p});
   return true;
 }

@@ -57,10 +57,9 @@ static stk_images sized(stk_shape shape, axes a) {
 }
 
 static bool place_images(stk_lowering *l, int side, axes a, stk_images *images) {
-  const int64_t none[STK_MAX_RANK] = {0};
   int64_t strides[STK_MAX_RANK];
   stk_product_sum sum = {0};
-  if (!stk_place_conv_operand(l, side, none, none, a.of[3], &sum, strides)) return false;
+  if (!stk_place_conv_operand(l, side, a.of[3], &sum, strides)) return false;
   images->buffer = sum.buffers[side];
   images->offset = sum.offsets[side];
   for (int d = 0; d < 3; d++) images->strides[d] = strides[a.of[d]];
@@ -157,10 +156,9 @@ static stk_buffer *find_unfit(stk_lowering *l) {
 }
 
 static bool transform_weights(stk_lowering *l, stk_winograd_step *w, axes a) {
-  const int64_t none[STK_MAX_RANK] = {0};
   int64_t strides[STK_MAX_RANK];
   stk_product_sum placed = {0};
-  if (!stk_place_conv_operand(l, STK_RHS, none, none, -1, &placed, strides)) return false;
+  if (!stk_place_conv_operand(l, STK_RHS, -1, &placed, strides)) return false;
   stk_access kernel = {placed.buffers[STK_RHS], placed.offsets[STK_RHS], {0}};
   for (int d = 0; d < 4; d++) kernel.strides[d] = strides[a.of[d]];
   w->kernel = kernel;

@@ -7,8 +7,18 @@
 
 enum { DEPTH_COLS = 3, DEPTH_ROWS = TOTALS_REGISTERS / DEPTH_COLS, STREAMS = 8 };
 
+/* In place of a type: float32 that counts as rounded to bfloat16. */
+#define ROUNDED STK_DTYPE_COUNT
+
 INLINE int64_t size_of(const stk_dtype type) {
-  return type == OWN_TYPE ? (int64_t)sizeof(real) : type == STK_I8 ? 1 : 2;
+  if (type == OWN_TYPE || type == ROUNDED) return sizeof(real);
+  return type == STK_I8 || type == STK_U8 ? 1 : 2;
+}
+
+/* To the nearest, and to even at a tie. A NaN stays one. */
+INLINE words rounded_to_bf16(words x) {
+  words is_nan = (words)((signed_words)(x & 0x7fffffff) > 0x7f800000);
+  return (((x + 0x7fff + (x >> 16 & 1)) & ~is_nan) | ((x | 0x400000) & is_nan)) & 0xffff0000;
 }
 
 INLINE const char *element(const stk_dtype type, const void *base, int64_t at) {
@@ -19,10 +29,11 @@ INLINE reals widened(const stk_dtype type, const void *from) {
 #ifdef WIDENS
   if (type == STK_BF16) return (reals)load_bf16(from);
   if (type == STK_F16) return (reals)load_f16(from);
-  if (type == STK_I8) return (reals)load_i8(from);
+#if LANE_BYTES == 4
+  if (type == STK_I8) return __builtin_convertvector((signed_words)load_i8(from), reals);
 #endif
-  (void)type;
-  return load(from);
+#endif
+  return type == ROUNDED ? (reals)rounded_to_bf16(load_words(from)) : load(from);
 }
 
 INLINE reals first_widened(const stk_dtype type, const void *from, int64_t count) {

@@ -19,16 +19,44 @@ typedef struct {
   int64_t gap;
 } fetching;
 
+/* VNNI takes the left operand unsigned, so it is packed with 128 added to each byte. */
+#define BYTE_BIAS 0x80808080U
+
+/* The operands' `type` is OWN_TYPE, or else a lane holds a group of them. */
+INLINE int group_of(const stk_dtype type) { return type == OWN_TYPE ? 1 : type == STK_I8 ? 4 : 2; }
+
+INLINE reals broadcast(const char *from) {
+  real x;
+  memcpy(&x, from, sizeof x);
+  reals all;
+  UNROLL for (int i = 0; i < LANES; i++) all[i] = x;
+  return all;
+}
+
+INLINE reals multiply_add(const stk_dtype type, reals total, reals a, reals b) {
+  if (type == OWN_TYPE) return total + a * b;
+#if defined(__AVX512F__)
+  if (type == STK_I16) return total + (reals)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+  if (type == STK_I8) __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+  if (type == STK_BF16) __asm__("vdpbf16ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+#elif defined(__AVX2__)
+  if (type == STK_I16) return total + (reals)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+  if (type == STK_I8) __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(total) : "x"(a), "x"(b));
+#endif
+  return total;
+}
+
 /* Rows past the last repeat it, and are not written. */
-INLINE void panel_block(const stk_block_product *p, fetching *f, int64_t first, const int rows,
-                        const int vectors) {
-  const real *a[MOST_ROWS];
+INLINE void panel_block(const stk_dtype type, const stk_block_product *p, fetching *f,
+                        const reals *starts, int64_t first, const int rows, const int vectors) {
+  const int64_t size = LANE_BYTES / group_of(type);
+  const char *a[MOST_ROWS];
   reals totals[MOST_ROWS][PANEL_VECTORS];
   UNROLL for (int r = 0; r < rows; r++) {
-    a[r] = (const real *)p->a + p->a_rows[stk_min(first + r, p->rows - 1)];
+    a[r] = (const char *)p->a + p->a_rows[stk_min(first + r, p->rows - 1)] * size;
     const real *c = (const real *)p->c + p->c_rows[stk_min(first + r, p->rows - 1)];
     UNROLL for (int64_t v = 0; v < vectors; v++) {
-      totals[r][v] = (reals){0};
+      totals[r][v] = type == STK_I8 ? starts[v] : (reals){0};
       if (v * VECTOR_BYTES % STK_CACHE_LINE == 0) __builtin_prefetch(c + v * LANES, 1);
     }
   }
@@ -45,8 +73,8 @@ INLINE void panel_block(const stk_block_product *p, fetching *f, int64_t first, 
       reals row[PANEL_VECTORS];
       UNROLL for (int64_t v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
       UNROLL for (int r = 0; r < rows; r++) {
-        real x = a[r][*k];
-        UNROLL for (int v = 0; v < vectors; v++) totals[r][v] += x * row[v];
+        reals x = broadcast(a[r] + *k * size);
+        UNROLL for (int v = 0; v < vectors; v++) totals[r][v] = multiply_add(type, totals[r][v], x, row[v]);
       }
       b += b_step;
     } while (++k != stop);
@@ -64,10 +92,22 @@ INLINE void panel_block(const stk_block_product *p, fetching *f, int64_t first, 
   }
 }
 
-INLINE void panel_rows(const stk_block_product *p, const int vectors) {
+/* What takes the bias out of each column's totals again. */
+INLINE void find_starts(const stk_block_product *p, const int vectors, reals *starts) {
+  UNROLL for (int v = 0; v < vectors; v++) starts[v] = (reals){0};
+  for (int64_t k = 0; k < p->depth; k++)
+    UNROLL for (int64_t v = 0; v < vectors; v++) starts[v] =
+        multiply_add(STK_I8, starts[v], (reals)((words){0} + BYTE_BIAS),
+                     load((const real *)p->b + k * p->b_step + v * LANES));
+  UNROLL for (int v = 0; v < vectors; v++) starts[v] = -starts[v];
+}
+
+INLINE void panel_rows(const stk_dtype type, const stk_block_product *p, const int vectors) {
   const int rows = TOTALS_REGISTERS / vectors < MOST_ROWS ? TOTALS_REGISTERS / vectors : MOST_ROWS;
   const int some = (2 * rows + 2) / 3;
   const int few = rows / 3;
+  reals starts[PANEL_VECTORS];
+  if (type == STK_I8) find_starts(p, vectors, starts);
   fetching f = {0};
   if (p->wish_count)
     f = (fetching){
@@ -77,28 +117,30 @@ INLINE void panel_rows(const stk_block_product *p, const int vectors) {
     int64_t left = p->rows - first;
     /* Two middling blocks keep the multipliers busier than a full one and a small one. */
     if (left > some && !(left > rows && left <= 2 * (int64_t)some)) {
-      panel_block(p, &f, first, rows, vectors);
+      panel_block(type, p, &f, starts, first, rows, vectors);
       first += rows;
     } else if (left > few) {
-      panel_block(p, &f, first, some, vectors);
+      panel_block(type, p, &f, starts, first, some, vectors);
       first += some;
     } else {
-      panel_block(p, &f, first, few, vectors);
+      panel_block(type, p, &f, starts, first, few, vectors);
       first += few;
     }
   }
 }
 
-static void by_panel(const stk_block_product *p) {
+INLINE void by_panel_of(const stk_dtype type, const stk_block_product *p) {
   switch (stk_ceil_div(p->cols, LANES)) {
-    case 1: panel_rows(p, 1); break;
+    case 1: panel_rows(type, p, 1); break;
 #if VECTOR_REGISTERS == 32
-    case 2: panel_rows(p, 2); break;
-    case 3: panel_rows(p, 3); break;
+    case 2: panel_rows(type, p, 2); break;
+    case 3: panel_rows(type, p, 3); break;
 #endif
-    default: panel_rows(p, PANEL_VECTORS); break;
+    default: panel_rows(type, p, PANEL_VECTORS); break;
   }
 }
+
+static void by_panel(const stk_block_product *p) { by_panel_of(OWN_TYPE, p); }
 
 INLINE void lane_block(const stk_block_product *p, int64_t first, const int rows, int64_t col,
                        const int64_t count) {

@@ -1,4 +1,4 @@
-/* Vectors of the element type REAL, whose dtype is OWN_TYPE, for the matrix kernels. */
+/* Vectors of the element type REAL, of LANE_BYTES and with the dtype OWN_TYPE, for the matrix kernels. */
 #ifndef STK_KERNELS_ISA_PRODUCTS_REALS_H
 #define STK_KERNELS_ISA_PRODUCTS_REALS_H
 
@@ -10,7 +10,7 @@ typedef REAL real;
 typedef real reals __attribute__((vector_size(VECTOR_BYTES)));
 
 enum {
-  WORDS = sizeof(real) / 4,
+  WORDS = LANE_BYTES / 4,
   LANES = WORD_LANES / WORDS,
   /* Totals take three quarters of the registers; the rest hold a row of b and an element of a. */
   TOTALS_REGISTERS = VECTOR_REGISTERS * 3 / 4,

@@ -21,6 +21,7 @@ typedef struct {
   char *operands[3];
   int64_t a_rows[STK_MOST_BLOCK_ROWS], c_rows[STK_MOST_BLOCK_ROWS];
   int64_t a_depth[STK_MOST_BLOCK_DEPTH], b_depth[STK_MOST_BLOCK_DEPTH];
+  int64_t words; /* of its depth */
 } block;
 
 /* A slice of a pass. Without a block it is past the end. */
@@ -32,7 +33,7 @@ typedef struct {
 typedef struct {
   const stk_product_box *box;
   const stk_product_step *p;
-  int64_t size, block_depth, block_rows, slice_rows;
+  int64_t size, block_depth, block_rows, slice_rows, all_words, group_bits;
   char *packed_lhs, *slots;
   int64_t packed_rows[STK_MOST_BLOCK_ROWS], packed_depth[STK_MOST_BLOCK_DEPTH];
   const char *wishes[MOST_WISHES];
@@ -56,6 +57,9 @@ static void fill_tables(const job *j, block *b) {
   stk_list_positions(&axes[STK_ROWS], STK_LHS, b->rows, b->a_rows);
   stk_list_positions(&axes[STK_ROWS], STK_OUT, b->rows, b->c_rows);
   stk_list_positions(&axes[STK_DEPTH], STK_LHS, b->depth, b->a_depth);
+  b->words = stk_depth_words(j->p, stk_length(b->depth));
+  for (int64_t k = 0, group = j->p->group; group > 1 && !j->p->packs_lhs && k < b->words; k++)
+    b->a_depth[k] = b->a_depth[k * group];
   if (b->new_rhs && j->p->form == STK_RHS_PACKED_IN_STEP)
     stk_list_positions(&axes[STK_DEPTH], STK_RHS, b->depth, b->b_depth);
 }
@@ -97,14 +101,14 @@ static char *find_panel(const job *j, place pass, int64_t col, int64_t *step) {
   *step = stk_round_up(stk_min(kernels->panel_width, pass.cols.end - col), kernels->lanes);
   if (p->form == STK_RHS_PACKED_BEFORE)
     return b->operands[STK_RHS] +
-           (col * p->axes[STK_DEPTH].size + b->depth.begin * *step) * j->size;
+           (col * j->all_words + (b->depth.begin >> j->group_bits) * *step) * j->size;
   if (p->form == STK_RHS_IN_PLACE) {
     *step = p->axes[STK_DEPTH].strides[STK_RHS][0];
     return b->operands[STK_RHS] + (b->depth.begin * *step + col) * j->size;
   }
   int64_t slot = (b->first_slot + (pass.cols.begin - b->cols.begin) / STK_CELL_COLS) % p->slots;
   return j->slots +
-         (slot * p->slot_elements + (col - pass.cols.begin) * stk_length(b->depth)) * j->size;
+         (slot * p->slot_elements + (col - pass.cols.begin) * b->words) * j->size;
 }
 
 /* `share` is of the block's depth, and `positions` are of the pass's columns. */
@@ -118,8 +122,8 @@ static void pack_rhs(const job *j, place pass, stk_range share, const int64_t *p
     packing.cols = stk_min(kernels->panel_width, pass.cols.end - col);
     packing.col_positions = positions + (col - pass.cols.begin);
     char *panel = find_panel(j, pass, col, &packing.step);
-    packing.to = panel + share.begin * packing.step * j->size;
-    kernels->reading[j->p->buffers[STK_RHS]->dtype].pack(&packing);
+    packing.to = panel + (share.begin >> j->group_bits) * packing.step * j->size;
+    j->p->reading[STK_RHS].pack(&packing);
   }
 }
 
@@ -160,7 +164,7 @@ static void wish_rhs(job *j, place pass, stk_range share, const int64_t *cols) {
 static void pack_lhs(const job *j, place at) {
   const block *b = at.in;
   int64_t step = j->p->packed_lhs_step;
-  j->box->kernels->reading[j->p->buffers[STK_LHS]->dtype].pack(&(stk_packing){
+  j->p->reading[STK_LHS].pack(&(stk_packing){
       stk_length(at.rows), stk_length(b->depth), b->operands[STK_LHS], b->a_rows + at.rows.begin,
       b->a_depth, j->packed_lhs + at.rows.begin * step * j->size, step});
 }
@@ -170,7 +174,7 @@ static void multiply_slice(const job *j, place at) {
   bool packed = j->p->packs_lhs;
   stk_block_product product = {
       .rows = stk_length(at.rows),
-      .depth = stk_length(b->depth),
+      .depth = b->words,
       .a = packed ? j->packed_lhs : b->operands[STK_LHS],
       .a_rows = (packed ? j->packed_rows : b->a_rows) + at.rows.begin,
       .a_depth = packed ? j->packed_depth : b->a_depth,
@@ -184,7 +188,7 @@ static void multiply_slice(const job *j, place at) {
     product.cols = stk_min(width, at.cols.end - col);
     product.b = find_panel(j, at, col, &product.b_step);
     product.c = b->operands[STK_OUT] + col * j->size;
-    j->box->kernels->by_panel(&product);
+    j->p->by_panel(&product);
     if (product.wish_count) product.wishes += product.wish_count;
   }
 }
@@ -196,7 +200,7 @@ static void run_pass(job *j, place at, place after) {
   if (stages) stk_list_positions(&p->axes[STK_COLS], STK_RHS, after.cols, cols);
   int64_t depth = stages ? stk_length(after.in->depth) : 0;
   int64_t length =
-      rows <= j->slice_rows ? depth : stk_round_up(stk_ceil_div(depth * j->slice_rows, rows), 16);
+      rows <= j->slice_rows ? depth : stk_round_up(stk_ceil_div(depth * j->slice_rows, rows), 16 * p->group);
   for (stk_range share = {0, 0}; at.rows.begin < rows;) {
     share = piece(share.end, length, depth);
     if (p->packs_lhs && at.cols.begin == at.in->cols.begin) pack_lhs(j, at);
@@ -220,14 +224,16 @@ static void start_job(job *j, const stk_product_box *box) {
   const stk_range *all = box->ranges;
   j->box = box;
   j->size = box->sizes[STK_OUT];
-  j->block_depth = even_length(all[STK_DEPTH], p->block_depth, 16);
+  j->block_depth = even_length(all[STK_DEPTH], p->block_depth, 16 * p->group);
+  j->all_words = stk_depth_words(p, p->axes[STK_DEPTH].size);
+  j->group_bits = __builtin_ctzll((uint64_t)p->group);
   j->block_rows = even_length(all[STK_ROWS], p->block_rows, STK_SLICE_ROWS);
   j->slice_rows = p->streams_rhs || p->packs_lhs ? STK_SLICE_ROWS : j->block_rows;
   j->packed_lhs = box->frame->scratch;
   j->slots = j->packed_lhs + (p->packs_lhs ? p->block_rows * p->packed_lhs_step * j->size : 0);
   for (int64_t r = 0; p->packs_lhs && r < j->block_rows; r++)
-    j->packed_rows[r] = r * p->packed_lhs_step;
-  for (int64_t k = 0; p->packs_lhs && k < j->block_depth; k++) j->packed_depth[k] = k;
+    j->packed_rows[r] = r * p->packed_lhs_step * p->group;
+  for (int64_t k = 0; p->packs_lhs && k < j->block_depth; k++) j->packed_depth[k] = k * p->group;
 }
 
 void stk_multiply_by_panels(const stk_product_box *box) {

@@ -45,8 +45,7 @@ static void multiply_in_place(const stk_product_box *box, char *const *operands)
       stk_list_positions(axes, STK_LHS, depth, t.a_depth);
       stk_list_positions(axes, STK_RHS, depth, t.b_depth);
       run_rows(box, &block, &t,
-               by_lane ? box->kernels->by_lane
-                       : box->kernels->reading[p->buffers[STK_RHS]->dtype].by_row);
+               by_lane ? box->kernels->by_lane : p->reading[STK_RHS].by_row);
     }
   }
 }
@@ -70,7 +69,7 @@ static void multiply_by_depth(const stk_product_box *box, char *const *operands)
     block.b = operands[STK_RHS] + k * lanes * box->sizes[STK_RHS];
     block.accumulate = box->adds || k > 0;
     stk_list_positions(&vectors, STK_LHS, (stk_range){k, k + block.depth}, t.a_depth);
-    run_rows(box, &block, &t, box->kernels->reading[p->buffers[STK_LHS]->dtype].by_depth);
+    run_rows(box, &block, &t, p->reading[STK_LHS].by_depth);
   }
 }
 
@@ -145,10 +144,10 @@ void stk_run_pack(const stk_step *step, const stk_frame *frame, int64_t begin, i
       packing.cols = stk_min(kernels->panel_width, p->axes[STK_COLS].size - col);
       packing.step = stk_round_up(packing.cols, kernels->lanes);
       packing.to =
-          stk_address(frame, p->buffers[STK_OUT]) + (col * depth + k * packing.step) * size;
+          stk_address(frame, p->buffers[STK_OUT]) + (col * stk_depth_words(p, depth) + k / p->group * packing.step) * size;
       stk_list_positions(&p->axes[STK_COLS], STK_RHS, (stk_range){col, col + packing.cols},
                          col_positions);
-      kernels->reading[source->dtype].pack(&packing);
+      p->reading[STK_RHS].pack(&packing);
     }
   }
 }

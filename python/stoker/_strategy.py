@@ -13,9 +13,9 @@ import jax
 import numpy as np
 
 from stoker import _tensorflow, data
-from stoker._device import feed, replication, retracing, running, streams, synthetic
+from stoker._device import feed, foreign, replication, retracing, running, streams, synthetic
 from stoker._keras import guard
-from stoker._tensorflow import keras_hook
+from stoker._tensorflow.keras import hook
 
 _FUNCTIONS_KEPT = 32
 
@@ -30,7 +30,7 @@ class Strategy:
         self._compile = functools.lru_cache(_FUNCTIONS_KEPT)(jax.jit)
         self._tensorflow = _tensorflow.Runner(self._scope.ordinal, has_jax=True)
         self._stand_ins: dict[Any, Any] = {}
-        keras_hook.install()
+        hook.install()
         if "keras" not in sys.modules:
             os.environ.setdefault("KERAS_BACKEND", "jax")
 
@@ -71,6 +71,8 @@ class Strategy:
         """
         if not isinstance(args, tuple | list):
             raise TypeError(f"args must be a tuple or a list, not {type(args).__name__}")
+        if foreign.door.get():  # the function that is being traced is on the device already
+            return fn(*args, **kwargs or {})
         if _tensorflow.claims(fn, args):
             return self._run_tensorflow(fn, args, kwargs or {})
         compiled = fn if isinstance(fn, jax.stages.Wrapped) else self._compile(fn)

@@ -53,6 +53,9 @@ void stk_combine_siblings(stk_graph *graph, stk_region *region, stk_opcode op);
 /* Merges calls of a collective's target while their operands stay within `limit` bytes. */
 void stk_fill_buckets(stk_graph *graph, stk_region *region, const char *target, int64_t limit);
 
+/* Starts parts of a sum between processes, of at least `least_bytes` each, before the rest. */
+void stk_start_sums_early(stk_graph *graph, stk_region *region, int64_t least_bytes);
+
 stk_plan *stk_make_plan(const stk_compiler *compiler, stk_signature signature);
 
 /* Turns the region's nodes into steps, fusing elementwise work into whatever uses it. */

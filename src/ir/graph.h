@@ -57,7 +57,7 @@ struct stk_node {
   stk_value *results;
   STK_LIST(stk_region *) regions;
   STK_LIST(stk_attr) attrs;
-  const char *location; /* "file:line:column" in the user's source, or NULL; borrowed */
+  const char *location; /* see ir/location.h; or NULL; borrowed */
 };
 
 typedef struct {

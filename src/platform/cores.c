@@ -153,3 +153,13 @@ void stk_divide_cores(const stk_cores *cores, stk_core_range range, int shares,
                      out + left);
   }
 }
+
+int64_t stk_waited_for_cores_ns(void) {
+  glob_t threads;
+  int64_t total = 0;
+  if (glob("/proc/self/task/*", 0, NULL, &threads) != 0) return 0;
+  for (size_t i = 0; i < threads.gl_pathc; i++)
+    total += stk_system_number(threads.gl_pathv[i], "schedstat", 1);
+  globfree(&threads);
+  return total;
+}

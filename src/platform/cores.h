@@ -12,6 +12,9 @@ int stk_usable_cores(void);
 /* The level 2 cache of one of them, less what a usable sibling thread would take. */
 int64_t stk_cache_bytes(void);
 
+/* How long the process's living threads have been ready to run but had no core; 0 if not known. */
+int64_t stk_waited_for_cores_ns(void);
+
 /* Moves the calling thread off this core, if it may use `wanted` cores or more. */
 void stk_leave_core(int id, int wanted);
 

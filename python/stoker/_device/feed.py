@@ -18,7 +18,7 @@ from stoker.ops import TensorSpec
 DEFAULT_DEPTH = 3
 NO_STAGING = 0  # runs the dataset as it is, so that its state is an iterator's
 _DEEPEST = 255
-TENSORFLOW_STAGE = "tf.data, which stoker.tf would replace"  # as reports name it
+TENSORFLOW_STAGE = "TensorFlow's tf.data"  # by which `stoker report` knows it
 
 
 def check_depth(depth: int | None) -> int:

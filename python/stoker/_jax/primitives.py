@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -17,6 +18,11 @@ from jax.interpreters import mlir, xla
 from stoker._jax import private
 
 PLATFORM = "stoker"
+_FALLIBLE = ("stoker.require", "stoker.table_", "stoker.callback", "stoker.custom_op")
+# Is called whenever a call that bad data can fail is lowered.
+on_fallible_call: contextvars.ContextVar[Callable[[], None]] = contextvars.ContextVar(
+    "on_fallible_call", default=lambda: None
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +97,8 @@ def custom_call(
     functions: Sequence[str] = (),
 ) -> Any:
     """An op for a row of src/ir/targets.h. One that `acts` keeps its place among the others."""
+    if target.startswith(_FALLIBLE):
+        on_fallible_call.get()()
     callees = ir.ArrayAttr.get([ir.FlatSymbolRefAttr.get(name) for name in functions])
     return stablehlo.CustomCallOp(
         list(types),

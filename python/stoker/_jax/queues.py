@@ -96,7 +96,8 @@ def taken(queue: Any) -> Any:
 
 
 def continues(queue: Any, wanted: Any, options: str = "") -> Any:
-    """Whether `wanted` holds and the next element is there, with the layout of the last."""
+    """Whether `wanted` holds and the next element is there, with the layout of the last. With the
+    option to_end, whether anything but the end is next."""
     return _continues.bind(queue, wanted, options=options)[0]
 
 

@@ -6,12 +6,53 @@ import contextlib
 import functools
 import signal
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
+
+import jax
 
 from stoker._device import replication as _replication
 from stoker._device import running
+from stoker._jax import primitives
 from stoker._keras.infeed import Batches
+
+
+@jax.jit
+def _copy(state: Any) -> Any:
+    return jax.tree.map(jax.numpy.copy, state)
+
+
+class Spare:
+    """A program that fails has used up its donated state. So one that holds a check, a callback or
+    a custom op, as its lowering shows, runs with a copy put by."""
+
+    # Not by function: after `compile`, JAX may reuse what it has lowered.
+    _fallible_models: ClassVar[weakref.WeakSet[Any]] = weakref.WeakSet()
+
+    def __init__(self, model: Any, names: list[str]) -> None:
+        self._model, self._names = model, names
+
+    def run(self, function: Callable[..., Any], state: Any, *args: Any) -> Any:
+        copies = [_copy(state)] if self._model in self._fallible_models else []
+
+        def put_by() -> None:
+            self._fallible_models.add(self._model)
+            if not copies:
+                copies.append(_copy(state))
+
+        token = primitives.on_fallible_call.set(put_by)
+        try:
+            return function(state, *args)
+        except StopIteration:
+            raise
+        except BaseException:
+            for copy in copies:
+                vars(self._model)["_jax_state"] = dict(zip(self._names, copy, strict=True))
+                self._model.jax_state_sync()
+            raise
+        finally:
+            primitives.on_fallible_call.reset(token)
 
 
 class Call:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ class Grouping:
     count: int
     step: Callable[..., Any]  # the model, then the arguments of its train_step with a group as data
     count_replicas: Callable[[], int] | None = None  # if a replica needs several units
+    averages_replicas: bool = False  # even where the scope would sum their gradients
 
     def groups_per_execution(self, model: Any) -> int:
         return max(1, int(model.steps_per_execution) // self.count)
@@ -29,6 +31,13 @@ class Grouping:
 
 # Higher layers add these. Each gives a model's grouping as its options stand, or None.
 finders: list[Callable[[Any], Grouping | None]] = []
+watchers: list[Callable[[Any, Any], None]] = []  # first see the model and the x of each fit
+prefetch_depths: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # by model
+
+
+def show_fit(model: Any, x: Any = None, *_: Any, **__: Any) -> None:
+    for watch in watchers:
+        watch(model, x)
 
 
 def of(model: Any) -> Grouping | None:

@@ -10,6 +10,7 @@ GLOBAL_STATE = "keras.src.backend.common.global_state"
 JAX_TRAINER = "keras.src.backend.jax.trainer"
 MODEL = "keras.src.models.model"
 TENSORFLOW_TRAINER = "keras.src.backend.tensorflow.trainer"
+TF_KERAS = "keras._tf_keras.keras"
 
 # What `private.NAME` gives, by module. Each is imported when it is first needed.
 _NAMES = {
@@ -28,7 +29,7 @@ ATTRIBUTES = {
     "Distribution": "_is_multi_process",
     "Function": "_inputs_struct _nodes_by_depth _outputs_struct",
     "JAXEpochIterator": "_get_iterator _num_batches",
-    "Layer": "_call_has_training_arg _flatten_layers _layers _losses_override",
+    "Layer": "_build_shapes_dict _call_has_training_arg _flatten_layers _layers _losses_override",
     "Model": "_compile_loss _compute_loss _jax_state _loss_tracker _make_function "
     "_update_metrics_variables",
     "Operation": "_inbound_nodes",
@@ -44,6 +45,11 @@ def __getattr__(name: str) -> Any:
 
 def takes_training(layer: Any) -> bool:
     return bool(layer._call_has_training_arg)
+
+
+def built_shape(layer: Any) -> Any:
+    """That of its first argument, or None."""
+    return next(iter((layer._build_shapes_dict or {}).values()), None)
 
 
 def layers_with_input(sequential: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from stoker import _nest
 from stoker._device import feed as _feed
 from stoker._device import replication, running, synthetic
 from stoker._keras import grouping, infeed, private, replicated
-from stoker._keras.call import Call
+from stoker._keras.call import Call, Spare
 from stoker._keras.infeed import Batches, Loop
 
 # The parts of the state of each kind of step, by the names that the trainer keeps them under.
@@ -50,6 +50,7 @@ class _StepFunction:
         if self._groups is not None:
             self._steps = self._groups.groups_per_execution(model)
         self._last_metrics: Any = None
+        self._spare = Spare(model, self._names)
 
     @functools.cached_property
     def _loop(self) -> Loop:
@@ -57,7 +58,7 @@ class _StepFunction:
             plain = self._model.train_step
             if self._groups is not None:
                 plain = functools.partial(self._groups.step, self._model)
-            step = replicated.step(self._model, plain)
+            step = replicated.step(self._model, plain, _scope_of(self._model))
             return Loop(step, self._steps, keeps_all=False, replicated=True)
         if self._kind == "test":
             return Loop(self._model.test_step, self._steps, keeps_all=False)
@@ -99,7 +100,7 @@ class _StepFunction:
             self._model.jax_state_sync()
             grouping.refuse_single_batch(self._model)
         if call is None or call.model is not self._model:
-            return self._plain(state, batches)
+            return self._spare.run(self._plain, state, batches)
         call.keep(self._names, state)
         if self._kind == "train" and call.checks_batches:
             call.checks_batches = False
@@ -107,7 +108,8 @@ class _StepFunction:
         if isinstance(batches, Batches):
             results = self._run_fed(call, state, batches)
         else:
-            results = call.step(self._names, None, lambda: self._plain(state, batches))
+            run = functools.partial(self._spare.run, self._plain, state, batches)
+            results = call.step(self._names, None, run)
         running.after_run()
         return results
 
@@ -122,7 +124,8 @@ class _StepFunction:
                 layout = layout if replicated.all_processes(layout is not None) else None
             if layout is None:
                 break
-            run = functools.partial(self._loop.run, state, batches, layout, -(-left // replicas))
+            most = -(-left // replicas)
+            run = functools.partial(self._spare.run, self._loop.run, state, batches, layout, most)
             outputs, state, done = call.step(self._names, batches, run)
             parts.append(outputs)
             # Processes must make as many calls, however many batches each has taken.
@@ -202,11 +205,7 @@ def _scope_of(model: Any) -> running.Scope | None:
     if scope is not None and running.chosen_device() is None:
         return scope
     device = running.default_device()
-    return (
-        None
-        if device is None
-        else running.Scope(device.id, scope.prefetch_depth if scope else None)
-    )
+    return None if device is None else (scope or running.Scope(0))._replace(ordinal=device.id)
 
 
 def _fitting_replicas(model: Any) -> contextlib.AbstractContextManager[None]:
@@ -222,6 +221,8 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
         outer = _current_call.get()
         if outer is not None and outer.model is model and prefetch_depth is None:
             return method(model, *args, **kwargs)
+        if method.__name__ == "fit":
+            grouping.show_fit(model, *args, **kwargs)
         scope = _scope_of(model)
         if scope is None:
             if prefetch_depth is not None:
@@ -229,6 +230,8 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
             if method.__name__ == "fit":
                 grouping.refuse_off_device(model)
             return method(model, *args, **kwargs)
+        if prefetch_depth is None:
+            prefetch_depth = grouping.prefetch_depths.get(model)
         if prefetch_depth is not None:
             scope = scope._replace(prefetch_depth=_feed.check_depth(prefetch_depth))
         call = Call(model, scope)
@@ -270,7 +273,7 @@ def _replicating(make: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(make)
     def make_function(model: Any, step: Any, *args: Any, **kwargs: Any) -> Any:
         if step == model.train_step:
-            step = replicated.step(model, step)
+            step = replicated.step(model, step, _scope_of(model))
         return make(model, step, *args, **kwargs)
 
     return make_function

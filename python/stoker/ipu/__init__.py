@@ -4,6 +4,7 @@ Importing it, and configuring, read TF_POPLAR_FLAGS.
  docs/from-ipu.md lists what is the same and what differs.
 """
 
+import functools
 import importlib
 import sys
 from typing import Any
@@ -24,7 +25,9 @@ _SUBMODULES = (
     "dataset_benchmark",
     "embedding_ops",
     "functional_ops",
+    "gradient_accumulation",
     "gradient_accumulation_optimizer",
+    "image_ops",
     "ipu_infeed_queue",
     "ipu_outfeed_queue",
     "ipu_session_run_hooks",
@@ -32,6 +35,8 @@ _SUBMODULES = (
     "keras",
     "layers",
     "loops",
+    "map_gradient_optimizer",
+    "math_ops",
     "nn_ops",
     "normalization_ops",
     "ops",
@@ -45,30 +50,28 @@ _SUBMODULES = (
     "utils",
 )
 
-# What the IPU had and Stoker lacks, and the way out.
-_ABSENT = {
-    "ipu_compiler ipu_estimator ipu_pipeline_estimator ipu_run_config application_compile_op "
-    "embedded_runtime": "pass a tf.function to strategy.run, or use Keras",
-    "ipu_multi_worker_strategy horovod": "see docs/replicas.md for several processes",
-    "sharding sharding_utils sharded_optimizer": "use pipelining_ops.pipeline",
-    "data dataset_extractor image_ops internal_ops math_ops slicing_ops statistics_ops summary_ops "
-    "map_gradient_optimizer vertex_edsl": "use TensorFlow's own ops, which the device compiles",
-}
+
+def _strategy_of(ordinal: int) -> Any:
+    from stoker._strategy import Strategy
+
+    return Strategy(ordinal)
+
 
 flags.read_environment()
 sys.meta_path.append(_aliases.Finder())
 _imports.when_loaded(private.MODEL, methods.install)
-_imports.when_loaded("tensorflow", placement.install)
+for _name in (*_SUBMODULES, "keras.layers", "keras.optimizers"):
+    _imports.when_loaded(f"{__name__}.{_name}", _aliases.explain_absences)
+for _name in ("keras", private.TF_KERAS):
+    _imports.when_loaded(_name, _aliases.add_to_keras)
+_imports.when_loaded("tensorflow", functools.partial(placement.install, _strategy_of))
 
 
 def __getattr__(name: str) -> Any:
     if name == "outlined_function":
         return __getattr__("functional_ops").outlined_function
-    for names, way_out in _ABSENT.items():
-        if name in names.split():
-            raise AttributeError(f"Stoker has no ipu.{name}: {way_out}")
     if name not in _SUBMODULES:
-        raise AttributeError(f"module 'stoker.ipu' has no attribute {name!r}")
+        _aliases.refuse(__name__, name)
     return importlib.import_module(f"stoker.ipu.{name}")
 
 

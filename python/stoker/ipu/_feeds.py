@@ -1,12 +1,14 @@
 """The queues and the strategy, with the IPU's argument lists."""
 
+import contextlib
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stoker._device import feed
 from stoker._device.queues import InfeedQueue, OutfeedMode, OutfeedQueue
 from stoker._strategy import Strategy
+from stoker._tensorflow import placement
 from stoker.data import Dataset
 from stoker.ipu._config.names import without_effect
 from stoker.ipu.utils import _device
@@ -21,6 +23,8 @@ def _deprecated(**arguments: Any) -> None:
 class IPUStrategy(Strategy):
     """`stoker.Strategy`, for a device with a name such as "/device:IPU:0"."""
 
+    num_replicas_in_sync = 1  # as on the IPU, whose replicas TensorFlow does not know of
+
     def __init__(
         self,
         ipu_device: str = "/device:IPU:0",
@@ -34,6 +38,13 @@ class IPUStrategy(Strategy):
             enable_keras_extensions=(enable_keras_extensions, True),
         )
         super().__init__(_device(ipu_device).id)
+        self._scope = self._scope._replace(sums_gradients=True)
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[Strategy]:
+        """A tf.function with jit_compile=True runs on the device when it is called in here."""
+        with super().scope(), placement.compiled_functions_on(self):
+            yield self
 
     def run(
         self,
@@ -54,6 +65,7 @@ class IPUInfeedQueue(InfeedQueue):
         dataset: Dataset,
         device_ordinal: int | None = None,
         prefetch_depth: int | None = None,
+        optimise_latency: bool = False,
         *,
         feed_name: str | None = None,
         replication_factor: int | None = None,
@@ -64,7 +76,9 @@ class IPUInfeedQueue(InfeedQueue):
             replication_factor=replication_factor,
             data_to_prefetch=data_to_prefetch,
         )
-        without_effect(replication_factor=(replication_factor, None))
+        without_effect(
+            optimise_latency=(optimise_latency, False), replication_factor=(replication_factor, None)
+        )
         depth = feed.check_depth(data_to_prefetch if prefetch_depth is None else prefetch_depth)
         super().__init__(dataset, depth, device_ordinal=device_ordinal)
         self.dequeued = False
@@ -90,6 +104,8 @@ class IPUInfeedQueue(InfeedQueue):
         self.dequeued = True
         return super().dequeue()
 
+    get_next = dequeue
+
 
 class IPUOutfeedQueue(OutfeedQueue):
     """`stoker.OutfeedQueue`, which any device can write to."""
@@ -99,6 +115,7 @@ class IPUOutfeedQueue(OutfeedQueue):
         outfeed_mode: OutfeedMode | None = None,
         device_ordinal: int | None = None,
         buffer_depth: int = 3,
+        optimise_latency: bool = False,
         *,
         feed_name: str | None = None,
         replication_factor: int | None = None,
@@ -109,6 +126,7 @@ class IPUOutfeedQueue(OutfeedQueue):
         )
         without_effect(
             buffer_depth=(buffer_depth, 3),
+            optimise_latency=(optimise_latency, False),
             replication_factor=(replication_factor, None),
             io_batch_size=(io_batch_size, None),
         )

@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import keras
 import numpy as np
+from keras.layers import LayerNormalization
 
 from stoker import layers
+from stoker.ipu._config.names import without_effect
 from stoker.ipu.embedding_ops import _check_serialization
 from stoker.layers import (
     AssumeEqualAcrossReplicas,
     Dropout,
     InstanceNormalization,
-    LayerNormalization,
 )
 from stoker.layers._base import saveable
 from stoker.pipelining._keras import RecomputationCheckpoint
@@ -30,6 +32,7 @@ __all__ = [
     "PopnnGRU",
     "PopnnLSTM",
     "RecomputationCheckpoint",
+    "SerialDense",
 ]
 
 # Arguments of the recurrent layers, and the one value that each may have.
@@ -75,8 +78,17 @@ class Embedding(layers.Embedding):
     def __init__(
         self, input_dim: int, *args: Any, serialization_factor: int = 1, **kwargs: Any
     ) -> None:
+        kwargs.pop("input_length", None)  # which the inputs show
         _check_serialization(serialization_factor, input_dim)
         super().__init__(input_dim, *args, **kwargs)
+
+
+def SerialDense(
+    units: int, serialization_factor: int, serialization_dimension: str, *args: Any, **kwargs: Any
+) -> Any:
+    """Keras's Dense: the compiler chooses its own blocks."""
+    without_effect(serialization_factor=(serialization_factor, 1))
+    return keras.layers.Dense(units, *args, **kwargs)
 
 
 LSTM, GRU = PopnnLSTM, PopnnGRU

@@ -3,6 +3,7 @@
 from typing import Any
 
 from stoker import ipu
+from stoker.ipu import _aliases
 
 __path__: list[str] = []  # see _aliases.py
 
@@ -13,5 +14,5 @@ def __dir__() -> list[str]:
 
 def __getattr__(name: str) -> Any:
     if name not in __dir__():
-        raise AttributeError(f"module 'stoker.ipu.ops' has no attribute {name!r}")
+        _aliases.refuse(__name__, name)
     return getattr(ipu, name)

@@ -1,11 +1,12 @@
 """`stoker.pipelining`, with the IPU's order of arguments."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from stoker import pipelining
 from stoker.ipu._config.names import warn_no_effect
+from stoker.ipu.gradient_accumulation import GradientAccumulationReductionMethod as _Method
 from stoker.pipelining import (
     OptimizerFunctionOutput,
     PipelineSchedule,
@@ -16,6 +17,7 @@ from stoker.pipelining import (
 __all__ = [
     "OptimizerFunctionOutput",
     "PipelineSchedule",
+    "PipelineStageOptions",
     "RecomputationMode",
     "pipeline",
     "recomputation_checkpoint",
@@ -34,6 +36,22 @@ _WITHOUT_EFFECT = (
 )
 
 
+class PipelineStageOptions(NamedTuple):
+    """Poplar's options, which have no effect."""
+
+    convolution_options: Any = None
+    matmul_options: Any = None
+    slice_options: Any = None
+
+
+def _averaging(optimizer_function: Any, count: int) -> Any:
+    def scaled(*args: Any, **kwargs: Any) -> OptimizerFunctionOutput:
+        opt, loss = optimizer_function(*args, **kwargs)
+        return OptimizerFunctionOutput(opt, None if loss is None else loss / count)
+
+    return scaled
+
+
 def pipeline(
     computational_stages: Any,
     gradient_accumulation_count: int,
@@ -49,6 +67,7 @@ def pipeline(
     recomputation_mode: RecomputationMode | None = None,
     *,
     continuous_weight_updates: bool = False,
+    reduction_method: Any = "sum",
     name: str | None = None,
     **options: Any,
 ) -> Any:
@@ -60,6 +79,10 @@ def pipeline(
             "batch_serialization_iterations must be 1: multiply gradient_accumulation_count by it, "
             "which gives the same weights"
         )
+    if _Method.parse(reduction_method) is not _Method.SUM and optimizer_function is not None:
+        if options.get("outfeed_loss"):
+            raise NotImplementedError("with a mean, outfeed the loss as the last stage's output")
+        optimizer_function = _averaging(optimizer_function, gradient_accumulation_count)
     for option in _WITHOUT_EFFECT:
         if options.pop(option, None):
             warn_no_effect(option, stacklevel=2)

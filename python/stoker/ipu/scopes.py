@@ -1,19 +1,19 @@
-"""The IPU's scopes, for a function that is given to `strategy.run`."""
+"""The IPU's scopes."""
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
-from stoker._tensorflow import placement
 from stoker.ipu._config.names import warn_no_effect
 
 __all__ = ["ipu_scope", "ipu_shard"]
 
 
-@contextlib.contextmanager
-def ipu_scope(device: str) -> Iterator[None]:
-    """As `tf.device`: an error, unless the strategy is already tracing for that device."""
-    placement.check(device)
-    yield
+def ipu_scope(device: str) -> Any:
+    """As `tf.device`."""
+    import tensorflow as tf
+
+    return tf.device(device)
 
 
 @contextlib.contextmanager

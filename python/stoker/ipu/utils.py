@@ -14,6 +14,7 @@ __all__ = [
     "extract_execute_reports",
     "extract_poplar_serialized_graphs",
     "get_num_of_ipus_in_device",
+    "move_variable_initialization_to_cpu",
     "reset_ipu_seed",
     "running_on_ipu_model",
 ]
@@ -26,6 +27,10 @@ def reset_ipu_seed(seed: int, device: str = "/device:IPU:0", cpu_device: str = "
     _device(device)
     names.check_host("cpu_device", cpu_device)
     _native.seed_rounding(seed)
+
+
+def move_variable_initialization_to_cpu(graph: object = None) -> None:
+    """Variables are always initialised there."""
 
 
 def get_num_of_ipus_in_device(ipu_device: str, device: str = "cpu") -> int:

@@ -14,7 +14,7 @@ typedef struct {
   char text[400];
 } cli_sentence;
 
-/* Steps of one name, source and size, as a model's layers make them. */
+/* Steps of one name, line and size, as a model's layers make them. */
 typedef struct {
   stk_site_info total;
   int repeats;
@@ -67,6 +67,9 @@ double cli_recoverable_ns(const stk_profile *profile, const stk_site_info *step)
 
 /* The share of the tiles' time, while the program runs, that they spend in its steps. */
 double cli_busy_share(const cli_summary *summary);
+
+/* The share of the tiles' time in the whole recording for which threads waited for a core. */
+double cli_stolen_share(const cli_summary *summary);
 
 /* NULL if none of the top steps has the cause. */
 const stk_site_info *cli_top_step_with(const cli_summary *summary, stk_slow_cause cause);

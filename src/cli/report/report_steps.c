@@ -21,10 +21,32 @@ double cli_recoverable_ns(const stk_profile *profile, const stk_site_info *step)
   return fmax(0, wall_ns(profile, step) - least_ns);
 }
 
+/* Repeated layers are numbered, as dense_2 and Dense_0 are. */
+static int compare_layers(const char *a, const char *b) {
+  for (;; a++, b++) {
+    a += strspn(a, "_0123456789");
+    b += strspn(b, "_0123456789");
+    if (*a != *b || !*a) return (unsigned char)*a - (unsigned char)*b;
+  }
+}
+
+/* A source is a line, a layer or both: see ir/location.h. */
+static size_t line_size(const char *source) {
+  const char *colon = strrchr(source, ':');
+  return colon ? (size_t)(colon - source) + 1 + strspn(colon + 1, "0123456789") : 0;
+}
+
+static int compare_sources(const char *a, const char *b) {
+  size_t size = line_size(a), other = line_size(b);
+  if (size != other) return size < other ? -1 : 1;
+  int order = strncmp(a, b, size);
+  return order ? order : compare_layers(a + size, b + size);
+}
+
 static int compare_steps(const void *first, const void *second) {
   const stk_site_info *a = first, *b = second;
   int order = strcmp(a->name, b->name);
-  if (!order) order = strcmp(a->detail, b->detail);
+  if (!order) order = compare_sources(a->detail, b->detail);
   if (!order) order = (a->flops > b->flops) - (a->flops < b->flops);
   if (!order) order = (a->bytes > b->bytes) - (a->bytes < b->bytes);
   return order ? order : (a->peak > b->peak) - (a->peak < b->peak);
@@ -83,6 +105,12 @@ double cli_busy_share(const cli_summary *s) {
   if (s->program->last_ns > s->program->first_ns)
     ns = fmin(ns, (double)(s->program->last_ns - s->program->first_ns));
   return fmin(1, cli_ratio(s->steps_ns, ns * compute_tiles(s->profile)));
+}
+
+double cli_stolen_share(const cli_summary *s) {
+  const stk_profile *profile = s->profile;
+  double tiles_ns = (double)profile->trace.length_ns * compute_tiles(profile);
+  return fmin(1, cli_ratio((double)profile->stolen_ns, tiles_ns));
 }
 
 const stk_site_info *cli_top_step_with(const cli_summary *s, stk_slow_cause cause) {

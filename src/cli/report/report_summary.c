@@ -15,6 +15,9 @@ static const double NOTABLE = 0.25;
 /* Tiles that work for less of the time count as idle. */
 static const double BUSY = 0.7;
 
+/* Tiles that wait for their cores for more of the time count as stolen. */
+static const double STOLEN = 0.15;
+
 void cli_say(cli_sentence *to, const char *format, ...) {
   va_list args;
   va_start(args, format);
@@ -95,7 +98,13 @@ static const stk_site_info *busiest_stage(const stk_trace *trace, double *all_ns
   return found;
 }
 
+/* The name is that of python/stoker/_device/feed.py. */
+static bool is_tensorflows(const stk_site_info *stage) {
+  return is_kind(stage, "generator") && strstr(stage->name, "TensorFlow's tf.data");
+}
+
 static const char *work_of(const stk_site_info *stage) {
+  if (is_tensorflows(stage)) return "reading";
   if (is_kind(stage, "records") || is_kind(stage, "file_cache")) return "reading";
   return is_kind(stage, "map") ? "parsing" : "input";
 }
@@ -117,6 +126,10 @@ static void advise_on_stage(cli_summary *s, const stk_site_info *stage) {
     cli_say(remedy(s), "Put cache() after %s if its results are not random and fit in memory.",
             stage->name);
     cli_say(remedy(s), "Otherwise do less in the function, and map after batch.");
+  } else if (is_tensorflows(stage)) {
+    cli_say(remedy(s),
+            "TensorFlow reads this dataset, and Python hands each batch over. Build it with "
+            "stoker.tf instead: `import stoker.tf as tf` in the input pipeline.");
   } else if (is_kind(stage, "generator")) {
     cli_say(remedy(s),
             "A generator runs in Python, on one thread. Yield whole batches, or write records.");
@@ -214,12 +227,18 @@ static const char *name_cause(cli_summary *s) {
     return causes[most].remedy;
   }
   part = cli_ratio(s->few_tiles_ns, s->steps_wall_ns);
-  if (part < NOTABLE || cli_busy_share(s) >= BUSY) return NULL;
+  if (part >= NOTABLE && cli_busy_share(s) < BUSY) {
+    cli_say(&s->verdict,
+            "Bound by compute, with idle tiles: they work %.0f%% of the time, since %.0f%% of it "
+            "goes to steps that run on half of them or fewer.",
+            100 * cli_busy_share(s), 100 * part);
+    return "Give each step more to share out: a larger batch, or vmap over several problems.";
+  }
+  if (cli_stolen_share(s) < STOLEN) return NULL;
   cli_say(&s->verdict,
-          "Bound by compute, with idle tiles: they work %.0f%% of the time, since %.0f%% of it "
-          "goes to steps that run on half of them or fewer.",
-          100 * cli_busy_share(s), 100 * part);
-  return "Give each step more to share out: a larger batch, or vmap over several problems.";
+          "Bound by compute, with stolen tiles: they wait for their cores %.0f%% of the time.",
+          100 * cli_stolen_share(s));
+  return "Stop the other work on these cores, or keep it and the job apart with taskset.";
 }
 
 static void advise_on_compute(cli_summary *s) {
@@ -270,11 +289,16 @@ static void add_notes(cli_summary *s) {
   if (compile)
     cli_say(note(s), "Compilations: %" PRId64 ", in %s.", compile->count,
             cli_format_time((double)compile->ns).text);
-  if (share(s, CLI_COMPUTING) >= NOTABLE && cli_busy_share(s) < BUSY &&
+  if (cli_stolen_share(s) >= STOLEN)
+    cli_say(note(s),
+            "Threads waited %s for cores that other processes or threads had, or that a quota "
+            "withheld. That lengthens all the times.",
+            cli_format_time((double)s->profile->stolen_ns).text);
+  else if (share(s, CLI_COMPUTING) >= NOTABLE && cli_busy_share(s) < BUSY &&
       s->few_tiles_ns < NOTABLE * s->steps_wall_ns)
     cli_say(note(s),
-            "The tiles work %.0f%% of the time. They wait for each other, between small steps or "
-            "because other processes take their cores.",
+            "The tiles work %.0f%% of the time. They wait for each other, between small or "
+            "uneven steps.",
             100 * cli_busy_share(s));
   if (s->profile->cut_off)
     cli_say(note(s), "The file is cut off: the totals are whole, but the timeline is not.");

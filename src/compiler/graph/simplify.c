@@ -1,6 +1,7 @@
 /* Inlining, common subexpressions, chains of transposes and dead code, in one walk over a region.
  */
 #include "compiler/passes.h"
+#include "ir/location.h"
 
 /* Calls that share a region can expand exponentially. */
 enum { MOST_NODES = 1 << 21 };
@@ -12,7 +13,7 @@ typedef struct {
   stk_node **seen; /* an open-addressed set of the pure nodes in `out` */
   size_t capacity, count;
   int *budget;
-  const char *caller; /* the location of the call being inlined, for nodes that have none */
+  const char *caller; /* the location of the call being inlined, for nodes without a user's */
 } simplifier;
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
@@ -164,7 +165,7 @@ static stk_status expand(simplifier *s, const stk_region *region, stk_value *con
       return stk_fail(STK_RESOURCE_EXHAUSTED, "the program has over %d ops", MOST_NODES);
     const stk_node *source = region->nodes.items[n];
     stk_node node = *source;
-    if (!node.location) node.location = s->caller;
+    if (s->caller && !stk_is_users_location(node.location)) node.location = s->caller;
     node.operands = STK_NEW(arena, stk_value *, node.operand_count);
     for (int i = 0; i < node.operand_count; i++) node.operands[i] = values[source->operands[i]->id];
     if (node.op == STK_OP_CALL) {
@@ -211,6 +212,7 @@ static stk_status simplify(const stk_compiler *compiler, const stk_region *regio
                    stk_compiler_option(compiler, STK_OPTION_SUM_BUCKET));
   stk_fill_buckets(graph, s.out, "stoker.reduce_scatter",
                    stk_compiler_option(compiler, STK_OPTION_SCATTER_BUCKET));
+  stk_start_sums_early(graph, s.out, stk_compiler_option(compiler, STK_OPTION_SUM_BUCKET));
   *out = s.out;
   return STK_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "base/util.h"
 #include "ir/verify.h"
+#include "ir/location.h"
 
 /* An entry's kind joins its dialect and the code that its encoding starts with. */
 enum { UNKNOWN_KIND = -1, VHLO = 0, BUILTIN = 64, CODES_PER_DIALECT = 64 };
@@ -297,7 +298,7 @@ static const char *format_position(opened *location, stk_arena *arena) {
                           column);
 }
 
-/* Frameworks leave their own frames out, so the first position is the user's innermost. */
+/* Positions come innermost first. */
 static const char *decode_location(stk_mlir *mlir, uint64_t attr, stk_arena *arena, int depth) {
   static const char nowhere[] = "";
   opened location = open_attr(mlir, attr);
@@ -305,17 +306,24 @@ static const char *decode_location(stk_mlir *mlir, uint64_t attr, stk_arena *are
   if (text || depth > STK_MAX_NESTING) return text == nowhere ? NULL : text;
   location.entry->decoded = nowhere; /* which also ends a cycle */
   int children = 0;
+  stk_bytes path = {0};
   switch (location.kind) {
     case LOCATION_POINT:
     case LOCATION_RANGE: text = format_position(&location, arena); break;
-    case LOCATION_CALL_SITE: /* the callee and the caller */
-    case LOCATION_NAMED: /* a string, which is nowhere, and the location */ children = 2; break;
+    case LOCATION_CALL_SITE: /* the callee and the caller */ children = 2; break;
+    case LOCATION_NAMED:
+      path = stk_decode_string(mlir, stk_mlir_varint(&location.cursor));
+      children = 1;
+      break;
     case LOCATION_FUSED:
     case LOCATION_FUSED_WITH_METADATA: children = stk_mlir_count(&location.cursor); break;
     default: break;
   }
-  for (; !text && children > 0; children--)
-    text = decode_location(mlir, stk_mlir_varint(&location.cursor), arena, depth + 1);
+  for (; !stk_is_users_location(text) && children > 0; children--) {
+    const char *child = decode_location(mlir, stk_mlir_varint(&location.cursor), arena, depth + 1);
+    if (!text || stk_is_users_location(child)) text = child;
+  }
+  text = stk_location_with_layer(arena, text, path);
   if (text) location.entry->decoded = text;
   return text;
 }

@@ -34,7 +34,7 @@ stk_ints stk_decode_array(stk_mlir *mlir, uint64_t attr);
 /* The attribute under `key`, or STK_MLIR_ABSENT. The dictionary may be absent too. */
 uint64_t stk_decode_entry(stk_mlir *mlir, uint64_t dictionary, const char *key);
 
-/* The innermost "file:line:column" of a location, allocated in `arena`; or NULL. */
+/* A location as ir/location.h writes it, allocated in `arena`; or NULL. */
 const char *stk_decode_location(stk_mlir *mlir, uint64_t attr, stk_arena *arena);
 
 #endif

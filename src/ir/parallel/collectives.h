@@ -1,6 +1,8 @@
 /* The custom calls by which the members of a team work together. For a group of k:
  *
  *   stoker.all_reduce(tensors...) -> the same, each folded over the group in its order
+ *   stoker.all_reduce_start(tensors...), which the compiler puts before an all_reduce between
+ *     processes. That has the option "started", and takes the oldest such sum
  *   stoker.all_gather([...]) -> [k, ...]
  *   stoker.reduce_scatter([k, ...]...) -> row i of each, folded, for the group's member i
  *   stoker.all_to_all([k, ...]) -> [k, ...], whose row j is member j's row i
@@ -17,6 +19,8 @@
 #define STK_IR_PARALLEL_COLLECTIVES_H
 
 #include "ir/graph.h"
+
+enum { STK_MOST_STARTED_SUMS = 16 };
 
 /* The reducer "first" is STK_OP_CALL, and a missing one is STK_OP_COUNT. */
 stk_opcode stk_reducer_of(const stk_node *node);

@@ -68,6 +68,13 @@ stk_status stk_check_all_reduce(const stk_node *node) {
   return expect_groups(node, true, true);
 }
 
+stk_status stk_check_all_reduce_start(const stk_node *node) {
+  STK_TRY(expect_counts(node, node->operand_count, 0));
+  STK_REQUIRE(stk_target_number(node, "processes") > 0, "it must span processes");
+  STK_TRY(expect_reducer(node));
+  return expect_groups(node, true, false);
+}
+
 stk_status stk_check_all_gather(const stk_node *node) {
   STK_TRY(expect_counts(node, 1, 1));
   STK_TRY(expect_rows(node, stk_rule_out(node, 0)));

@@ -73,9 +73,9 @@ static stk_status deal_from(stk_infeed *infeed, void *const *deliveries, int cou
   STK_TRY(stk_infeed_take(infeed, first->host, deliver_to_all,
                           &(recipients){deliveries, fills ? count : 1}));
   for (int i = 1; i < count; i++) {
-    if (fills) STK_TRY(stk_infeed_continues(infeed, first->host, &continues));
-    if (!continues) break;
-    STK_TRY(stk_infeed_take(infeed, first->host, deliver, deliveries[i]));
+    if (fills && continues) STK_TRY(stk_infeed_continues(infeed, first->host, &continues));
+    if (continues) STK_TRY(stk_infeed_take(infeed, first->host, deliver, deliveries[i]));
+    ((const delivery *)deliveries[i])->host->sits_out = !continues;
   }
   return STK_OK;
 }
@@ -111,8 +111,9 @@ static stk_status look_ahead(void *const *offers, const stk_group *group) {
   stk_queue *queue = NULL;
   STK_TRY(find(STK_INFEED, steps[0]->operands, &queue));
   stk_host *host = steps[0]->host;
-  stk_status status =
-      continues ? stk_infeed_continues((stk_infeed *)queue, host, &continues) : STK_OK;
+  stk_status (*look)(stk_infeed *, stk_host *, bool *) =
+      stk_target_has_option(steps[0]->node, "to_end") ? stk_infeed_has_more : stk_infeed_continues;
+  stk_status status = continues ? look((stk_infeed *)queue, host, &continues) : STK_OK;
   stk_release(queue);
   for (int i = 0; i < group->count; i++) *(uint8_t *)steps[i]->results[0] = continues;
   return status;

@@ -1,7 +1,8 @@
 /* The custom calls by which a program uses queues. Operand 0 of each is the queue's number.
  *
  *   stoker.infeed(queue) -> the tensors of the next element
- *   stoker.infeed_continues(queue, wanted) -> wanted, and as stk_infeed_continues
+ *   stoker.infeed_continues(queue, wanted) -> wanted, and as stk_infeed_continues, or with the
+ *     option "to_end" as stk_infeed_has_more
  *   stoker.infeed_taken(queue) -> how many elements have been taken, as a uint32 that wraps
  *   stoker.outfeed(queue, tensors...)
  *

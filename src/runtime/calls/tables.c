@@ -7,6 +7,8 @@
 
 #include "base/memory.h"
 #include "base/util.h"
+#include "ir/parallel/collectives.h"
+#include "runtime/distributed/team.h"
 #include "runtime/host/invocation.h"
 #include "runtime/reference/scalar.h"
 
@@ -159,7 +161,7 @@ static stk_status update(stk_table *table, const stk_invocation *in) {
   if (!table->options.accumulation)
     return stk_fail(STK_FAILED_PRECONDITION, "the host embedding is frozen");
   STK_TRY(check_call(table, in, in->node->operands[1]->shape));
-  int64_t count = index_count(in);
+  int64_t count = in->host && in->host->sits_out ? 0 : index_count(in);
   bool waits = table->waiting_updates + 1 < table->options.accumulation;
   if (waits)
     STK_TRY(make_room(table, count));
@@ -190,4 +192,15 @@ static stk_status with_table(const stk_invocation *in,
 }
 
 stk_status stk_serve_table_lookup(const stk_invocation *in) { return with_table(in, look_up); }
-stk_status stk_serve_table_update(const stk_invocation *in) { return with_table(in, update); }
+
+static stk_status update_in_turn(void *const *offers, const stk_group *group) {
+  for (int i = 0; !group->position && i < group->count; i++) STK_TRY(with_table(offers[i], update));
+  return STK_OK;
+}
+
+stk_status stk_serve_table_update(const stk_invocation *in) {
+  if (!in->host || !in->host->is_replica) return with_table(in, update);
+  stk_group all = stk_team_block(in->host, stk_team_size(in->host));
+  return stk_team_meet(in->host, &all, stk_collective_signature(in->node), (void *)in,
+                       update_in_turn);
+}

@@ -4,7 +4,8 @@
  *   "stoker.table_update"  (indices, gradients, rate), which subtracts rate * gradients
  *
  * The backend_config is the table's key, followed by ",clip" if indices are clamped to the table;
- * otherwise one outside it fails the call, which then changes nothing. Any thread may call. */
+ * otherwise one outside it fails the call, which then changes nothing. Any thread may call.
+ * Replicas meet to update, in their order, so what each reads never depends on timing. */
 #ifndef STK_RUNTIME_CALLS_TABLES_H
 #define STK_RUNTIME_CALLS_TABLES_H
 

@@ -138,7 +138,12 @@ static stk_status permute(void *const *offers, const stk_group *group) {
 }
 
 stk_status stk_serve_all_reduce(const stk_invocation *in) {
-  return meet(in, all_reduce, stk_spanning_all_reduce);
+  bool started = stk_target_has_option(in->node, "started");
+  return meet(in, all_reduce, started ? stk_spanning_finish_sum : stk_spanning_all_reduce);
+}
+
+stk_status stk_serve_all_reduce_start(const stk_invocation *in) {
+  return meet(in, NULL, stk_spanning_start_sum);
 }
 
 stk_status stk_serve_all_gather(const stk_invocation *in) {

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "base/util.h"
 #include "runtime/distributed/fold.h"
+#include "runtime/host/float_mode.h"
+#include "runtime/processes/courier.h"
 #include "runtime/processes/processes.h"
 
 /* A letter goes to each of the group's processes, and holds a section for each tensor. */
@@ -21,16 +23,24 @@ static stk_shape shape_of(const transfer *r, int tensor) {
   return r->node->operands[tensor]->shape;
 }
 
-static stk_status open_transfer(transfer *r, void *const *offers, const stk_group *group,
-                                section_size *section) {
+static stk_status reserve_transfer(transfer *r, void *const *offers, const stk_group *group,
+                                   section_size *section) {
   const stk_invocation *const *steps = (const stk_invocation *const *)offers;
   *r = (transfer){steps, steps[0]->node, group->count, .reducer = stk_reducer_of(steps[0]->node)};
   r->post.count = stk_target_number(r->node, "size") / r->replicas;
   for (int t = 0; t < r->node->operand_count; t++) r->post.bytes += section(r, t);
   int64_t room = stk_max(r->replicas, r->post.count) * (int64_t)sizeof(char *);
-  STK_TRY(stk_post_open(&r->post, stk_collective_signature(r->node), room, steps[0]->host));
+  STK_TRY(stk_post_reserve(&r->post, room));
   r->sources = r->post.scratch;
   return STK_OK;
+}
+
+static stk_status open_transfer(transfer *r, void *const *offers, const stk_group *group,
+                                section_size *section) {
+  if (stk_errands_given())
+    return stk_fail(STK_FAILED_PRECONDITION, "a sum that was started has not been finished");
+  STK_TRY(reserve_transfer(r, offers, group, section));
+  return stk_post_open(&r->post, stk_collective_signature(r->node), r->steps[0]->host);
 }
 
 /* Folds `count` elements of the replicas' operands, from `first`, to a place in the outbox. */
@@ -75,27 +85,78 @@ static int64_t part_section(const transfer *r, int tensor) {
   return stk_round_up(bytes_of(r, tensor, part_length(r, tensor, 0)), STK_CACHE_LINE);
 }
 
+static void write_parts(const transfer *r) {
+  int64_t at = 0;
+  for (int t = 0; t < r->node->operand_count; at += part_section(r, t++))
+    for (int p = 0; p < r->post.count; p++)
+      fold_operands(r, t, part_start(r, t, p), part_length(r, t, p),
+                    stk_letter_to(&r->post, p) + at);
+}
+
 /* Each process totals one part of every tensor, and then sends that to all. */
+static stk_status total_parts(transfer *r) {
+  STK_TRY(stk_post_exchange(&r->post, false));
+  int64_t at = 0;
+  for (int t = 0; t < r->node->operand_count; at += part_section(r, t++))
+    fold_letters(r, t, at, part_length(r, t, r->post.position), r->post.circular + at);
+  return stk_post_exchange(&r->post, true);
+}
+
+static void deliver_parts(const transfer *r) {
+  int64_t at = 0;
+  for (int t = 0; t < r->node->operand_count; at += part_section(r, t++))
+    for (int p = 0; p < r->post.count; p++)
+      deliver(r, t, bytes_of(r, t, part_start(r, t, p)), stk_letter_from(&r->post, p) + at,
+              bytes_of(r, t, part_length(r, t, p)));
+}
+
 stk_status stk_spanning_all_reduce(void *const *offers, const stk_group *group) {
   if (group->position) return STK_OK;
   transfer r;
   STK_TRY(open_transfer(&r, offers, group, part_section));
-  int tensors = r.node->operand_count;
-  int64_t at = 0;
-  for (int t = 0; t < tensors; at += part_section(&r, t++))
-    for (int p = 0; p < r.post.count; p++)
-      fold_operands(&r, t, part_start(&r, t, p), part_length(&r, t, p),
-                    stk_letter_to(&r.post, p) + at);
-  STK_TRY(stk_post_exchange(&r.post, false));
-  at = 0;
-  for (int t = 0; t < tensors; at += part_section(&r, t++))
-    fold_letters(&r, t, at, part_length(&r, t, r.post.position), r.post.circular + at);
-  STK_TRY(stk_post_exchange(&r.post, true));
-  at = 0;
-  for (int t = 0; t < tensors; at += part_section(&r, t++))
-    for (int p = 0; p < r.post.count; p++)
-      deliver(&r, t, bytes_of(&r, t, part_start(&r, t, p)), stk_letter_from(&r.post, p) + at,
-              bytes_of(&r, t, part_length(&r, t, p)));
+  write_parts(&r);
+  STK_TRY(total_parts(&r));
+  deliver_parts(&r);
+  return STK_OK;
+}
+
+_Static_assert((int)STK_MOST_STARTED_SUMS <= STK_MOST_ERRANDS, "each is an errand");
+static transfer started[STK_MOST_ERRANDS]; /* by the errand's number */
+
+static stk_status carry_sum(int number, stk_host *host) {
+  transfer *r = &started[number];
+  STK_TRY(stk_post_open(&r->post, stk_collective_signature(r->node), host));
+  uint64_t mode = stk_flush_subnormals();
+  stk_status status = total_parts(r);
+  stk_set_float_mode(mode);
+  return status;
+}
+
+stk_status stk_spanning_start_sum(void *const *offers, const stk_group *group) {
+  if (group->position) return STK_OK;
+  transfer r;
+  STK_TRY(reserve_transfer(&r, offers, group, part_section));
+  write_parts(&r);
+  started[stk_errands_given()] = r;
+  return stk_give_errand(carry_sum);
+}
+
+static bool have_same_operands(const stk_node *a, const stk_node *b) {
+  bool same = a->operand_count == b->operand_count;
+  for (int i = 0; same && i < a->operand_count; i++)
+    same = stk_shape_equal(a->operands[i]->shape, b->operands[i]->shape);
+  return same;
+}
+
+stk_status stk_spanning_finish_sum(void *const *offers, const stk_group *group) {
+  if (group->position) return STK_OK;
+  const stk_invocation *const *steps = (const stk_invocation *const *)offers;
+  int number = stk_errands_claimed();
+  if (number == stk_errands_given() || !have_same_operands(started[number].node, steps[0]->node))
+    return stk_fail(STK_FAILED_PRECONDITION, "this sum has not been started");
+  STK_TRY(stk_claim_errand(steps[0]->host));
+  started[number].steps = steps;
+  deliver_parts(&started[number]);
   return STK_OK;
 }
 

@@ -9,4 +9,7 @@
 
 stk_meeting stk_spanning_all_reduce, stk_spanning_all_gather, stk_spanning_reduce_scatter;
 
+/* The halves of an all_reduce, between which the courier carries it. */
+stk_meeting stk_spanning_start_sum, stk_spanning_finish_sum;
+
 #endif

@@ -76,6 +76,7 @@ static stk_status run_replica(void *context, stk_host *host) {
   stk_run run = *r->run;
   run.pool = stk_team_share(host)->pool;
   run.host = host;
+  host->is_replica = true;
   if (host->member) {
     host->rounding = &r->rounding[host->member];
     stk_storage *memory = NULL;

@@ -25,6 +25,8 @@ typedef struct stk_host {
   struct stk_team
       *team; /* NULL unless the run is a member of one: see runtime/distributed/team.h */
   int member;
+  bool is_replica; /* the members run one program */
+  bool sits_out;   /* an infeed had no element for this replica, and repeated the first one's */
   const struct stk_mesh_program *mesh; /* whose manual regions the run may call, or NULL */
   int device;                          /* that the run is on */
   uint64_t *rounding; /* the run's own stream for stochastic rounding, or NULL for the process's */

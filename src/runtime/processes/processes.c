@@ -10,6 +10,7 @@
 
 #include "base/memory.h"
 #include "base/util.h"
+#include "runtime/processes/courier.h"
 #include "runtime/processes/mpi.h"
 
 /* Purposes other than a collective's signature. */
@@ -22,7 +23,7 @@ typedef struct {
   char message[228];
 } notice;
 
-/* It belongs to the thread that has set `busy`. */
+/* It belongs to the thread that has set `busy`, which lends all but the memories to the courier. */
 static struct {
   atomic_bool busy;
   pid_t owner; /* 0 until MPI has started */
@@ -32,8 +33,8 @@ static struct {
   stk_status lost;   /* messages may still be under way, so their memory is never used again */
   notice *notices;
   stk_mpi_request *requests; /* two for each process */
-  char *memory;
-  int64_t capacity;
+  char *memories[STK_MOST_ERRANDS];
+  int64_t capacities[STK_MOST_ERRANDS];
 } job;
 
 stk_status stk_read_processes(const stk_config *config, int *count, int *index) {
@@ -184,6 +185,7 @@ stk_status stk_processes_begin_run(int count, bool together, stk_host *host) {
 
 stk_status stk_processes_end_run(stk_status outcome, stk_host *host) {
   bool interrupted = host && host->interrupted;
+  stk_dismiss_courier(host);
   stk_status others =
       job.run_is_over || job.lost ? STK_OK : agree(outcome ? FAILING : ENDING, outcome, host);
   if (interrupted) host->interrupted = true;
@@ -193,24 +195,31 @@ stk_status stk_processes_end_run(stk_status outcome, stk_host *host) {
   return outcome;
 }
 
-stk_status stk_post_open(stk_post *post, uint64_t purpose, int64_t scratch_bytes, stk_host *host) {
+stk_status stk_post_reserve(stk_post *post, int64_t scratch_bytes) {
   if (!job.busy || !job.owner)
     return stk_fail(STK_FAILED_PRECONDITION, "this run does not span processes");
+  int at = stk_errands_given();
+  if (at == STK_MOST_ERRANDS)
+    return stk_fail(STK_RESOURCE_EXHAUSTED, "over %d sums are under way", STK_MOST_ERRANDS);
   int64_t box = stk_round_up(post->count * post->bytes, STK_CACHE_LINE);
   int64_t letter = stk_round_up(post->bytes, STK_CACHE_LINE);
   int64_t bytes = 2 * box + letter + scratch_bytes;
-  if (bytes > job.capacity) {
-    stk_free(job.memory);
-    job.memory = stk_malloc_aligned((size_t)bytes);
-    job.capacity = job.memory ? bytes : 0;
-    if (!job.memory) return stk_out_of_memory();
-    memset(job.memory, 0, (size_t)bytes); /* the padding is sent too */
+  if (bytes > job.capacities[at]) {
+    stk_free(job.memories[at]);
+    job.memories[at] = stk_malloc_aligned((size_t)bytes);
+    job.capacities[at] = job.memories[at] ? bytes : 0;
+    if (!job.memories[at]) return stk_out_of_memory();
+    memset(job.memories[at], 0, (size_t)bytes); /* the padding is sent too */
   }
   post->position = job.index % post->count;
-  post->outbox = job.memory;
-  post->inbox = job.memory + box;
+  post->outbox = job.memories[at];
+  post->inbox = post->outbox + box;
   post->circular = post->inbox + box;
   post->scratch = post->circular + letter;
+  return STK_OK;
+}
+
+stk_status stk_post_open(stk_post *post, uint64_t purpose, stk_host *host) {
   post->host = host;
   return agree(purpose | COLLECTIVE_BIT, STK_OK, host);
 }

@@ -16,12 +16,12 @@ stk_status stk_read_processes(const stk_config *config, int *count, int *index);
 stk_status stk_processes_begin_run(int count, bool together, stk_host *host);
 stk_status stk_processes_end_run(stk_status outcome, stk_host *host);
 
-/* Letters of one size between `count` consecutive processes, in memory that lasts until the next
- * opening. */
+/* Letters of one size between `count` consecutive processes, in memory that is the next errand's,
+ * and lasts until that is reserved again. */
 typedef struct {
   int count;
   int64_t bytes;
-  /* Filled in by the opening: */
+  /* Filled in by what follows: */
   int position;
   char *outbox, *inbox;
   char *circular; /* a letter for all */
@@ -30,8 +30,11 @@ typedef struct {
   stk_host *host;
 } stk_post;
 
-/* Within a run. All the job's processes must come with the same `purpose`. */
-stk_status stk_post_open(stk_post *post, uint64_t purpose, int64_t scratch_bytes, stk_host *host);
+/* Within a run. The letters can then be written. */
+stk_status stk_post_reserve(stk_post *post, int64_t scratch_bytes);
+
+/* All the job's processes must come with the same `purpose`. */
+stk_status stk_post_open(stk_post *post, uint64_t purpose, stk_host *host);
 
 /* Sends each process its own letter, or the circular, and waits for one from each. */
 stk_status stk_post_exchange(stk_post *post, bool circular);

@@ -24,6 +24,7 @@ static const struct {
              {"lost_sites", offsetof(stk_profile, trace.lost_sites)},
              {"cores", offsetof(stk_profile, cores)},
              {"io_tiles", offsetof(stk_profile, io_tiles)},
+             {"stolen_ns", offsetof(stk_profile, stolen_ns)},
              {"flops_per_s", offsetof(stk_profile, flops_per_s)},
              {"bytes_per_s", offsetof(stk_profile, bytes_per_s)}};
 

@@ -17,6 +17,7 @@ int stk_spare_profiler_calls = -1;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the rest */
 static char directory_in_use[PATH_MAX];                  /* empty unless recording */
 static bool started_by_option;
+static int64_t stolen_before_ns;
 static char followed[PATH_MAX]; /* the option, when it was last looked at */
 
 /* A step was timed in some passes, and stands for all of them. */
@@ -34,7 +35,8 @@ static void extrapolate(stk_trace *trace) {
 /* What has been recorded so far. Free its trace, also after a failure. */
 static stk_status take_profile(stk_profile *out) {
   *out = (stk_profile){.cores = stk_usable_cores(),
-                       .io_tiles = stk_option_int(stk_applied_config(), STK_OPTION_IO_TILES)};
+                       .io_tiles = stk_option_int(stk_applied_config(), STK_OPTION_IO_TILES),
+ .stolen_ns = stk_max(0, stk_waited_for_cores_ns() - stolen_before_ns)};
   STK_TRY(stk_trace_copy(&out->trace));
   extrapolate(&out->trace);
   return STK_OK;
@@ -200,6 +202,7 @@ static stk_status start(const char *directory, bool by_option) {
   STK_TRY(stk_trace_join());
   memcpy(directory_in_use, absolute, strlen(absolute) + 1);
   started_by_option = by_option;
+  stolen_before_ns = stk_waited_for_cores_ns();
   return STK_OK;
 }
 

@@ -163,6 +163,13 @@ stk_status stk_infeed_continues(stk_infeed *infeed, stk_host *host, bool *out) {
   return STK_OK;
 }
 
+stk_status stk_infeed_has_more(stk_infeed *infeed, stk_host *host, bool *out) {
+  STK_TRY(lock_at_next(infeed, host, false));
+  *out = infeed->failure || infeed->next_owner;
+  unlock(infeed);
+  return STK_OK;
+}
+
 stk_status stk_infeed_save(stk_infeed *infeed, stk_host *host, stk_chunk **out, int64_t *size) {
   STK_TRY(lock(infeed, host));
   bool looked_ahead = infeed->has_next && (infeed->next_owner || infeed->failure);

@@ -57,6 +57,9 @@ stk_status stk_infeed_take(stk_infeed *infeed, stk_host *host,
  * not paused. A loop that asks ends with its state whole, whatever has happened to its input. */
 stk_status stk_infeed_continues(stk_infeed *infeed, stk_host *host, bool *out);
 
+/* Whether next is an element or a failure, and not the end. */
+stk_status stk_infeed_has_more(stk_infeed *infeed, stk_host *host, bool *out);
+
 /* Only stk_infeed_continues heeds it. Never waits. */
 void stk_infeed_pause(stk_infeed *infeed, bool paused);
 

@@ -34,8 +34,8 @@ def staged():
     return keras.Model(inputs, [late, early])
 
 
-def twins(make, rate=0.1, their_rate=0.1, **options):
-    with ipu.ipu_strategy.IPUStrategy().scope():
+def twins(make, rate=0.1, their_rate=0.1, Strategy=ipu.ipu_strategy.IPUStrategy, **options):
+    with Strategy().scope():
         ours = make()
     theirs = make()
     theirs.set_weights(ours.get_weights())
@@ -92,7 +92,7 @@ def a_functional_model_of_two_stages():
 
 def replicas_of_a_sequential_pipeline():
     with units(4):
-        ours, theirs = twins(plain, 0.1, 0.2)
+        ours, theirs = twins(plain, 0.05, 0.2)
         with pytest.raises(ValueError, match="stage 0 has no layer"):
             ours.set_pipeline_stage_assignment([1, 1, 1])
         ours.set_pipeline_stage_assignment([0, 0, 1])
@@ -100,7 +100,91 @@ def replicas_of_a_sequential_pipeline():
         fit_alike(ours, theirs, 4, rows=40)
 
 
+class Subclassed(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.first, self.shared, self.last = layers.Dense(4), layers.Dense(4), layers.Dense(2)
+
+    def call(self, x):
+        with keras.ipu.PipelineStage(0):
+            x = self.shared(self.first(x))
+        with keras.ipu.PipelineStage(1):
+            return self.last(self.shared(keras.ops.tanh(x)))
+
+
+def a_subclassed_model_of_two_stages():
+    with units(2):
+        with ipu.ipu_strategy.IPUStrategy().scope():
+            ours = Subclassed()
+        theirs = Subclassed()
+        theirs(X)
+        ours.set_pipelining_options(2, gradient_accumulation_reduction_method="mean")
+        for model in (ours, theirs):
+            model.compile(keras.optimizers.SGD(0.1), "mse")
+        copy = keras.callbacks.LambdaCallback(
+            on_train_begin=lambda _: ours.set_weights(theirs.get_weights())
+        )
+        ours.fit(X[:16], Y[:16], 4, callbacks=[copy], **QUIET)
+        theirs.fit(X[:16], Y[:16], 8, **QUIET)
+        assert [x.pipeline_stage for x in ours.get_pipeline_stage_assignment()] == [0, 0, 1, 1]
+        close(ours.get_weights(), theirs.get_weights())
+
+
+def asynchronous_callbacks_see_every_step():
+    ours, theirs = twins(plain, steps_per_execution=4)
+    ours.set_asynchronous_callbacks(True)
+    seen = []
+    note = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda step, logs: seen.append((step, float(logs["loss"])))
+    )
+    for model in (ours, theirs):
+        model.fit(X[:32], Y[:32], 8, callbacks=[note], **QUIET)
+    close(sorted(seen[:4]), sorted(seen[4:]))
+    ours.set_asynchronous_callbacks(False)
+    assert ours.steps_per_execution == 4
+
+
+def the_ipus_replicas_sum_their_gradients():
+    data = stoker.data.Dataset.from_tensor_slices((X[:32], Y[:32]))
+    for normalises, their_rate in ((False, 0.2), (True, 0.1)):
+        with units(2):
+            ours, theirs = twins(plain, 0.1, their_rate)
+            ours.set_gradient_accumulation_options(1, normalises)
+            ours.fit(data.batch(4), **QUIET)
+            theirs.fit(X[:32], Y[:32], 8, **QUIET)
+            close(ours.get_weights(), theirs.get_weights())
+
+
+def a_bad_id_loses_no_weights():
+    def make():
+        return keras.Sequential([keras.Input((), dtype="int32"), ipu.layers.Embedding(7, 2)])
+
+    ids, bad = RNG.integers(0, 7, 12), np.full(4, 7)
+    ids[9] = 7
+    for source in (lambda *x: x, lambda *x: [stoker.data.Dataset.from_tensor_slices(x).batch(4)]):
+        with stoker.Strategy().scope():
+            ours, good = make(), make()
+            good.set_weights(ours.get_weights())
+            for model in (ours, good):
+                model.compile(keras.optimizers.SGD(0.1, momentum=0.5), "mse")
+            good.fit(ids[:8], Y[:8], 4, **QUIET)
+            for use in (
+                lambda: ours.fit(*source(ids, Y[:12]), batch_size=4, **QUIET),  # noqa: B023
+                lambda: ours.predict(bad, verbose=0),  # noqa: B023
+                lambda: ours.train_on_batch(bad, Y[:4]),  # noqa: B023
+                lambda: ours.make_predict_function(True) or ours.predict(bad, verbose=0),  # noqa: B023
+            ):
+                with pytest.raises(Exception, match="outside the table"):
+                    use()
+                close(ours.get_weights(), good.get_weights())
+                close(*([x.numpy() for x in model.optimizer.variables] for model in (ours, good)))
+
+
 ANY_BACKEND = [
+    a_bad_id_loses_no_weights,
+    a_subclassed_model_of_two_stages,
+    asynchronous_callbacks_see_every_step,
+    the_ipus_replicas_sum_their_gradients,
     accumulation_sums_the_gradients,
     a_functional_model_of_two_stages,
     replicas_of_a_sequential_pipeline,
@@ -134,7 +218,7 @@ def fit_evaluate_and_predict():
 
 def two_replicas():
     with units(2):
-        fit_alike(*twins(plain, steps_per_execution=2), 2)
+        fit_alike(*twins(plain, Strategy=stoker.Strategy, steps_per_execution=2), 2)
 
 
 def the_ipus_layers():

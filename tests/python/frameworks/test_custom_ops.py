@@ -56,6 +56,27 @@ def test_values_and_gradients(snakes, separate):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-4), ours, theirs)
 
 
+def test_in_a_tf_function_with_gradients(snakes):
+    import tensorflow as tf
+
+    def the_ipus(x, a):
+        outs = {"output_types": [tf.float32], "output_shapes": [x.shape]}
+        return ipu.custom_ops.precompiled_user_op([x, a], snakes, outs=outs, op_name="snake")[0]
+
+    def differentiate(snake, x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            loss = tf.reduce_sum(snake(2 * x, a) ** 2)
+        return loss, *tape.gradient(loss, [x, a])
+
+    x, a = tf.constant(X), tf.Variable(0.7)
+    expected = differentiate(lambda x, a: x + tf.sin(a * x) ** 2 / a, x)
+    for snake in (CustomOp(snakes, "snake"), the_ipus):
+        got = stoker.Strategy().run(tf.function(differentiate), [snake, x])
+        for pair in zip(got, expected, strict=True):
+            np.testing.assert_allclose(*pair, 1e-4, 1e-4)
+
+
 def test_the_ipus_spelling_with_chosen_gradients(snakes):
     def loss(x, a):
         outs = {"output_types": [np.float32], "output_shapes": [x.shape]}

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import keras_cases
+import numpy as np
 import pytest
 
 
@@ -29,6 +30,14 @@ def test_the_ipus_packages_import():
 
     assert (LSTM, LSTMStateTuple) == (ipu.layers.LSTM, ipu.rnn_ops.LSTMStateTuple)
     assert CrossReplicaOptimizer is ipu.keras.optimizers.CrossReplicaOptimizer
+
+
+def test_the_ipus_layer_norm_is_over_the_last_axis():
+    from stoker import ipu
+
+    x = np.random.default_rng(0).normal(size=(2, 3, 5)).astype("f")
+    expected = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-3)
+    np.testing.assert_allclose(ipu.layers.LayerNormalization()(x), expected, atol=1e-5)
 
 
 def test_flags_count_until_the_system_is_configured(monkeypatch):

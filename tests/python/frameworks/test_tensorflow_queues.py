@@ -85,6 +85,68 @@ def test_for_over_a_dataset_starts_afresh(Dataset):
         close(strategy.run(total, [given]), 7 * X.sum() + 3 * Y[:, 0].sum())
 
 
+@DATASETS
+def test_for_over_an_iterator_takes_no_more_than_it_uses(Dataset):
+    @tf.function
+    def total(elements, limit):
+        result = tf.constant(0, tf.int64)
+        for i, x in enumerate(elements, 1):
+            result += i * x
+            if x >= limit:
+                break
+        return result
+
+    strategy, ours, theirs = stoker.Strategy(), iter(Dataset.range(9)), iter(tf.data.Dataset.range(9))
+    for limit in map(np.int64, (2, 99, 99)):
+        expected = total.python_function(theirs, limit)
+        assert strategy.run(total, [ours, limit]) == expected
+        assert next(ours, -1) == next(theirs, -1)
+
+
+@DATASETS
+def test_a_loop_over_a_dataset_can_end_early(Dataset):
+    endless = Dataset.from_tensor_slices([1.0, 2.0, 4.0]).repeat()
+
+    def total(given):
+        result = 0.0
+        for x in given.skip(1).take(3):
+            for y in endless:
+                if y > x:
+                    break
+                result += y
+                if y == 4:
+                    break
+        return result
+
+    assert run(tf.function(total), endless) == total(endless) == 11
+
+
+def test_a_datasets_error_does_not_pass_for_its_end():
+    broken = tf.data.Dataset.range(4).map(lambda x: 6 // (2 - x))
+
+    @tf.function
+    def total():
+        result = tf.constant(0, tf.int64)
+        for x in broken:
+            result += x
+        return result
+
+    with pytest.raises(Exception, match="division by zero"):
+        run(total)
+
+
+def test_replicas_share_a_loop_over_a_dataset():
+    @tf.function
+    def total(dataset):
+        result = tf.constant(0, tf.int64)
+        for x in dataset:
+            result = 100 * result + stoker.replicas.cross_replica_sum(x)
+        return result
+
+    with stoker.config.applied({"auto_select_units": 2}):
+        assert run(total, tf.data.Dataset.range(1, 6)) == 307  # the fifth has no partner
+
+
 def test_the_ipus_loops_and_infeed_queue():
     infeed = ipu.ipu_infeed_queue.IPUInfeedQueue(tf.data.Dataset.from_tensor_slices((X, Y)))
 
@@ -204,33 +266,87 @@ def test_print_prints(capfd):
     assert capfd.readouterr().err.splitlines()[-2:] == expected
 
 
-def test_the_ipus_device_is_ours_or_an_error():
+@pytest.fixture
+def runs(monkeypatch):
+    made, plain = [], stoker._core.run_program
+    monkeypatch.setattr(stoker._core, "run_program", lambda *args: made.append(0) or plain(*args))
+    return made
+
+
+def test_the_ipus_device_is_ours_or_an_error(runs):
     def function(x):
         with tf.device("/device:IPU:0"), ipu.scopes.ipu_scope("/device:IPU:0"):
             return x + x
 
-    assert run(tf.function(function), tf.ones(())) == 2
-    for call in (function, tf.function(function)):
-        with pytest.raises(RuntimeError, match=r"strategy\.run"):
-            call(tf.ones(()))
+    one = tf.ones(())
+    assert (run(tf.function(function), one), function(one), len(runs)) == (2, 2, 2)
+    with pytest.raises(RuntimeError, match=r"strategy\.run"):
+        tf.function(function)(one)
+    total, x = tf.Variable(START), tf.constant(X[0])
+    with tf.device("/device:IPU:0"):
+        product, largest = x @ total, tf.math.top_k(x, 2)
+        total.assign_add(total)
+        doubled = tf.function(lambda: total * 2)()
+        with tf.device("/CPU:0"):
+            tf.strings.as_string(x)
+        with pytest.raises(errors.UnimplementedError, match="AsString"):
+            tf.strings.as_string(x)
+    assert len(runs) == 6
+    close(product, X[0] @ START)
+    close(largest.values, -np.sort(-X[0])[:, :2])
+    close(doubled, 4 * START)
+
+
+def test_a_compiled_function_in_the_ipus_scope_runs_on_the_device(runs):
+    outfeed = ipu.ipu_outfeed_queue.IPUOutfeedQueue()
+    with ipu.ipu_strategy.IPUStrategy().scope() as strategy:
+        inner = tf.function(lambda x: outfeed.enqueue(x * 3))
+        tf.function(lambda x: strategy.run(inner, [x]), jit_compile=True)(tf.ones(()))
+        assert tf.function(lambda: tf.strings.length("on the host"))() == 11
+    assert (outfeed.dequeue(), len(runs)) == (3, 1)
+
+
+def test_the_ipus_other_ops():
+    x, image = tf.constant(X[0]), np.arange(12, dtype=np.uint8).reshape(1, 2, 2, 3)
+
+    @tf.function
+    def ours(image):
+        ops = ipu.nn_ops
+        return (
+            *(function(x) for function in (ops.gelu, ops.swish, ops.softmax, ops.hard_sigmoid)),
+            ipu.math_ops.serialized_matmul(x, x, 1, "a_columns", transpose_b=True),
+            ipu.math_ops.segment_sum(x, tf.constant([0, 0, 2, 2]), 3),
+            ipu.image_ops.normalise_image(image, [1, 2, 3], [1, 2, 4], 0.5),
+        )
+
+    theirs = (
+        *(tf.nn.gelu(x, True), tf.nn.silu(x), tf.nn.softmax(x), np.clip(x / 5 + 0.5, 0, 1)),
+        *(X[0] @ X[0].T, tf.math.segment_sum(x, [0, 0, 2, 2])),
+        np.pad((image / 2 - [1, 2, 3]) * [1, 2, 4], [(0, 0)] * 3 + [(0, 1)]),
+    )
+    for pair in zip(run(ours, image), theirs, strict=True):
+        close(*pair)
 
 
 def test_what_cannot_work_says_so():
     dataset = tf.data.Dataset.range(3)
 
     @tf.function
-    def breaks(elements):
-        for x in elements:
-            if x > 1:
-                break
+    def takes(count):
+        for _ in dataset.take(count):
+            pass
 
-    with pytest.raises(errors.UnimplementedError, match=r"dataset\.take"):
-        run(breaks, dataset)
-    with pytest.raises(errors.UnimplementedError, match="over an iterator"):
-        run(breaks, iter(dataset))
+    with pytest.raises(errors.UnimplementedError, match="end the loop with break"):
+        run(takes, np.int64(2))
+    with pytest.raises(errors.UnimplementedError, match="`for` statement"):
+        run(lambda elements: list(elements), iter(dataset))
     with pytest.raises(ValueError, match="drop_remainder"):
         run(lambda elements: next(elements), iter(dataset.batch(2)))
     with pytest.raises(TypeError, match=r"Strategy\.run"):
         tf.function(lambda x: stoker.OutfeedQueue().enqueue(x))(tf.ones(2))
     with pytest.raises(AttributeError, match=r"strategy\.run"):
         ipu.ipu_compiler  # noqa: B018
+    with pytest.raises(AttributeError, match="own ops"):
+        ipu.nn_ops.nce_loss  # noqa: B018
+    with pytest.raises(ImportError, match="saved-steps"):
+        from stoker.ipu import serving  # noqa: F401

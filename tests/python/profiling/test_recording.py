@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import warnings
 
 import jax
@@ -223,3 +224,39 @@ def test_the_verdict_names_why_a_program_is_slow(tmp_path, function, shape, dtyp
             slow(x).block_until_ready()
     alone = "idle" in cause and len(os.sched_getaffinity(0)) == 1
     assert cause in report(recording.path)["verdict"] or alone
+
+
+def test_steps_name_the_layer_and_not_its_wrapper(tmp_path):
+    import keras
+
+    model = keras.Sequential([keras.Input((40,)), keras.layers.Dense(24, name="head")])
+    model.compile("sgd", "mse")
+    with stoker.profile(tmp_path) as recording:
+        model.train_on_batch(X, X[:, :24])
+    sources = [site.detail for site in sites(recording.path, "step") if "product" in site.name]
+    assert sources
+    assert all(source.endswith("head") and "keras" not in source for source in sources), sources
+
+
+def test_the_remedy_for_tensorflows_reading(tmp_path):
+    import tensorflow
+
+    def slow(x):
+        time.sleep(0.05)
+        return x
+
+    def read(x):
+        return tensorflow.ensure_shape(tensorflow.numpy_function(slow, [x], x.dtype), ())
+
+    @tensorflow.function
+    def take(iterator):
+        return next(iterator) + next(iterator)
+
+    strategy, iterator = stoker.Strategy(), iter(tensorflow.data.Dataset.range(99).map(read))
+    strategy.run(take, [iterator])
+    with stoker.profile(tmp_path) as recording:
+        for _ in range(5):
+            strategy.run(take, [iterator])
+    found = report(recording.path)
+    assert (found["bound"], "TensorFlow's tf.data" in found["verdict"]) == ("reading", True)
+    assert "import stoker.tf" in found["remedies"][0]

@@ -169,3 +169,16 @@ def test_steps_rank_by_what_they_could_give_back_and_layers_count_as_one(tmp_pat
     assert "gather at model.py:2:1" in found["remedies"][0]
     assert "or more cores" not in str(found["remedies"])
     assert "wait for each other" in found["notes"][0]
+
+
+def test_numbered_layers_count_as_one_but_lines_do_not(tmp_path):
+    sources = ["model.dense", "model.dense_1", "model.dense_12", "a.py:1:1 in x", "a.py:2:1 in x"]
+    steps = [Site("step", 6, "product", source, 100, 30 * MS) for source in sources]
+    found = report(construct(tmp_path, [*job(compute=900)[:6], *steps]))
+    assert [step["repeats"] for step in found["steps"]] == [3, 1, 1]
+
+
+def test_stolen_tiles(tmp_path):
+    found = report(construct(tmp_path, job(compute=900), stolen_ns=3200 * MS))
+    assert "stolen tiles: they wait for their cores 40%" in found["verdict"]
+    assert "taskset" in found["remedies"][0]

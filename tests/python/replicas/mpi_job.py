@@ -17,6 +17,7 @@ from stoker.data import Dataset
 
 FOLDER = Path(sys.argv[1])
 RANK = replicas.process_index()
+SIZES = range(520, 524)
 
 
 def failure_of(function, *args):
@@ -40,6 +41,33 @@ def collectives():
         sizes = range(2, replicas.count() + 1, 2)
         sizes = [size for size in sizes if replicas.count() % size == 0]
         return on_each(strategy, lambda x: {size: each(x, size) for size in sizes}, rows)
+
+
+def early_sums():
+    """Gradients that travel in parts during the backward pass, and then all at once at its end."""
+    rng = np.random.default_rng(0)
+    layers = [(rng.normal(0, 0.04, (n, n + 1)).astype("f"), np.ones(n + 1, "f")) for n in SIZES]
+
+    def loss(layers, x):
+        for weight, bias in layers:
+            x = jnp.tanh(x @ weight + bias)
+        return x.sum()
+
+    def gradients(layers, limit):
+        x = jnp.full((4, SIZES[0]), replicas.index() / 7)
+        found = jax.tree.map(lambda g: g * 0.3, jax.grad(loss)(layers, x))
+        # The check of the second process fails after some parts have set out.
+        found[0] = found[0][0], found[0][1] + stoker.nn.embedding_lookup(jnp.ones(1), limit)
+        return replicas.cross_replica_sum(found)
+
+    outcomes = []
+    for options in ({}, {"optimizations.maximum_cross_replica_sum_buffer_size": 1 << 30}):
+        with units(2, **options) as strategy, strategy.scope():
+            jitted = jax.jit(lambda *args: gradients(*args))
+            plan = jitted.lower(layers, 0).compile().as_text()
+            failure = failure_of(strategy.run, jitted, [layers, RANK])
+            outcomes.append((plan, failure, jax.device_get(strategy.run(jitted, [layers, 0]))))
+    return outcomes
 
 
 def broadcast():

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -66,9 +67,18 @@ def check_collectives(results):
 
 
 def test_two_processes(tmp_path):
-    cases = "collectives", "broadcast", "training", "keras_fit", "keras_metrics"
+    cases = "collectives", "early_sums", "broadcast", "training", "keras_fit", "keras_metrics"
     results = launch(tmp_path, 2, *cases, "failures", "second_exits")
     check_collectives(results["collectives"])
+
+    whole = results["early_sums"][0][1][2]
+    for (plan, failure, sums), (plain_plan, *_) in results["early_sums"]:
+        steps = re.findall(r"all_reduce_start|product", plan[plan.rindex("\nplan") :])
+        assert "all_reduce_start product" in " ".join(steps), plan
+        assert "all_reduce_start" not in plain_plan
+        assert "outside the table" in failure
+        assert_close(sums, whole)
+        np.testing.assert_equal(sums, results["early_sums"][0][0][2])
 
     for sent in results["broadcast"]:
         assert (sent["wide"].tolist(), sent["rank"]) == ([2**60] * 3, 0.1)

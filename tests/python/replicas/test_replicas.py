@@ -296,3 +296,26 @@ def test_one_process_needs_no_mpi():
     replicas.barrier()
     with open("/proc/self/maps") as maps:
         assert "libmpi" not in maps.read()
+
+
+def test_replicas_update_a_host_embedding_in_their_order():
+    count, steps = 4, 50
+    gradients = random_rows(count, 1, 64) * 10 ** np.arange(count, dtype="f")[:, None, None]
+    embedding = stoker.nn.HostEmbedding(np.zeros((2, 64), "f"), learning_rate=1.0)
+
+    def step(gradients):
+        seen = embedding.lookup(jnp.ones(1, int))
+        embedding.update(jnp.ones(1, int), gradients + seen / 8)
+        return gradients
+
+    def train(gradients):
+        loops.repeat(steps, step, [gradients])
+        return gradients
+
+    with units(count) as strategy:
+        on_each(strategy, train, gradients)
+    expected = np.zeros(64, "f")
+    for _ in range(steps):
+        for change in gradients[:, 0] + expected / 8:
+            expected -= change
+    np.testing.assert_array_equal(embedding.table[1], expected)

@@ -54,6 +54,10 @@ class StochasticRoundingBehaviour(enum.Enum):
     ON = 1
     REPLICA_IDENTICAL_ONLY = 2
 
+    @staticmethod
+    def from_bool(value: bool) -> "StochasticRoundingBehaviour":
+        return StochasticRoundingBehaviour(int(bool(value)))
+
 
 class ExecutionProfileType(enum.Enum):
     NO_PROFILE = 0
@@ -72,6 +76,7 @@ DEFAULTS: dict[str, Any] = {
     "device_connection.type": "always",
     "device_connection.version": "",
     "experimental.always_rearrange_copies_on_the_host": False,
+    "experimental.enable_prng_stability": False,
     "experimental.enable_remote_buffer_embedding": False,
     "experimental.multi_replica_distribution.process_count": 0,
     "experimental.multi_replica_distribution.process_index": 0,
@@ -95,12 +100,16 @@ DEFAULTS: dict[str, Any] = {
     "optimizations.cholesky_block_size": 0,
     "optimizations.combine_embedding_lookups": False,
     "optimizations.combine_matmuls": False,
+    "optimizations.enable_dynamic_slice_replacement": True,
     "optimizations.enable_fast_math": False,
     "optimizations.enable_gather_simplifier": True,
     "optimizations.enable_graph_outlining": True,
+    "optimizations.math.dot_strength": True,
     "optimizations.math.fast": False,
+    "optimizations.maximum_all_gather_buffer_size": 0,
     "optimizations.maximum_cross_replica_sum_buffer_size": 0,
     "optimizations.maximum_inter_ipu_copies_buffer_size": 0,
+    "optimizations.maximum_reduce_many_buffer_size": 0,
     "optimizations.maximum_reduce_scatter_buffer_size": 0,
     "optimizations.maximum_send_recv_cluster_size": 0,
     "optimizations.merge_infeed_io_copies": False,
@@ -115,6 +124,7 @@ DEFAULTS: dict[str, Any] = {
     "select_ipus": [],
     "selection_order": "auto",
     "serialization_output_folder": "",
+    "slices.poplar_options": {},
 }
 
 FLAGS = (

@@ -33,7 +33,7 @@ def _watch_nodes() -> None:
 
 
 class PipelineStage:
-    """The layers that are called inside, while a functional model is built, are in this stage."""
+    """The layers that are called inside, while a model is built, are in this stage."""
 
     def __init__(self, stage: int) -> None:
         self._stage = check_count("stage", stage, 0)
@@ -72,6 +72,40 @@ def _calls(model: Any) -> list[Any]:
     return [n for n in private.nodes_of(model) if isinstance(n.operation, keras.layers.Layer)]
 
 
+def is_graph(model: Any) -> bool:
+    return isinstance(model, keras.Sequential | keras.Function)
+
+
+def _symbolic_inputs(model: Any, data: Any) -> Any:
+    def like(x: Any) -> Any:
+        return keras.Input(tuple(x.shape)[1:], dtype=x.dtype.name.replace("float64", "float32"))
+
+    if hasattr(data, "element_spec"):
+        data = keras.utils.unpack_x_y_sample_weight(data.element_spec)[0]
+    if all(hasattr(x, "dtype") for x in keras.tree.flatten(data)):
+        return keras.tree.map_structure(like, data)
+    if (shape := private.built_shape(model)) is None:
+        raise ValueError("to find a subclassed model's stages, first call model.build(input_shape)")
+    return keras.tree.map_shape_structure(lambda x: keras.Input(x[1:]), shape)
+
+
+def trace(model: Any, data: Any) -> Any:
+    """A functional model with the layers of a subclassed one, as its `call` uses them."""
+    inputs = _symbolic_inputs(model, data)
+    try:
+        outputs = model.call(inputs, **({"training": True} if private.takes_training(model) else {}))
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise ValueError(
+            f"to be cut into stages, a model's call must use only layers and keras.ops: {error}"
+        ) from error
+    graph = keras.Model(inputs, outputs)
+    model(inputs)  # which marks it as built
+    if loose := {id(x) for x in model.weights} - {id(x) for x in graph.weights}:
+        name = next(x.path for x in model.weights if id(x) in loose)
+        raise ValueError(f"{name} would be in no stage: move it to a layer that the model calls")
+    return graph
+
+
 def from_scopes(model: Any) -> list[int | None] | None:
     """The stages that PipelineStage gave, if it gave any."""
     if isinstance(model, keras.Sequential) or not isinstance(model, keras.Function):
@@ -84,8 +118,6 @@ def describe(model: Any, stages: Sequence[int | None] | None) -> list[Any]:
     given = itertools.repeat(None) if stages is None else stages
     if isinstance(model, keras.Sequential):
         return list(map(SequentialLayerPipelineStageAssignment, model.layers, given))
-    if not isinstance(model, keras.Function):
-        raise TypeError("only Sequential and functional models can be cut into stages")
     return [
         FunctionalLayerPipelineStageAssignment(
             node.operation, private.calls_of(node.operation).index(node), stage

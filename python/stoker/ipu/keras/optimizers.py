@@ -1,6 +1,6 @@
 """The wrappers of Keras's optimisers, under the IPU's names."""
 
-from stoker.ipu.optimizers import CrossReplicaOptimizer
+from stoker.ipu.optimizers import CrossReplicaOptimizer, MapGradientOptimizer
 from stoker.ipu.optimizers import GradientAccumulationOptimizerV2 as GradientAccumulationOptimizer
 
-__all__ = ["CrossReplicaOptimizer", "GradientAccumulationOptimizer"]
+__all__ = ["CrossReplicaOptimizer", "GradientAccumulationOptimizer", "MapGradientOptimizer"]

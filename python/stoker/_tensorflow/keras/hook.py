@@ -38,8 +38,11 @@ def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def on_device(model: Any, *args: Any, prefetch_depth: int | None = None, **kwargs: Any) -> Any:
         strategy, call = _strategy_of(model), None
+        if method.__name__ == "fit":
+            grouping.show_fit(model, *args, **kwargs)
         if strategy is not None:
-            depth = strategy._scope.prefetch_depth if prefetch_depth is None else prefetch_depth
+            depth = grouping.prefetch_depths.get(model, strategy._scope.prefetch_depth)
+            depth = depth if prefetch_depth is None else prefetch_depth
             call = Call(model, method.__name__, strategy, feed.check_depth(depth))
         elif prefetch_depth is not None:
             raise ValueError("prefetch_depth needs a model on the stoker device")
@@ -60,10 +63,10 @@ def _feeding(get_iterator: Callable[[Any], Any]) -> Callable[[Any], Any]:
         call = _current_call.get()
         if call is None or call.method == "predict":
             return get_iterator(epochs)
-        from stoker._tensorflow import keras_steps
+        from stoker._tensorflow.keras import steps
 
         trains = call.method == "fit"
-        return keras_steps.batches(call.model, call.strategy, epochs, trains, call.prefetch_depth)
+        return steps.batches(call.model, call.strategy, epochs, trains, call.prefetch_depth)
 
     return get_batches
 
@@ -78,16 +81,16 @@ def _making(kind: str, make: Callable[..., Any]) -> Callable[..., Any]:
             return
 
         @functools.cache
-        def steps(strategy: Any, configuration: Any) -> Any:
-            from stoker._tensorflow import keras_steps
+        def steps_on(strategy: Any, configuration: Any) -> Any:
+            from stoker._tensorflow.keras import steps
 
-            return keras_steps.Steps(model, strategy, kind)
+            return steps.Steps(model, strategy, kind)
 
         def function(batches: Any) -> Any:
             strategy = _strategy_of(model)
             if strategy is None:
                 return plain(batches)
-            return steps(strategy, strategy._replication())(batches)
+            return steps_on(strategy, strategy._replication())(batches)
 
         setattr(model, f"{kind}_function", function)
 

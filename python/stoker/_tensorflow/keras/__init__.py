@@ -1,0 +1,1 @@
+"""Keras's TensorFlow trainer on the device."""

@@ -88,7 +88,18 @@ def _extend_keras(_: object) -> None:
     hook.install()
 
 
-# Keras must take a Dataset, and the input engine does not know of Keras, so they are joined here.
+def _call_in_jax(*args: Any, **options: Any) -> Any:
+    from stoker._jax import maps
+
+    return maps.call(*args, **options)
+
+
+def _offer_jax(foreign: Any) -> None:
+    _imports.when_loaded("jax", lambda _: foreign.callers.append(_call_in_jax))
+
+
+# The input engine knows neither Keras nor JAX, so they are joined here.
+_imports.when_loaded("stoker.ops._tracing.foreign", _offer_jax)
 _imports.when_loaded("stoker.data", _extend_keras)
 
 

@@ -16,9 +16,9 @@ _NAMES = {
     "callback": "emit_python_callback",
     "checkify": "check_lowering_rule check_p",
     "compilation_cache": "_is_cache_enabled is_cache_used",
-    "core": "physical_aval trace_state_clean",
+    "core": "physical_aval pytype_aval_mappings trace_state_clean",
     "debugging": "debug_callback_lowering debug_callback_p debug_print_lowering_rule debug_print_p",
-    "dtypes": "canonicalize_value",
+    "dtypes": "canonicalize_value register_canonicalize_value_handler",
     "effects": "control_flow_allowed_effects custom_derivatives_allowed_effects ordered_effects "
     "partial_eval_kept_effects",
     "interpreters.mlir": "_platform_specific_lowerings _platforms_with_donation set_sharding",

@@ -69,10 +69,25 @@ def _has_traced(structure: Any) -> bool:
     return any(traced_values.is_traced(leaf) or _is_traced_composite(leaf) for leaf in leaves)
 
 
-def _slices(arrays: Any, **settings: Any) -> Dataset:
-    spec = _nest.map_leaves(lambda array: TensorSpec(array.shape[1:], array.dtype), arrays)
+def _slices(arrays: Any, spec: Any = None, **settings: Any) -> Dataset:
+    spec = spec or _nest.map_leaves(lambda array: TensorSpec(array.shape[1:], array.dtype), arrays)
     settings |= {f"tensor.{i}": array for i, array in enumerate(_nest.flatten(arrays))}
     return stage("slices", [], spec, **settings)
+
+
+def _stored(value: Any, whole: bool) -> tuple[Any, TensorSpec]:
+    """An array whose rows are the value's, or whose one row is the `whole` value; and their spec."""
+    if not isinstance(value, Composite):
+        array = _arrays.as_array(value)[None if whole else ...]
+        return array, TensorSpec(array.shape[1:], array.dtype)
+    column = value._column() if whole else value._rows()
+    array = _arrays.as_array(traced_values.evaluate([column])[0])
+    return (array[None], column._spec) if whole else (array, column._spec._unbatched())
+
+
+def _from_values(values: Any, whole: bool, **settings: Any) -> Dataset:
+    pairs, pack = [_stored(leaf, whole) for leaf in _nest.flatten(values)], _nest.packer(values)
+    return _slices(pack([x for x, _ in pairs]), pack([spec for _, spec in pairs]), **settings)
 
 
 def _cast(dataset: Dataset, dtype: Any) -> Dataset:
@@ -117,17 +132,14 @@ class Dataset(_stages.Stage):
             return from_argument(tensors)._unbatch(
                 _is_source=1, **label("from_tensor_slices", name)
             )
-        return _slices(
-            _nest.map_leaves(_arrays.as_array, tensors), **label("from_tensor_slices", name)
-        )
+        return _from_values(tensors, False, **label("from_tensor_slices", name))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
         """One element."""
         if _has_traced(tensors):
             return from_argument(tensors)
-        arrays = _nest.map_leaves(lambda value: _arrays.as_array(value)[None], tensors)
-        return _slices(arrays, **label("from_tensors", name))
+        return _from_values(tensors, True, **label("from_tensors", name))
 
     @staticmethod
     def from_generator(
@@ -263,6 +275,7 @@ class Dataset(_stages.Stage):
             raise ValueError("choose_from_datasets needs a dataset")
         if choice_dataset.element_spec != _INT64:
             raise TypeError(f"each choice must be one int64, not {choice_dataset.element_spec}")
+        datasets = _stages.in_one_form(datasets)
         spec, stops = _stages.common_spec(datasets), bool(stop_on_empty_dataset)
         return stage("choose", [choice_dataset, *datasets], spec, stop_on_empty=stops)
 
@@ -460,11 +473,16 @@ class Dataset(_stages.Stage):
         row_splits_dtype: Any = dtypes.int64,
         name: str | None = None,
     ) -> Dataset:
-        """As `batch`, but vectors whose length is not fixed become the rows of a RaggedTensor."""
+        """As `batch`, but tensors whose shape is not fixed become the rows of a RaggedTensor."""
         rows = _groups.as_ragged_rows(self, dtypes.as_dtype(row_splits_dtype))
         return _batched(
             rows, rows._spec, batch_size, drop_remainder, **label("ragged_batch", name, batch_size)
         )
+
+    def sparse_batch(self, batch_size: Any, row_shape: Any, name: str | None = None) -> Dataset:
+        """Tensors that fit within `row_shape`, as the rows of a SparseTensor."""
+        rows = _groups.as_sparse_rows(self, row_shape)
+        return _batched(rows, rows._spec, batch_size, False, **label("sparse_batch", name))
 
     def rebatch(
         self, batch_size: Any, drop_remainder: bool = False, name: str | None = None
@@ -608,9 +626,11 @@ class Dataset(_stages.Stage):
         rows = {shape[0] for shape in shapes if shape.rank} - {None}
         if len(rows) > 1 or any(shape.rank == 0 for shape in shapes):
             raise ValueError(f"the tensors need a first axis, of one length: {self._spec}")
-        spec = _nest.map_leaves(lambda leaf: leaf._unbatched(), self._spec)
-        settings |= _boxes.unbatch_settings(self._spec)
-        return stage("unbatch", [self], spec, _rows=min(rows, default=None), **settings)
+        is_split = all(_boxes.has_rows(leaf) for leaf in _nest.flatten(self._spec))
+        source = self if is_split else _groups.each_leaf(self, traced_values.as_rows)
+        spec = _nest.map_leaves(lambda leaf: leaf._unbatched(), source._spec)
+        settings |= _boxes.unbatch_settings(source._spec)
+        return stage("unbatch", [source], spec, _rows=min(rows, default=None), **settings)
 
     def repeat(self, count: Any = None, name: str | None = None) -> Dataset:
         """Reads the dataset `count` times, or without end."""
@@ -650,7 +670,7 @@ class Dataset(_stages.Stage):
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         if not isinstance(dataset, Dataset):
             raise TypeError(f"expected a Dataset, found {dataset!r:.200}")
-        both = [self, dataset]
+        both = _stages.in_one_form([self, dataset])
         return stage("concatenate", both, _stages.common_spec(both), **label("concatenate", name))
 
     def enumerate(self, start: Any = 0, name: str | None = None) -> Dataset:

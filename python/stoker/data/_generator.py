@@ -9,6 +9,7 @@ import numpy as np
 
 from stoker import _arrays, _core, _nest, dtypes
 from stoker.ops._spec import TensorSpec
+from stoker.ops._tracing.values import evaluate
 
 _UNKNOWN, _INVALID_ARGUMENT = 2, 3  # of stk_code
 
@@ -47,7 +48,9 @@ def signature(output_signature: Any, output_types: Any, output_shapes: Any) -> A
     return _nest.packer(output_types)(specs)
 
 
-def _export(value: Any, spec: TensorSpec) -> Any:
+def _export(value: Any, spec: Any) -> Any:
+    if type(spec) is not TensorSpec:
+        return _arrays.export(_arrays.as_array(evaluate([spec._pack(value)])[0]))
     if spec.dtype is dtypes.string:
         array = _arrays.as_array(value, spec.dtype)
     else:

@@ -13,7 +13,7 @@ from stoker import _nest, dtypes, errors, ops
 from stoker.data import _padding
 from stoker.ops import _boxes
 from stoker.ops._functions import parcels
-from stoker.ops._spec import TensorShape, TensorSpec
+from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.values import operand, required
 
@@ -59,7 +59,7 @@ def _by_key(
 ) -> Any:
     def keys(*element: Any) -> Any:
         key = _int64(key_of(*element), "a key")
-        return key, _int64(size_of(key), "a size"), *map(parcels.wrap, _nest.flatten(element))
+        return key, _int64(size_of(key), "a size"), *map(parcels.wrap_column, _nest.flatten(element))
 
     return _grouped(dataset.map(keys), **settings)
 
@@ -91,7 +91,7 @@ def window(dataset: Any, size: int, shift: int, stride: int, drop: bool, **setti
         keys = index // shift - np.arange(most - 1, -1, -1)
         offsets = index - keys * shift
         keys = keys[(keys >= 0) & (offsets < span) & (offsets % stride == 0)]
-        shared = np.int64(size), *map(parcels.wrap, _nest.flatten(element))
+        shared = np.int64(size), *map(parcels.wrap_column, _nest.flatten(element))
         return keys, *(ops.fill(ops.shape(keys), value) for value in shared)
 
     if (count := int(dataset.cardinality())) >= 0:
@@ -160,7 +160,7 @@ def rebatch(dataset: Any, batch_sizes: Sequence[int], **settings: Any) -> Any:
     def number(index: Any, element: Any) -> Any:
         within = ops.reduce_sum(ops.cast(index % ends[-1] >= ends, dtypes.int64))
         key = index // ends[-1] * len(sizes) + within
-        return key, ops.gather(sizes, within), *map(parcels.wrap, _nest.flatten(element))
+        return key, ops.gather(sizes, within), *map(parcels.wrap_column, _nest.flatten(element))
 
     def stack(keys: Any, sizes: Any, *columns: Any) -> Any:
         spec = rows.element_spec
@@ -170,20 +170,43 @@ def rebatch(dataset: Any, batch_sizes: Sequence[int], **settings: Any) -> Any:
 
 
 def as_ragged_rows(dataset: Any, splits: dtypes.DType) -> Any:
-    """With each vector of open length in the form in which a batch of them is ragged."""
+    """With each tensor whose shape is open in the form in which a batch of them is ragged."""
 
     def row(x: Any) -> Any:
-        if not isinstance(x, Traced) or x.shape.is_fully_defined():
+        if not isinstance(x, Traced) or x.shape.is_fully_defined() or not x.shape:
             return x
-        if x.shape.rank != 1:
-            raise TypeError(
-                f"only vectors can be the rows of a ragged batch, not {x}; use padded_batch"
-            )
-        column = _boxes.RaggedTensor.from_row_splits(x, [0, ops.size(x)])._column()
-        spec = column._spec._replace(shape=TensorShape([None]), _splits=splits)
-        return spec._open(Traced(TensorSpec([1], dtypes.string), column._output)[0])
+        if x.shape.rank == 1:
+            rows = _boxes.RaggedTensor.from_row_lengths(x, [ops.size(x, dtypes.int64)])
+            if rows._is_listed:
+                spec = rows._spec._unbatched()._replace(_splits=splits)
+                return Traced(spec, rows._boxes[0]._output)
+        last = max(axis for axis, size in enumerate(x.shape) if size is None)
+        return _boxes.RaggedTensorSpec(x.shape, x.dtype, last, splits)._pack(x)
 
-    def ragged_rows(*element: Any) -> Any:
-        return _nest.packer(dataset.element_spec)(list(map(row, _nest.flatten(element))))
+    return each_leaf(dataset, row)
 
-    return dataset.map(ragged_rows)
+
+def each_leaf(dataset: Any, function: Callable[[Any], Any]) -> Any:
+    def each(*element: Any) -> Any:
+        return _nest.packer(dataset.element_spec)(list(map(function, _nest.flatten(element))))
+
+    return dataset.map(each)
+
+
+def as_sparse_rows(dataset: Any, row_shape: Any) -> Any:
+    """With every value of each element as an entry. A size of -1 is that of the batch's largest."""
+    if type(dataset.element_spec) is not TensorSpec:
+        raise TypeError(f"sparse_batch takes elements of one tensor, not {dataset.element_spec}")
+    sizes = np.array([-1 if size is None else size for size in row_shape], np.int64)
+    if (sizes < -1).any():
+        raise errors.InvalidArgumentError(f"{sizes.tolist()} is not a row_shape")
+
+    def row(x: Any) -> Any:
+        x = ops.ensure_shape(x, [None] * len(sizes))
+        dims = ops.shape(x, dtypes.int64)
+        fits = (dims <= sizes) | (sizes < 0)
+        dims = required(operand(dims), operand(fits), "sparse_batch: an element is larger than row_shape")
+        indices = ops.where(ops.ones_like(x, dtypes.bool))
+        return ops.SparseTensor(indices, ops.reshape(x, [-1]), ops.where(sizes < 0, dims, sizes))
+
+    return dataset.map(row)

@@ -12,7 +12,7 @@ from stoker.data import _arguments, _stages
 from stoker.ops._functions.loops import carried
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing import paths
-from stoker.ops._tracing.values import as_tensor, evaluate, may_draw
+from stoker.ops._tracing.values import as_plain_tensor, as_tensor, evaluate, may_draw
 
 
 def scan(
@@ -23,7 +23,7 @@ def scan(
     **settings: Any,
 ) -> _stages.Stage:
     """`function` gives the next state and a result. `reduces` asks for the last state alone."""
-    start = _nest.map_leaves(as_tensor, initial)
+    start = _nest.map_leaves(as_plain_tensor, initial)
     state, before = _stages.specs_of(start), None
     while state != before:  # shapes that change from element to element are opened up
         holder = _stages.Stage()

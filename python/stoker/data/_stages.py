@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,8 +13,8 @@ from stoker import _arrays, _core, _nest, _seeds, dtypes, errors, ops
 from stoker.data import _arguments, _sharing
 from stoker.data._options import Options
 from stoker.ops._tensor import Traced
-from stoker.ops._tracing import paths
-from stoker.ops._tracing.values import as_tensor, may_draw
+from stoker.ops._tracing import paths, recording
+from stoker.ops._tracing.values import as_plain_tensor, as_tensor, may_draw
 
 AUTOTUNE = -1
 
@@ -130,11 +129,12 @@ def from_argument(values: Any) -> Stage:
 
 
 def interleaved(source: Stage, function: Callable[..., Stage], **settings: Any) -> Stage:
-    runs = itertools.count()
+    traces = []
 
     @functools.wraps(function, updated=())
     def once(*element: Any) -> Stage:
-        if next(runs):  # tracing runs a function again for the other side of an `if`
+        traces.append(recording.tracing())
+        if traces[1:] and traces[-1] is traces[-2]:  # for the other side of an `if`
             raise TypeError(
                 "an `if` on a tensor cannot choose between datasets: compute the datasets' "
                 "arguments with `where`, or use filter or choose_from_datasets"
@@ -163,11 +163,21 @@ def filtered(source: Stage, predicate: Callable[..., Any], **settings: Any) -> S
 
 
 def _common_leaf(first: Any, second: Any) -> Any:
-    if first == second:
-        return first
-    if type(first) is not type(second) or first.dtype != second.dtype:
+    if (type(first), first.dtype, first._form()) != (type(second), second.dtype, second._form()):
         raise TypeError(f"the datasets' elements differ: {first} and {second}")
     return first._replace(shape=first.shape.most_specific_compatible_shape(second.shape))
+
+
+def in_one_form(datasets: Sequence[Any]) -> Sequence[Any]:
+    """Such that they all hold their sparse and ragged tensors alike."""
+
+    def plain(dataset: Any) -> Any:
+        pack = _nest.packer(dataset._spec)
+        return dataset.map(lambda *x: pack(list(map(as_plain_tensor, _nest.flatten(x)))))
+
+    forms = {tuple(x._form() for x in _nest.flatten(each._spec)) for each in datasets}
+    is_mixed = len(forms) > 1 and any(map(any, forms))
+    return list(map(plain, datasets)) if is_mixed else datasets
 
 
 def common_spec(datasets: Sequence[Stage]) -> Any:

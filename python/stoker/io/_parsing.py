@@ -128,9 +128,7 @@ def _opened(feature: Any, request: _Request, column: Traced, depth: int) -> Any:
         return _boxes.SparseTensorSpec._of(column.shape, request.dtype, depth)._open(column)
     if isinstance(feature, RaggedFeature):
         spec = _boxes.RaggedTensorSpec._of(column.shape, request.dtype, depth)
-        return _boxes.ragged(
-            spec._replace(_splits=dtypes.as_dtype(feature.row_splits_dtype)), column
-        )
+        return spec._replace(_splits=dtypes.as_dtype(feature.row_splits_dtype))._open(column)
     return column
 
 
@@ -164,7 +162,7 @@ def _sparse(records: Traced, feature: SparseFeature) -> Any:
         index = parts[key][0]
         message = f"features {key!r} and {feature.value_key!r} differ in length"
         indices.append(
-            required(index.values, index._parts[3] == values._parts[3], message)[:, None]
+            required(index.values, index._listed[3] == values._listed[3], message)[:, None]
         )
     dims = shapes.concat([shapes.shape(records, dtypes.int64), np.ravel(feature.size)], 0)
     places, items = shapes.concat(indices, 1), values.values
@@ -240,7 +238,7 @@ def parse_sequence_example(
             spec = _boxes.RaggedTensorSpec._of(
                 boxes.shape, dtypes.as_dtype(features[name].dtype), 2
             )
-            splits = spec._open(boxes)._parts[3]
+            splits = spec._open(boxes)._listed[3]
             lengths[name] = shapes.reshape(splits[1:] - splits[:-1], shapes.shape(records))
     context = parse_example(records, context_features) if context_features else {}
     return context, {name: lists[name][0] for name in _in_order(features)}, lengths

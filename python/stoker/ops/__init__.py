@@ -4,6 +4,7 @@ Given no traced tensor, an operation runs at once and returns tensors that are N
 """
 
 from stoker.ops import (
+    _composites,
     _tensor,
     audio,
     bitwise,
@@ -20,6 +21,7 @@ from stoker.ops import (
 )
 from stoker.ops._boxes import RaggedTensor, RaggedTensorSpec, SparseTensor, SparseTensorSpec
 from stoker.ops._functions import operators as _operators
+from stoker.ops._functions import statements as _statements  # noqa: F401 (for rewritten loops)
 from stoker.ops._functions.control import (
     case,
     cond,
@@ -45,7 +47,13 @@ from stoker.ops._functions.scopes import (
     type_spec_from_value,
 )
 from stoker.ops._functions.segments import (
+    dynamic_partition,
+    dynamic_stitch,
     histogram_fixed_width,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_sub,
+    unravel_index,
     scatter_nd,
     searchsorted,
     tensor_scatter_nd_add,
@@ -196,6 +204,12 @@ __all__ = [
     "debugging",
     "divide",
     "einsum",
+    "dynamic_partition",
+    "dynamic_stitch",
+    "tensor_scatter_nd_max",
+    "tensor_scatter_nd_min",
+    "tensor_scatter_nd_sub",
+    "unravel_index",
     "ensure_shape",
     "equal",
     "executing_eagerly",
@@ -302,3 +316,4 @@ __all__ = [
 ]
 
 _tensor.functions.update(_operators.FUNCTIONS)
+_composites.register()

@@ -127,6 +127,20 @@ class TensorSpec:
         vars(spec).update(changes)
         return spec
 
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        """Whether one value could fit both."""
+        other = getattr(spec_or_tensor, "_spec", spec_or_tensor)
+        kind = type(other) if isinstance(other, TensorSpec) else TensorSpec
+        fits = kind is type(self) and self.dtype == other.dtype
+        return fits and self.shape.is_compatible_with(other.shape)
+
+    @classmethod
+    def from_tensor(cls, tensor: Any, name: str | None = None) -> TensorSpec:
+        return TensorSpec(tensor.shape, tensor.dtype, name)
+
+    def _form(self) -> Any:
+        """Equal for specs whose values a dataset holds alike."""
+
     def _batched(self, rows: int | None) -> Self:
         return self._replace(shape=TensorShape([rows]) + self.shape)
 

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 
 from stoker import _dtypes as dtypes
 from stoker.ops._spec import TensorShape, TensorSpec
+from stoker.ops._tracing import foreign
 from stoker.ops._tracing.graph import Node, Output
 
 # The functions behind a traced tensor's methods. They need this module, so `stoker.ops` fills it.
@@ -18,7 +19,17 @@ def _method(name: str) -> Callable[..., Any]:
 
 
 def _pair(name: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    return _method(name), lambda self, other: functions[name](other, self)
+    """A ragged operand, or one of JAX's, has the last word."""
+
+    def run(self: Any, other: Any) -> Any:
+        yields = hasattr(type(other), "flat_values") or foreign.is_foreign(other)
+        return NotImplemented if yields else functions[name](self, other)
+
+    return run, lambda self, other: functions[name](other, self)
+
+
+class NotFixedError(TypeError):
+    """Python needs a value or a length that only the data settle."""
 
 
 class Tensor:
@@ -53,6 +64,7 @@ class Traced(Tensor):
     """Stands for a value of every element, while a dataset's function is traced."""
 
     __array_ufunc__ = None
+    _opened_from: Traced  # the column of a ragged row
 
     def __init__(self, spec: TensorSpec, output: Output | None = None) -> None:
         self._spec = spec
@@ -76,7 +88,10 @@ class Traced(Tensor):
 
     def __len__(self) -> int:
         if not self.shape.rank or self.shape[0] is None:
-            raise TypeError(f"{self} has no fixed length; `shape(x)[0]` is its length when it runs")
+            raise NotFixedError(
+                f"{self} has no fixed length; `shape(x)[0]` is its length when it runs, and "
+                "map_fn or while_loop can go through its rows"
+            )
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
@@ -86,7 +101,7 @@ class Traced(Tensor):
         return bool(functions["decide"](self))
 
     def _has_no_value(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(
+        raise NotFixedError(
             f"{self} has no value: the function is traced once and then runs in C, so it can pass "
             "its arguments only to Stoker's own operations, such as cast for int() and float(). "
             "Wrap other code in numpy_function"
@@ -94,7 +109,11 @@ class Traced(Tensor):
 
     __index__ = __float__ = __array__ = __fspath__ = __bytes__ = numpy = _has_no_value
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
+        if (take := foreign.take.get()) and name == "__jax_array__":
+            return lambda: take(self)
+        if take and not name.startswith("_") and self.dtype is not dtypes.string and self.shape:
+            return getattr(take(self), name)
         raise AttributeError(
             f"a traced tensor has no attribute {name!r}; code that needs NumPy arrays or bytes "
             "can run inside numpy_function"
@@ -138,6 +157,14 @@ class Composite:
     def _column(self) -> Traced:
         """The one tensor that a dataset holds for it, under a spec that can open it again."""
         raise NotImplementedError
+
+    def _plain_column(self) -> Traced:
+        """As `_column`, in a form that depends on the type and the rank alone."""
+        return self._column()
+
+    def _rows(self) -> Traced:
+        """As `_column`, with the first axis outside the strings."""
+        raise TypeError(f"{self} cannot be taken row by row")
 
     def _computed(self) -> Self:
         """With NumPy values for the tensors that have them."""

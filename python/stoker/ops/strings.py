@@ -8,12 +8,14 @@ import numpy as np
 
 from stoker import _arrays
 from stoker import _dtypes as dtypes
-from stoker.ops._boxes import RaggedTensor, RaggedTensorSpec, ragged
-from stoker.ops._functions import control, shapes, slicing
+from stoker.ops._boxes import RaggedTensor, RaggedTensorSpec
+from stoker.ops._boxes import rows as ragged
+from stoker.ops._boxes.ragged import runs
+from stoker.ops._functions import control, reductions, segments, shapes, slicing
 from stoker.ops._functions.elementwise import broadcast_together, cast, select
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.recording import apply_one
-from stoker.ops._tracing.values import distinct_axes, operand, operation
+from stoker.ops._tracing.values import checked, distinct_axes, operand, operation, resolve_axis
 
 __all__ = [
     "as_string",
@@ -33,7 +35,9 @@ __all__ = [
     "to_hash_bucket_strong",
     "to_number",
     "unicode_decode",
+    "unicode_encode",
     "unicode_split",
+    "unsorted_segment_join",
     "upper",
 ]
 
@@ -132,6 +136,8 @@ def to_number(input: Any, out_type: Any = dtypes.float32) -> Any:
 
 @operation
 def join(inputs: Sequence[Any], separator: str = "") -> Any:
+    if model := next(([x] for x in inputs if isinstance(x, RaggedTensor)), None):
+        return model[0].with_flat_values(join(list(map(model[0]._values_of, inputs)), separator))
     parts = [operand(part, dtypes.string) for part in inputs] or [operand("")]
     if any(part.shape.rank != 0 for part in parts):
         parts = broadcast_together(*parts)
@@ -139,11 +145,11 @@ def join(inputs: Sequence[Any], separator: str = "") -> Any:
     return _each("join_strings", parts[0], dtypes.string, *rest)
 
 
-@operation
+@_elementwise
 def split(input: Any, sep: str | bytes | None = None, maxsplit: int = -1) -> Any:
     """As Python splits. One string gives a vector, and several a RaggedTensor."""
     boxes = _each("split_strings", input, dtypes.string, separator=sep, most_splits=maxsplit)
-    return ragged(RaggedTensorSpec._of(boxes.shape, dtypes.string), boxes)
+    return RaggedTensorSpec._of(boxes.shape, dtypes.string)._open(boxes)
 
 
 def _text(value: Any, name: str) -> bytes:
@@ -238,10 +244,17 @@ def reduce_join(inputs: Any, axis: Any = None, keepdims: bool = False, separator
         )
 
     if isinstance(inputs, RaggedTensor):
-        if axis not in (-1, len(inputs.shape) - 1) or inputs._spec._depth > 1:
+        rank = len(inputs.shape)
+        if axis is None and not keepdims:
+            return reduce_join(inputs.flat_values, separator=separator)
+        if axis is None or [resolve_axis(a, rank) for a in shapes.fixed_integers(axis, "axis")] != [rank - 1]:
             raise ValueError(f"{inputs} can be joined only along its last axis")
-        rows = joined(inputs.flat_values, inputs._parts[3], shapes.shape(inputs._boxes))
-        return rows[..., None] if keepdims else rows
+        if inputs.ragged_rank < rank - 1:
+            return inputs.with_flat_values(reduce_join(inputs.flat_values, -1, keepdims, separator))
+        *outer, splits = inputs.nested_row_splits
+        rows = joined(inputs.flat_values, splits, [-1, 1] if keepdims else [-1])
+        rows = RaggedTensor.from_nested_row_splits(rows, outer)
+        return rows if outer else shapes.checked_shape(rows, inputs.shape[:1] + rows.shape[1:])
     x = operand(inputs, dtypes.string)
     if axis is None and not keepdims:
         return joined(x, shapes.stack([0, shapes.size(x)]), [])
@@ -259,64 +272,149 @@ def reduce_join(inputs: Any, axis: Any = None, keepdims: bool = False, separator
     return joined(shapes.transpose(x, kept + axes[::-1]), shapes.range(count + 1) * each, result)
 
 
+_RULES = ("replace", "ignore", "strict")  # as in characters.c
+_BYTES = np.array([*(bytes([code]) for code in range(256)), b""], object)
+
+
+def _check_coding(encoding: str, errors: str) -> None:
+    if encoding.upper().replace("-", "") != "UTF8" or errors not in _RULES:
+        raise ValueError(f"the encoding must be UTF-8, and errors one of {', '.join(_RULES)}")
+
+
 def _split_characters(
     input: Any, encoding: str, errors: str, replacement: int, dtype: dtypes.DType
 ) -> Any:
-    rules = ("replace", "ignore", "strict")  # as in characters.c
-    if encoding.upper().replace("-", "") != "UTF8" or errors not in rules:
-        raise ValueError(f"the encoding must be UTF-8, and errors one of {', '.join(rules)}")
+    _check_coding(encoding, errors)
     stored = dtype if dtype is dtypes.string else dtypes.int64
-    settings = {"errors": rules.index(errors), "replacement": chr(replacement).encode()}
+    settings = {"errors": _RULES.index(errors), "replacement": chr(replacement).encode()}
     boxes = _each(
         "split_characters", input, dtypes.string, codes=stored is dtypes.int64, **settings
     )
-    return ragged(RaggedTensorSpec._of(boxes.shape, stored)._replace(dtype=dtype), boxes)
+    return RaggedTensorSpec._of(boxes.shape, stored)._replace(dtype=dtype)._open(boxes)
 
 
-@operation
+@_elementwise
 def unicode_split(
     input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
 ) -> Any:
     return _split_characters(input, input_encoding, errors, replacement_char, dtypes.string)
 
 
-@operation
+@_elementwise
 def unicode_decode(
     input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
 ) -> Any:
     return _split_characters(input, input_encoding, errors, replacement_char, dtypes.int32)
 
 
-@operation
+@_elementwise
 def bytes_split(input: Any) -> Any:
     x = operand(input, dtypes.string)
     whole = reduce_join(x)
     codes = apply_one(
         "decode_raw", [whole], [None], dtypes.uint8, dtype=dtypes.uint8._code, little_endian=True
     )
-    pieces = slicing.gather(np.array([bytes([code]) for code in range(256)], object), codes)
+    pieces = slicing.gather(_BYTES, codes)
     rows = RaggedTensor.from_row_lengths(pieces, shapes.reshape(length(x), [-1]))
-    return ragged(
-        RaggedTensorSpec._of(x.shape, dtypes.string), shapes.reshape(rows._boxes, shapes.shape(x))
-    )
+    boxes = shapes.reshape(rows._boxes, shapes.shape(x))
+    return RaggedTensorSpec._of(x.shape, dtypes.string)._open(boxes)
+
+
+def _as_rows(x: Any) -> Any:
+    """Such that the last axis is ragged. A vector becomes one row."""
+    if isinstance(x, RaggedTensor):
+        extra = len(x.shape) - x.ragged_rank - 1
+        return x.with_flat_values(_as_rows(x.flat_values)) if extra else x
+    x = operand(x)
+    x = x[None] if len(x.shape) == 1 else x
+    return RaggedTensor.from_tensor(x, ragged_rank=len(x.shape) - 1)
+
+
+def _ngrams_of_rows(
+    rows: Any, width: int, separator: str, pads: Sequence[Any], padding: int, keeps_short: bool
+) -> Any:
+    lengths = cast(rows.row_lengths(), dtypes.int64)
+    padded = ragged.concat(
+        [shapes.fill([rows.nrows(), padding], pads[0]), rows, shapes.fill([rows.nrows(), padding], pads[1])], 1
+    ) if padding else rows
+    sizes = lengths + 2 * padding
+    counts = select(sizes >= width, sizes - width + 1, 0)
+    if keeps_short:
+        whole = reduce_join(padded, 1, separator=separator)
+        return runs(whole, shapes.range(shapes.size(whole)), cast((counts == 0) & (lengths > 0), dtypes.int64))
+    starts = cast(padded.row_starts(), dtypes.int64)
+    return join([runs(padded.values, starts + i, counts) for i in range(width)], separator)
 
 
 @operation
-def ngrams(data: Any, ngram_width: Any, separator: str = " ") -> Any:
+def ngrams(
+    data: Any,
+    ngram_width: Any,
+    separator: str = " ",
+    pad_values: Any = None,
+    padding_width: int | None = None,
+    preserve_short_sequences: bool = False,
+) -> Any:
     """Of each width in turn, along the last axis."""
     widths = shapes.fixed_integers(ngram_width, "ngram_width")
     if min(widths, default=0) < 1:
         raise ValueError(f"ngram_width must be positive, not {ngram_width}")
+    if padding_width is not None and (pad_values is None or padding_width < 1):
+        raise ValueError("padding_width must be positive, and needs pad_values")
+    pads = pad_values if isinstance(pad_values, list | tuple) else [pad_values] * 2
+    *outer, splits = (nested := _as_rows(data)).nested_row_splits
+    rows = RaggedTensor.from_row_splits(operand(nested.flat_values, dtypes.string), splits)
+
+    def of(width: int, keeps_short: bool = False) -> Any:
+        padding = 0 if pad_values is None else min(padding_width or width, width - 1)
+        return _ngrams_of_rows(rows, width, separator, pads, padding, keeps_short)
+
+    parts = [of(width) for width in widths] + ([of(min(widths), True)] if preserve_short_sequences else [])
+    grams = RaggedTensor.from_nested_row_splits(ragged.concat(parts, 1), outer)
     if isinstance(data, RaggedTensor):
+        return grams
+    x = operand(data)
+    return grams.values if len(x.shape) == 1 else shapes.checked_shape(grams.to_tensor(), x.shape[:-1] + [None])
 
-        def row(box: Any) -> Any:
-            grams = ngrams(
-                ragged(RaggedTensorSpec._of(box.shape, dtypes.string), box), widths, separator
-            )
-            return operand(RaggedTensor.from_row_splits(grams, [0, shapes.size(grams)])._boxes)[0]
 
-        boxes = control.map_fn(row, shapes.reshape(data._boxes, [-1]))
-        return data._spec._open(shapes.reshape(boxes, shapes.shape(data._boxes)))
-    x = operand(data, dtypes.string)
-    parts = [[x[..., i : i + 1 - width or None] for i in range(width)] for width in widths]
-    return shapes.concat([join(words, separator) for words in parts], -1)
+@operation
+def unsorted_segment_join(inputs: Any, segment_ids: Any, num_segments: Any, separator: str = "") -> Any:
+    x, ids = operand(inputs, dtypes.string), shapes.integers(segment_ids, "segment_ids")
+    ids = shapes.shaped_like(ids, x[(..., *[0] * (len(x.shape) - len(ids.shape)))], "segment_ids")
+    ids = checked(ids, (ids >= 0) & (ids < cast(num_segments, ids.dtype)), "there is no such segment")
+    inner = shapes.shape(x, ids.dtype)[len(ids.shape) :]
+    width = reductions.reduce_prod(inner)
+    places = shapes.reshape(shapes.reshape(ids, [-1, 1]) * width + shapes.range(width), [-1])
+    count = cast(num_segments, ids.dtype)
+    lengths = segments.unsorted_segment_sum(shapes.ones_like(places), places, count * width)
+    ordered = slicing.gather(shapes.reshape(x, [-1]), reductions.argsort(places))
+    joined = reduce_join(RaggedTensor.from_row_lengths(ordered, lengths), 1, separator=separator)
+    return shapes.reshape(joined, [count, *inner])
+
+
+@operation
+def unicode_encode(
+    input: Any, output_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
+) -> Any:
+    """The code points along the last axis, as UTF-8."""
+    _check_coding(output_encoding, errors)
+    nested = _as_rows(input)
+    codes = operand(nested.flat_values, dtypes.int32)
+    is_valid = (codes >= 0) & (codes <= 0x10FFFF) & (codes >> 11 != 0x1B)
+    is_valid &= (codes & 0xFFFE != 0xFFFE) & ((codes < 0xFDD0) | (codes > 0xFDEF))
+    if errors == "strict":
+        codes = checked(codes, is_valid, "unicode_encode: a code point is not valid")
+    codes = select(is_valid, codes, replacement_char)[:, None]
+    more = sum(cast(codes >= first, dtypes.int32) for first in (0x80, 0x800, 0x10000))
+    left = more - np.arange(4, dtype=np.int32)  # bytes after each
+    bits, lead = codes >> 6 * select(left < 0, 0, left), slicing.gather([0, 0xC0, 0xE0, 0xF0], more)
+    units = select(left == more, bits | lead, bits & 0x3F | 0x80)
+    is_used = (left >= 0) & (is_valid[:, None] | (errors != "ignore"))
+    characters = reduce_join(slicing.gather(_BYTES, select(is_used, units, 256)), 1)
+    texts = reduce_join(nested.with_flat_values(characters), -1)
+    if isinstance(input, RaggedTensor):
+        return texts
+    flat = texts.flat_values if isinstance(texts, RaggedTensor) else texts
+    return shapes.reshape(flat, shapes.shape(input)[:-1])
+
+

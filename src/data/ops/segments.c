@@ -1,22 +1,42 @@
 /* Ops that bring together the values that have one key. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "data/ops/support.h"
 
-static void add_row(stk_dtype dtype, const void *from, int64_t count, void *to) {
-  for (int64_t i = 0; i < count; i++) {
-    if (dtype == STK_F32)
-      ((float *)to)[i] += ((const float *)from)[i];
-    else if (dtype == STK_F64)
-      ((double *)to)[i] += ((const double *)from)[i];
-    else
-      ((uint64_t *)to)[i] += ((const uint64_t *)from)[i];
+typedef enum { SUM, PRODUCT, MINIMUM, MAXIMUM } combiner;
+
+/* A NaN wins a comparison. Integers are added and multiplied as `wrapping`. */
+#define DEFINE_COMBINE(name, type, wrapping, lowest, highest)                   \
+  static void name(combiner how, const void *from, int64_t count, void *into) { \
+    const type *x = from, identities[] = {0, 1, highest, lowest};               \
+    type *y = into;                                                             \
+    for (int64_t i = 0; i < count; i++) {                                       \
+      if (!x)                                                                   \
+        y[i] = identities[how];                                                 \
+      else if (how == SUM)                                                      \
+        y[i] = (type)((wrapping)y[i] + (wrapping)x[i]);                         \
+      else if (how == PRODUCT)                                                  \
+        y[i] = (type)((wrapping)y[i] * (wrapping)x[i]);                         \
+      else if (isnan((double)x[i]) || (how == MINIMUM ? x[i] < y[i] : x[i] > y[i])) \
+        y[i] = x[i];                                                            \
+    }                                                                           \
   }
+DEFINE_COMBINE(combine_f32, float, float, -INFINITY, INFINITY)
+DEFINE_COMBINE(combine_f64, double, double, -INFINITY, INFINITY)
+DEFINE_COMBINE(combine_i64, int64_t, uint64_t, INT64_MIN, INT64_MAX)
+
+/* Without `from`, writes the combiner's identity. */
+static void combine(stk_dtype dtype, combiner how, const void *from, int64_t count, void *into) {
+  (dtype == STK_F32 ? combine_f32 : dtype == STK_F64 ? combine_f64 : combine_i64)(how, from, count, into);
 }
 
 static stk_status segment_sum(stk_map_run run) {
   stk_shape shape = stk_run_shape(run, 0), keys = stk_run_shape(run, 1);
   stk_sizes dims;
+  int64_t kind = stk_run_int(run, "combiner", SUM);
+  if (kind < SUM || kind > MAXIMUM) return STK_INVALID("there is no combiner %" PRId64, kind);
+  combiner how = (combiner)kind;
   STK_TRY(stk_expect_indices(keys));
   STK_TRY(stk_run_sizes(run, 2, &dims));
   if (shape.dtype != STK_F32 && shape.dtype != STK_F64) STK_TRY(stk_run_expect(run, 0, STK_I64));
@@ -28,20 +48,20 @@ static stk_status segment_sum(stk_map_run run) {
   void *to = NULL;
   STK_TRY(stk_column_extend(run.call->results, stk_sizes_shape(shape.dtype, &dims), 1, &to));
   int64_t bytes = stk_shape_bytes(row), values = stk_shape_elements(row);
-  memset(to, 0, (size_t)(dims.items[0] * bytes));
+  combine(shape.dtype, how, NULL, dims.items[0] * values, to);
   const char *from = stk_run_at(run, 0, 0);
   const void *ids = stk_run_at(run, 1, 0);
   for (int64_t i = 0, count = stk_shape_elements(keys); i < count; i++) {
     int64_t id = stk_get_index(keys.dtype, ids, i);
     if (id >= dims.items[0])
       return STK_INVALID("%" PRId64 " is not one of %" PRId64 " segments", id, dims.items[0]);
-    if (id >= 0) add_row(shape.dtype, from + i * bytes, values, (char *)to + id * bytes);
+    if (id >= 0) combine(shape.dtype, how, from + i * bytes, values, (char *)to + id * bytes);
   }
   return STK_OK;
 }
 
 /* Operands: float32, float64 or int64 rows, the segment of each, and the number of segments. A row
- * whose segment is negative is left out. */
+ * whose segment is negative is left out. The setting `combiner` asks for other than sums. */
 STK_DEFINE_RUN_OP(segment_sum, 3, 1, STK_EACH_ELEMENT);
 
 typedef struct {

@@ -67,7 +67,7 @@ static void describe_own(stk_dataset *dataset) {
   dataset->seeding = (uint64_t)stk_settings_int(settings, "_global", 0) +
                      (stk_settings_find(settings, "_agreement") != NULL);
   dataset->unrepeatable = dataset->kind == &stk_generator_stage;
-  dataset->calls_host = dataset->unrepeatable || traits & STK_MAP_CALLS_HOST;
+  dataset->calls_host = dataset->unrepeatable || traits & (STK_MAP_CALLS_HOST | STK_MAP_NEEDS_HOST);
   dataset->reads_files = dataset->kind == &stk_records_stage ||
                          dataset->kind == &stk_global_shuffle_stage || traits & STK_MAP_READS_FILES;
   dataset->reads_argument = names_argument(settings);

@@ -10,6 +10,7 @@
 
 /* Every op. `name` is defined, with its settings, as stk_name_op in a file under ops/. */
 #define STK_MAP_OPS(X) \
+  X(ask_for_program)   \
   X(axes)              \
   X(broadcast_to)      \
   X(call_host)         \
@@ -56,6 +57,7 @@
   X(slice)             \
   X(split_characters)  \
   X(split_strings)     \
+  X(stablehlo)         \
   X(stateless_random)  \
   X(string_length)     \
   X(substring)         \
@@ -111,6 +113,7 @@ enum {
   STK_MAP_CALLS_HOST = 4,   /* may have state, so elements go in order unless the user says so */
   STK_MAP_REPEATS = 8,      /* of an op alone: its operands may be repeated columns */
   STK_MAP_READS_FILES = 16, /* of a function alone: it has a read_file */
+  STK_MAP_NEEDS_HOST = 32, /* calls the host, but for results that depend on the operands alone */
 };
 
 enum { STK_ANY_COUNT = -1 };

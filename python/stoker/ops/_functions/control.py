@@ -4,6 +4,7 @@ import atexit
 import functools
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from stoker._identity import identity
 from stoker.ops._eager import Array
 from stoker.ops._functions.elementwise import cast
 from stoker.ops._functions.shapes import ensure_shape
-from stoker.ops._spec import TensorShape, TensorSpec
+from stoker.ops._spec import TensorSpec
 from stoker.ops._tensor import Tensor, Traced
-from stoker.ops._tracing import effects, paths, recording
-from stoker.ops._tracing.values import as_tensor, fixed_value, operand, operation
+from stoker.ops._tracing import effects, foreign, paths, recording
+from stoker.ops._tracing.values import as_rows, as_tensor, evaluate, fixed_value, operand, operation
 
 atexit.register(_core.stop_map_callbacks)
 
@@ -26,6 +27,7 @@ def cond(
     pred: Any, true_fn: Callable[[], Any], false_fn: Callable[[], Any], name: str | None = None
 ) -> Any:
     """Each element runs only the function that its condition picks."""
+    pred = foreign.native(pred)
     if not isinstance(pred, Traced):
         return true_fn() if pred else false_fn()
     if (fixed := fixed_value(pred)) is not None:
@@ -81,6 +83,10 @@ def switch_case(
     return _first_that_holds([(branch_index == i, numbered[i]) for i in sorted(numbered)], default)
 
 
+def _as_stated(value: Any, spec: Any) -> Traced:
+    return spec._pack(value) if hasattr(spec, "_pack") else as_tensor(value)  # type: ignore[no-any-return]
+
+
 @operation
 def map_fn(
     fn: Callable[[Any], Any],
@@ -94,13 +100,13 @@ def map_fn(
 ) -> Any:
     """Applies a function to each row. All rows go through each of its operations together, so
     the arguments that tune TensorFlow's loop have nothing to act on."""
-    wholes = [operand(leaf) for leaf in paths.leaves(elems)]
+    wholes = [as_rows(leaf) for leaf in paths.leaves(elems)]
     with paths.body_scope() as serial:
         rows = [Traced(whole._spec._unbatched()) for whole in wholes]
         returned, effect = paths.explore(lambda: fn(paths.repack(elems, rows)))
-        results = [as_tensor(leaf) for leaf in paths.leaves(returned)]
+        stated = paths.leaves(dtype if fn_output_signature is None else fn_output_signature)
+        results = list(map(_as_stated, paths.leaves(returned), chain(stated, repeat(None))))
         tokens = [] if effect is None else [paths.token(effect)]
-    stated = paths.leaves(dtype if fn_output_signature is None else fn_output_signature)
     for result, wanted in zip(results, stated or (), strict=bool(stated)):
         if result.dtype != getattr(wanted, "dtype", wanted):
             raise TypeError(f"map_fn: the function gives {result}, not {wanted}")
@@ -110,6 +116,8 @@ def map_fn(
     for i, result in enumerate(results):
         if result.shape and type(result._spec) is TensorSpec:
             settings[f"empty.{i}"] = np.zeros([0, *(n or 0 for n in result.shape)], result.dtype)
+        elif hasattr(result._spec, "_outer"):
+            settings[f"empty.{i}"] = np.zeros([0] * (1 + len(result._spec._outer())), object)
     specs = [result._spec._batched(wholes[0].shape[0]) for result in results]
     body = paths.build([*rows, *shared], results)
     columns = recording.apply("map_rows", [*wholes, *shared], specs, settings, (body,), results)
@@ -125,7 +133,7 @@ def vectorized_map(
     return map_fn(fn, elems)
 
 
-def _failure(error: BaseException) -> tuple[int, str]:
+def failure(error: BaseException) -> tuple[int, str]:
     kind = (
         errors.InvalidArgumentError
         if isinstance(error, ValueError | TypeError)
@@ -137,8 +145,11 @@ def _failure(error: BaseException) -> tuple[int, str]:
     return code, message.encode(errors="backslashreplace").decode()
 
 
-def _result(value: Any, dtype: dtypes.DType, typed: Any) -> _arrays.Array:
+def _result(value: Any, spec: Any, typed: Any) -> _arrays.Array:
     """An instance of `typed` must have the type already, and anything else is converted."""
+    dtype = spec.dtype
+    if type(spec) is not TensorSpec:
+        return _arrays.as_array(evaluate([spec._pack(value)])[0])
     if isinstance(value, typed) and dtypes.as_dtype(value.dtype) is not dtype:
         raise TypeError(f"the function returned {value.dtype} where Tout says {dtype}")
     return _arrays.as_array(value, dtype)
@@ -153,18 +164,18 @@ def _call_python(
         x if isinstance(x, TensorSpec) else TensorSpec(None, x)
         for x in (Tout if several else [Tout])
     ]
-    args = [operand(value) for value in inp]
-    count = len(args)
+    args = [as_tensor(value) for value in inp]
+    given = [arg._spec for arg in args]
     typed = Tensor if on_tensors else np.ndarray | np.generic
 
-    def argument(value: Any) -> Any:
+    def argument(spec: TensorSpec, value: Any) -> Any:
         """A copy, since the function may write to it."""
         value = value.copy() if isinstance(value, np.ndarray) else value
-        return Array._of(value) if on_tensors else value
+        return spec._open(Array._of(value) if on_tensors else value)
 
     def run(*values: Any) -> Any:
         try:
-            returned = func(*map(argument, values[:count]))
+            returned = func(*map(argument, given, values))
             if not specs:
                 return [_arrays.export(np.array(True))]
             is_list = isinstance(returned, list | tuple) and (len(specs) != 1 or len(returned) == 1)
@@ -174,13 +185,13 @@ def _call_python(
                     f"the function returned {len(parts)} values, and Tout has {len(specs)}"
                 )
             return [
-                _arrays.export(_result(x, spec.dtype, typed))
+                _arrays.export(_result(x, spec, typed))
                 for x, spec in zip(parts, specs, strict=True)
             ]
         except BaseException as error:
-            return _failure(error)
+            return failure(error)
 
-    unshaped = [spec._replace(shape=TensorShape(None)) for spec in specs]
+    unshaped = [TensorSpec(None, x.dtype) if type(x) is TensorSpec else x for x in specs]
     results = recording.apply(
         "call_host",
         args + (effects.last_effect() if stateful else []) or [operand(0)],
@@ -194,6 +205,7 @@ def _call_python(
         effects.add_effect(results[0])
     for result, spec in zip(results, specs, strict=True):
         result.set_shape(spec.shape)
+    results = [result._spec._open(result) for result in results]
     return results if several else results[0]
 
 

@@ -14,7 +14,7 @@ from stoker.ops._functions.elementwise import cast, pointwise
 from stoker.ops._spec import TensorShape, TensorSpec
 from stoker.ops._tensor import Composite, Traced
 from stoker.ops._tracing import effects, paths, recording
-from stoker.ops._tracing.values import as_tensor, computed, operand, operation
+from stoker.ops._tracing.values import as_plain_tensor, computed, operand, operation
 
 
 class _ArraySpec(TensorSpec):
@@ -108,10 +108,7 @@ class TensorArray(Composite):
     @operation
     def concat(self) -> Any:
         """Joins the tensors along their first axis, in which they may differ."""
-        one = TensorSpec([None] + self.element_shape[1:], self.dtype)
-        lengths = control.map_fn(lambda x: shapes.shape(parcels.unwrap(x, one))[0], self._parcels)
-        rows = parcels.unwrap(self._parcels, one, shapes.zero(self.dtype))
-        return slicing.boolean_mask(rows, shapes.sequence_mask(lengths))
+        return parcels.joined(self._parcels, TensorSpec(self.element_shape, self.dtype))[0]
 
     def identity(self) -> Self:
         return self
@@ -143,8 +140,8 @@ def _first_specs(start: Sequence[Traced], invariants: Any) -> list[TensorSpec]:
 
 def carried(leaf: Any, spec: TensorSpec) -> tuple[Traced, TensorSpec]:
     """The next value of what a loop carries, and a spec that both it and those before fit."""
-    x = as_tensor(leaf, spec.dtype)
-    if type(x._spec) is not type(spec):
+    x = as_plain_tensor(leaf, spec.dtype)
+    if type(x._spec) is not type(spec) or x._spec._form() != spec._form():
         raise TypeError(f"the loop carries {spec}, and its body gives {leaf}")
     return x, x._spec._replace(shape=x.shape.most_specific_compatible_shape(spec.shape))
 
@@ -158,7 +155,7 @@ def _traced_loop(
     def step(*state: Any) -> Any:
         return _as_state(body(*state), loop_vars)
 
-    start = [as_tensor(leaf) for leaf in paths.leaves(loop_vars)]
+    start = [as_plain_tensor(leaf) for leaf in paths.leaves(loop_vars)]
     specs, trace = _first_specs(start, invariants), recording.current_trace.get()
     position, before = trace.position if trace else 0, None
     while specs != before:  # shapes that change from turn to turn are opened up

@@ -26,6 +26,10 @@ def refuse(what: str) -> NoReturn:
     )
 
 
+def is_refusal(error: Exception) -> bool:
+    return isinstance(error, _Frozen)
+
+
 def _is_from_tensorflow(error: Exception) -> bool:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     return any(frame.f_globals.get("__name__", "").startswith("tensorflow.") for frame in frames)

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from stoker import _core, _nest
 from stoker import _dtypes as dtypes
 from stoker.ops._spec import TensorSpec
-from stoker.ops._tensor import Composite, Traced
-from stoker.ops._tracing import graph, live
+from stoker.ops._tensor import Composite, NotFixedError, Traced
+from stoker.ops._tracing import foreign, graph, live, rewriting
 from stoker.ops._tracing.effects import after
 from stoker.ops._tracing.graph import Output
 from stoker.ops._tracing.recording import (
@@ -29,13 +29,14 @@ from stoker.ops._tracing.recording import (
     setting,
     term,
 )
-from stoker.ops._tracing.values import alike, as_tensor, evaluate, map_values, nodes_of, operand
+from stoker.ops._tracing.values import alike, as_plain_tensor, as_tensor, evaluate, map_values, nodes_of, operand
 
 _MOST_DECISIONS, _MOST_RUNS, _TOSSES = 24, 2048, 16
 _TOO_MANY_PATHS = (
     "the function loops or branches on traced tensors too often to follow every path; use cond "
-    "for conditions in a row, and map_fn or numpy_function for loops"
+    "for conditions in a row, and map_fn or while_loop for loops"
 )
+
 
 
 class Outcome(NamedTuple):
@@ -60,8 +61,8 @@ def decide(condition: Traced) -> bool:
     if decision is None:
         raise _Undecided(condition)
     path.asked.append(digest([condition._output]))
-    if len(path.asked) > _MOST_DECISIONS:
-        raise TypeError(_TOO_MANY_PATHS)
+    if len(path.asked) > _MOST_DECISIONS or (current_trace.get() or Trace()).runs > _MOST_RUNS:
+        raise NotFixedError(_TOO_MANY_PATHS)
     return decision
 
 
@@ -76,9 +77,14 @@ def _run(function: Callable[[], Any], decisions: Iterator[bool]) -> tuple[Outcom
     return outcome, (tuple(path.asked), digest([tensor._output for tensor in tensors]))
 
 
+def run_once(function: Callable[[], Any]) -> tuple[Outcome, Hashable]:
+    """On the path on which every condition holds."""
+    return _run(function, itertools.repeat(True))
+
+
 def is_value(leaf: Any) -> bool:
-    """As opposed to the dataset of an interleave function, or a sparse tensor put together."""
-    return not hasattr(leaf, "element_spec") and getattr(leaf, "_boxes", ()) is not None
+    """As opposed to the dataset of an interleave function."""
+    return not hasattr(leaf, "element_spec")
 
 
 def _global_draws() -> Hashable:
@@ -93,8 +99,6 @@ def _follow(
     record the same: else the function has state, of which each path would see another value.
     `first` is what the path recorded on which every condition holds."""
     trace.runs += 1
-    if trace.runs > _MOST_RUNS:
-        raise TypeError(_TOO_MANY_PATHS)
     start, draws = trace.position, _global_draws()
 
     def again(*decision: bool) -> Outcome:
@@ -128,7 +132,7 @@ def explore(function: Callable[[], Any]) -> Outcome:
         with setting(current_trace, Trace()):
             return explore(function)
     start, count = trace.position, len(trace.nodes)
-    outcome, recorded = _run(function, itertools.repeat(True))
+    outcome, recorded = run_once(function)
     if recorded is None:
         return outcome
     trace.position = start
@@ -175,7 +179,9 @@ def repack(structure: Any, columns: Sequence[Traced]) -> Any:
 def _joined(a: Any, b: Any) -> tuple[Traced, Traced, TensorSpec]:
     pair = isinstance(a, Composite) or isinstance(b, Composite)
     x, y = (as_tensor(a), as_tensor(b)) if pair else alike([a, b])
-    if x._spec._replace(shape=y.shape) != y._spec:
+    if x._spec._form() != y._spec._form():
+        x, y = as_plain_tensor(a), as_plain_tensor(b)
+    if x._spec._replace(shape=y.shape) != y._spec or x._spec._form() != y._spec._form():
         raise TypeError(f"one branch gives {a} where the other gives {b}")
     return x, y, x._spec._replace(shape=x.shape.most_specific_compatible_shape(y.shape))
 
@@ -245,8 +251,15 @@ def call(function: Callable[..., Any], element: Any, keep: Callable[[Traced], ob
         for param, spec in params:  # undoes an earlier run's set_shape
             param._spec, param._output = spec, param._first_output
         args = _nest.map_leaves(lambda param: param._spec._open(param), element)
-        return function(*args) if type(args) is tuple else function(args)
+        return listener.run(function, args if type(args) is tuple else (args,))
 
-    with setting(current_trace, Trace()), live.refused():
-        result, effect = explore(run)
-        return result if effect is None else _with_effect(result, effect, keep)
+    with live.refused(), contextlib.ExitStack() as stack:
+        rewriter, listener = rewriting.Rewriter(stack), foreign.Listener()
+        while True:
+            try:
+                with setting(current_trace, Trace()):
+                    result, effect = explore(run)
+                    return result if effect is None else _with_effect(result, effect, keep)
+            except Exception as error:
+                if not rewriter(error) and (live.is_refusal(error) or not listener(error)):
+                    raise

@@ -13,7 +13,7 @@ from stoker import _arrays, _core, _nest
 from stoker import _dtypes as dtypes
 from stoker.ops._eager import Array
 from stoker.ops._tensor import Composite, Tensor, Traced
-from stoker.ops._tracing import graph
+from stoker.ops._tracing import foreign, graph
 from stoker.ops._tracing.graph import Node
 from stoker.ops._tracing.recording import IMPURE, apply, apply_one, in_operation, setting
 
@@ -21,7 +21,7 @@ from stoker.ops._tracing.recording import IMPURE, apply, apply_one, in_operation
 def is_traced(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(is_traced(item) for item in value)
-    return isinstance(value, Traced)
+    return isinstance(value, Traced) or foreign.is_foreign(value)
 
 
 def _first_tensor(value: Any) -> Tensor | None:
@@ -42,6 +42,7 @@ def _expect(value: Any, dtype: dtypes.DType) -> None:
 
 def operand(value: Any, dtype: dtypes.DType | None = None) -> Traced:
     """A traced tensor as it is, a list with some in it stacked, and anything else as a constant."""
+    value = foreign.native(value) if foreign.take.get() else value
     if (first := _first_tensor(value)) is not None:
         dtype = dtype or dtypes.as_dtype(first.dtype)
         _expect(value, dtype)
@@ -175,16 +176,32 @@ def computed(result: Any) -> Any:
     )
 
 
+# For an operation, what it does instead when it is given a sparse or ragged tensor.
+composite_forms: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def _has_composite(values: Any) -> bool:
+    return any(
+        isinstance(x, Composite) or (type(x) in (list, tuple) and _has_composite(x[:64]))
+        for x in values
+    )
+
+
 def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a public operation. Within one, all values stay traced; for its caller, those that can
     be are computed. TensorFlow's `name` is accepted: it labels a graph that is not shown here."""
 
     @functools.wraps(function)
     def run(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        chosen = function
+        if foreign.take.get():
+            args, kwargs = foreign.native(args), {k: foreign.native(x) for k, x in kwargs.items()}
+        if run in composite_forms and _has_composite((*args, *kwargs.values())):
+            chosen = composite_forms[run]
         if in_operation.get():
-            return function(*args, **kwargs)
+            return chosen(*args, **kwargs)
         with setting(in_operation, True):
-            return computed(function(*args, **kwargs))
+            return computed(chosen(*args, **kwargs))
 
     return run
 
@@ -194,6 +211,15 @@ def as_tensor(value: Any, dtype: dtypes.DType | None = None) -> Traced:
     if isinstance(value, Traced):
         return operand(value, dtype)
     return value._column() if isinstance(value, Composite) else operand(value, dtype)
+
+
+def as_plain_tensor(value: Any, dtype: dtypes.DType | None = None) -> Traced:
+    """For a column whose values come from several places, and so must have one form."""
+    return value._plain_column() if isinstance(value, Composite) else operand(value, dtype)
+
+
+def as_rows(value: Any) -> Traced:
+    return value._rows() if isinstance(value, Composite) else operand(value)
 
 
 def required(tensor: Traced, condition: Traced, message: str) -> Traced:

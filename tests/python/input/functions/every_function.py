@@ -124,6 +124,10 @@ BINARY = (
 )
 POINTWISE = f"{UNARY} {BINARY}"
 SPLIT = "tf.strings.split(WORDS)"
+RAGGED = "tf.RaggedTensor.from_row_lengths(V, np.int64([1, 0, 3]))"
+NESTED = "tf.RaggedTensor.from_nested_row_lengths(D[0], [[2, 0, 1], [1, 0, 3]])"
+VECTORS = "tf.RaggedTensor.from_row_lengths(I, np.int64([2, 0, 1]))"
+SOME, OTHERS = "tf.sparse.from_dense(tf.maximum(I, 0))", "tf.sparse.from_dense(I % 2 * -I)"
 WARP = "images=MANY, transforms=[[1.1, 0.4, -9, -0.3, 1.2, 7, 0.002, 0]], output_shape=[20, 41]"
 
 ROWS = {
@@ -353,12 +357,23 @@ ROWS = {
     "strings.unicode_split strings.unicode_decode": "S, 'UTF-8'; BROKEN, 'UTF-8'; "
     "BROKEN, 'UTF-8', 'ignore'; BROKEN, 'UTF-8', 'strict'",
     "strings.bytes_split": "S; WORDS",
-    "strings.ngrams": f"WORDS, [1, 3, 5]; {SPLIT}, 2, '+'",
-    "ragged.constant": "[[1, 2], [], [3]]; [['a'], ['b', 'c']]",
+    "strings.ngrams": f"WORDS, [1, 3, 5]; {SPLIT}, 2, '+'; {SPLIT}, [3, 2], pad_values=('<', '>'); "
+    f"{SPLIT}, 5, ' ', '#', 1, True; tf.reshape(WORDS, [2, 2]), [1, 2]",
+    "ragged.constant": "[[1, 2], [], [3]]; [['a'], ['b', 'c']]; [[[1.5], []], []]; [[[1, 2]], []], None, 1; [[1], 2]",
     "ragged.map_flat_values": f"tf.strings.length, {SPLIT}",
     "RaggedTensor.from_row_lengths": "V, [1, 0, 3]; J, [N, N]",
     "RaggedTensor.from_value_rowids": "WORDS, tf.cast(tf.sort(J), tf.int64), 5",
     "RaggedTensor.from_tensor": "I, np.int64([0, 9, 2]); tf.maximum(I, 0), padding=0",
+    "math.unsorted_segment_max math.unsorted_segment_min math.unsorted_segment_prod": "V, J, 4; "
+    "I, [1, -1, 1], N; U, J, 4",
+    "math.unsorted_segment_sqrt_n": "X, J[1:], 4",
+    "math.segment_max math.segment_min math.segment_prod math.segment_mean": "V, tf.sort(J) * 2; "
+    "I, [0, 0, N]; V, J",
+    "tensor_scatter_nd_sub tensor_scatter_nd_min tensor_scatter_nd_max": "V, J[:, None], X[0]; "
+    "I, [[1], [1]], -I[:2]",
+    "dynamic_partition": "WORDS, J, 3; X, N, 3; V, J, 2",
+    "dynamic_stitch": "[J, N], [V, F]; [[2, 0], [1]], [X[:2], X[2:]]",
+    "unravel_index": "J * 5, [3, 4]; N, [2, 2]; J, [1, 2]",
     "sparse.from_dense": "tf.maximum(I, 0); WORDS",
     "assert_rank": "X, 2; X, 1",
     "debugging.assert_positive debugging.assert_non_negative": "J; J + 1",
@@ -375,6 +390,44 @@ ROWS = {
     "lambda x: tf.size(x) < 9, lambda x: [tf.tile(x, [N])], [J], [tf.TensorShape([None])]",
 }
 
+# Calls on ragged and sparse tensors.
+COMPOSITE_ROWS = {
+    "ragged.range": "J; J, 5, N; V, 0.7, -0.6; J, J, ZERO",
+    "ragged.boolean_mask": f"X, B; {RAGGED}, {RAGGED} > 0; {NESTED}, B[:, 0]; X, B[1:]",
+    "ragged.stack": f"[J, J[1:]]; [J, J], 1; [{RAGGED}, X], 1; [X, X[1:, 1:]]",
+    "ragged.row_splits_to_segment_ids": "tf.sort(J)",
+    "ragged.segment_ids_to_row_splits": "tf.sort(J); tf.sort(J), 5, tf.int64",
+    "ragged.stack_dynamic_partitions": "WORDS, tf.cast(J, tf.int64), 4",
+    "concat stack": f"[{RAGGED}, X], 0; [{RAGGED}, X, {RAGGED}], 1; [{NESTED}, -{NESTED}], 2",
+    "reduce_sum reduce_max reduce_mean": f"{RAGGED}, 1; {NESTED}, 0; {VECTORS}, [-1, 1]; {NESTED}",
+    "reduce_any reduce_all": f"{RAGGED} > 0, 1",
+    "gather": f"{NESTED}, J; WORDS, tf.ragged.range(J); {RAGGED}, N; {RAGGED}, [3]; "
+    f"X, tf.ragged.range(J[1:]), batch_dims=1",
+    "size rank abs ones_like": f"{NESTED}; {VECTORS}",
+    "maximum": f"{RAGGED}, X[:, :1]; 0, {VECTORS}; {RAGGED}, X",
+    "where": f"{RAGGED} > 0, {RAGGED}, F; {RAGGED} > 0",
+    "reverse": f"{NESTED}, [0, 2]",
+    "expand_dims": f"{RAGGED}, 0; {RAGGED}, -1",
+    "one_hot": "tf.ragged.range(J), 2",
+    "strings.split strings.bytes_split": SPLIT,
+    "strings.unicode_encode": "[65, 233, 8364, 128512], 'UTF-8'; I * 7000, 'UTF-8', 'ignore'; "
+    "tf.ragged.range(J) + 0xD7FF, 'UTF-8'; I, 'UTF-8', 'strict'",
+    "strings.unsorted_segment_join": "WORDS, J, 4, '+'; tf.reshape(WORDS, [2, 2]), J[:2], 3; WORDS, J, N",
+    "sparse.reorder sparse.transpose sparse.expand_dims sparse.reset_shape negative": SOME,
+    "sparse.add sparse.maximum sparse.minimum": f"{SOME}, {OTHERS}",
+    "sparse.add": f"{SOME}, {OTHERS}, 1; I, {SOME}",
+    "sparse.concat": f"1, [{SOME}, {OTHERS}]; 0, [{SOME}, tf.sparse.eye(2, dtype=tf.int32)]",
+    "sparse.eye": "N, 3",
+    "sparse.fill_empty_rows": f"tf.sparse.reset_shape({SOME}, [5, 4]), 7",
+    "sparse.map_values": f"tf.add, {SOME}, N",
+    "sparse.reduce_sum sparse.reduce_max": f"{OTHERS}; {OTHERS}, 0, True; {SOME}, -1, None, True",
+    "sparse.reshape": f"{SOME}, [N, -1, 3]; {SOME}, [5]",
+    "sparse.retain": f"{SOME}, {SOME}.values > 3",
+    "sparse.slice": f"{SOME}, [1, 1], [9, 2]",
+    "sparse.sparse_dense_matmul": "tf.sparse.from_dense(X), X, True; tf.sparse.from_dense(X), X",
+    "sparse.to_indicator": f"{SOME}, 9",
+}
+
 # Python's operators, on the same arguments as the functions.
 OPERATORS = "+ - * / // % ** < <= == != & | ^"
 INDICES = (
@@ -386,5 +439,9 @@ INDICES = (
     f"2 - tf.strings.length({SPLIT}) * N; tf.type_spec_from_value(X).shape.rank; "
     "tf.TensorArray(tf.float32, 3).unstack(X).write(N, V).stack(); "
     "tf.TensorArray(tf.int32, 0, True, infer_shape=False).write(0, J).write(1, J[:N]).concat(); "
+    f"{NESTED}[::2, 1:]; {NESTED}[N]; {VECTORS}[:, :1, 1]; {RAGGED}[:, ::-2]; {NESTED}.to_sparse(); "
+    f"{NESTED}.merge_dims(1, 2); {VECTORS}.merge_dims(0, 1); {NESTED}.row_lengths(2); "
+    f"tf.map_fn(lambda row: row[1:], {RAGGED}, fn_output_signature=tf.RaggedTensorSpec([None])); "
+    f"tf.strings.reduce_join(tf.strings.bytes_split({SPLIT}), -1, separator='.'); "
     "np.ones(4) - X; U[1] / 255; tf.ensure_shape(X, [3, 4]).shape.as_list(); X.shape.rank"
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 import every_function
 import numpy as np
 import pytest
-from every_function import INDICES, OPERATORS, PAIRS, POINTWISE, ROWS, TENSORS
+from every_function import COMPOSITE_ROWS, INDICES, OPERATORS, PAIRS, POINTWISE, ROWS, TENSORS
 from twins import plain
 
 import stoker.tf
@@ -45,7 +45,7 @@ ELSEWHERE += r"|type_spec_from_value$"
 
 def calls():
     found = {}
-    for names, arguments in ROWS.items():
+    for names, arguments in [*ROWS.items(), *COMPOSITE_ROWS.items()]:
         for name in names.split():
             found.setdefault(name, []).extend(f"tf.{name}({x})" for x in arguments.split("; "))
     pairs = [re.fullmatch(r"(.+?(?:\[:, None\])?), (.+)", pair) for pair in PAIRS.split("; ")]
@@ -177,5 +177,5 @@ def test_every_function_has_a_row():
     def function(name):
         return functools.reduce(getattr, name.split("."), stoker.tf)
 
-    called = {function(name) for names in ROWS for name in names.split()}
+    called = {function(name) for names in ROWS | COMPOSITE_ROWS for name in names.split()}
     assert not [name for name, value in public_functions().items() if value not in called]

@@ -1,49 +1,24 @@
 /* Runs a formula (formula.h) as compiled programs. A program takes a power of four of elements at
  * once, so a few programs serve any number; the latest are kept. */
-#include <pthread.h>
-#include <stdatomic.h>
-
-#include "data/ops/formula.h"
+#include "data/ops/programs/cache.h"
+#include "data/ops/programs/formula.h"
 #include "data/ops/support.h"
-#include "runtime/exec/execute.h"
 
-enum { MANY_SHAPES = 16 };
-enum { CACHE_SLOTS = 128, MOST_VALUES = 1 << 16 /* for a program, unless one element has more */ };
-
-typedef struct {
-  stk_ref ref;
-  stk_program *program;
-} compiled;
+enum { MANY_SHAPES = 16, MOST_VALUES = 1 << 16 /* for a program, unless one element has more */ };
 
 typedef struct {
   stk_formula formula;
-  int next_slot;
-  atomic_bool has_many_shapes;
-  uint64_t hashes[CACHE_SLOTS];
-  compiled *slots[CACHE_SLOTS];
+  stk_map_programs programs;
 } program_cache;
-
-/* One lock for all caches, so that a fork can hold it. Nothing slow is done under it. */
-static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-static void lock_caches(void) { pthread_mutex_lock(&cache_lock); }
-static void unlock_caches(void) { pthread_mutex_unlock(&cache_lock); }
-static void guard_forks(void) { pthread_atfork(lock_caches, unlock_caches, unlock_caches); }
-
-static void destroy_compiled(stk_ref *ref) {
-  stk_program_destroy(((compiled *)ref)->program);
-  stk_free(ref);
-}
 
 static void free_cache(void *state) {
   program_cache *self = state;
-  for (int i = 0; i < CACHE_SLOTS; i++) stk_release(self->slots[i]);
+  stk_map_programs_clear(&self->programs);
   stk_arena_free(&self->formula.arena);
   stk_free(self);
 }
 
 static stk_status prepare(stk_map_node *node) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, guard_forks);
   program_cache *self = node->state = stk_calloc(1, sizeof *self);
   return self ? stk_formula_read(node, &self->formula) : stk_out_of_memory();
 }
@@ -57,34 +32,21 @@ typedef struct {
   int64_t *steps;   /* for each address, the bytes of an element; 0 for what is repeated */
 } work;
 
-static const stk_region *signature(const compiled *entry) {
-  return stk_program_graph(entry->program)->main;
-}
+typedef struct {
+  const work *job;
+  int64_t count;
+} request;
 
-static bool suits(const compiled *entry, const work *job, int64_t count) {
-  const stk_region *main = signature(entry);
+static bool suits(const stk_map_program *entry, const void *context) {
+  const request *wanted = context;
+  const stk_region *main = stk_map_program_signature(entry);
   for (int i = 0; i < main->params.count; i++)
-    if (!stk_shape_equal(main->params.items[i]->shape, job->shapes[i])) return false;
-  return main->results.items[0]->shape.dims[0] == count;
-}
-
-static stk_status compile(const work *job, int64_t count, compiled **out) {
-  stk_graph *graph = NULL;
-  stk_program *program = NULL;
-  STK_TRY(stk_formula_graph(&job->cache->formula, job->shapes, count, &graph));
-  STK_TRY(stk_compile(graph, &(stk_compile_options){.tiles = 1}, &program));
-  *out = stk_malloc(sizeof **out);
-  if (!*out) {
-    stk_program_destroy(program);
-    return stk_out_of_memory();
-  }
-  stk_ref_init(&(*out)->ref, destroy_compiled);
-  (*out)->program = program;
-  return STK_OK;
+    if (!stk_shape_equal(main->params.items[i]->shape, wanted->job->shapes[i])) return false;
+  return main->results.items[0]->shape.dims[0] == wanted->count;
 }
 
 /* The program for `count` elements, to be released. */
-static stk_status find_program(const work *job, int64_t count, compiled **out) {
+static stk_status find_program(const work *job, int64_t count, stk_map_program **out) {
   program_cache *self = job->cache;
   uint64_t hash = (uint64_t)count;
   for (int i = 0; i < self->formula.param_count; i++) {
@@ -92,41 +54,11 @@ static stk_status find_program(const work *job, int64_t count, compiled **out) {
     for (int axis = 0; axis < job->shapes[i].rank; axis++)
       hash = hash * 1000003 + (uint64_t)job->dims[i][axis];
   }
-  *out = NULL;
-  lock_caches();
-  for (int i = 0; i < CACHE_SLOTS && self->slots[i] && !*out; i++)
-    if (self->hashes[i] == hash && suits(self->slots[i], job, count))
-      *out = stk_retain(self->slots[i]);
-  unlock_caches();
+  *out = stk_map_programs_find(&self->programs, hash, suits, &(request){job, count});
   if (*out) return STK_OK;
-  STK_TRY(compile(job, count, out));
-  lock_caches();
-  int slot = self->next_slot;
-  self->next_slot = (slot + 1) % CACHE_SLOTS;
-  if (slot == MANY_SHAPES) self->has_many_shapes = true;
-  compiled *oldest = self->slots[slot];
-  self->slots[slot] = stk_retain(*out);
-  self->hashes[slot] = hash;
-  unlock_caches();
-  stk_release(oldest);
-  return STK_OK;
-}
-
-static stk_status execute(const work *job, const compiled *entry, int64_t count, int64_t times) {
-  const stk_formula *formula = &job->cache->formula;
-  stk_chunk *workspace = stk_chunk_new(stk_program_workspace_bytes(entry->program));
-  if (!workspace) return stk_out_of_memory();
-  stk_run run = {.args = (const void *const *)job->addresses,
-                 .results = (void *const *)job->addresses + formula->param_count,
-                 .workspace = workspace->data};
-  stk_status status = STK_OK;
-  for (int64_t time = 0; time < times && !status; time++) {
-    status = stk_execute(entry->program, &run);
-    for (int i = 0; i < formula->param_count + formula->result_count; i++)
-      job->addresses[i] += count * job->steps[i];
-  }
-  stk_release(workspace);
-  return status;
+  stk_graph *graph = NULL;
+  STK_TRY(stk_formula_graph(&self->formula, job->shapes, count, &graph));
+  return stk_map_programs_add(&self->programs, hash, graph, (stk_bytes){0}, out);
 }
 
 static stk_status execute_all(const work *job, int64_t count, int64_t most) {
@@ -134,9 +66,9 @@ static stk_status execute_all(const work *job, int64_t count, int64_t most) {
   while (4 * piece <= most) piece *= 4;
   for (; count; count %= piece, piece /= 4) {
     if (count < piece) continue;
-    compiled *entry = NULL;
+    stk_map_program *entry = NULL;
     STK_TRY(find_program(job, piece, &entry));
-    stk_status status = execute(job, entry, piece, count / piece);
+    stk_status status = stk_map_program_run(entry, job->addresses, job->steps, piece, count / piece);
     stk_release(entry);
     STK_TRY(status);
   }
@@ -151,8 +83,8 @@ static void set_argument(const work *job, int index, stk_shape shape, const void
   job->steps[index] = step;
 }
 
-static stk_shape result_shape(const compiled *entry, int index) {
-  stk_shape shape = signature(entry)->results.items[index]->shape;
+static stk_shape result_shape(const stk_map_program *entry, int index) {
+  stk_shape shape = stk_map_program_signature(entry)->results.items[index]->shape;
   return (stk_shape){shape.dtype, shape.rank - 1, shape.dims + 1};
 }
 
@@ -164,7 +96,7 @@ static stk_status compute_run(const work *job, stk_map_run run) {
     set_argument(job, i, stk_run_shape(run, i), stk_run_at(run, i, 0), step);
     if (step) values = stk_max(values, stk_shape_elements(stk_run_shape(run, i)));
   }
-  compiled *single = NULL;
+  stk_map_program *single = NULL;
   stk_status status = find_program(job, 1, &single);
   for (int i = 0; !status && i < formula->result_count; i++) {
     stk_shape shape = result_shape(single, i);
@@ -177,7 +109,7 @@ static stk_status compute_run(const work *job, stk_map_run run) {
   /* How many elements come at once depends on timing, and no result may. */
   bool singly = formula->singly || run.count < 4;
   if (!status)
-    status = singly ? execute(job, single, 1, run.count)
+    status = singly ? stk_map_program_run(single, job->addresses, job->steps, 1, run.count)
                     : execute_all(job, run.count, MOST_VALUES / values);
   stk_release(single);
   return status;
@@ -202,7 +134,7 @@ static const stk_column *flat_model(const program_cache *self, const stk_map_cal
     model = column;
   }
   /* Elements that come one at a time would else take a program for each length. */
-  bool varies = model && (model->extents || (model->rank && self->has_many_shapes));
+  bool varies = model && (model->extents || (model->rank && self->programs.added > MANY_SHAPES));
   return self->formula.pointwise && varies && self->formula.result_count == 1 ? model : NULL;
 }
 
@@ -213,7 +145,7 @@ static stk_status compute_flat(const work *job, const stk_map_call *call, const 
     set_argument(job, i, (stk_shape){column->dtype, 0, NULL}, stk_column_at(column, 0),
                  is_one_number(column) ? 0 : (int64_t)stk_dtype_size(column->dtype));
   }
-  compiled *single = NULL;
+  stk_map_program *single = NULL;
   STK_TRY(find_program(job, 1, &single));
   stk_dtype dtype = result_shape(single, 0).dtype;
   stk_release(single);

@@ -1,4 +1,4 @@
-#include "data/ops/formula.h"
+#include "data/ops/programs/formula.h"
 
 #include "base/bytes.h"
 #include "data/ops/support.h"

@@ -1,7 +1,7 @@
 /* The arithmetic of a map function: terms that broadcast as in NumPy and know no shapes. For the
  * shapes that the data turn out to have, a formula becomes an IR graph. */
-#ifndef STK_DATA_OPS_FORMULA_H
-#define STK_DATA_OPS_FORMULA_H
+#ifndef STK_DATA_OPS_PROGRAMS_FORMULA_H
+#define STK_DATA_OPS_PROGRAMS_FORMULA_H
 
 #include "data/plan/map_fn.h"
 #include "ir/graph.h"

@@ -28,8 +28,10 @@ typedef struct {
   /* For each parameter NULL, or its value: a constant, or arithmetic on stand-ins for other
    * parameters, which have only a place. May be NULL. */
   const stk_expr *known;
-  bool repeats;       /* it is a loop's body */
-  const bool *turned; /* for each of a loop's states, as in lower/turned.c; may be NULL */
+  bool repeats; /* it is a loop's body */
+  /* As in lower/turned.c. The flags, for parameters and for results, may be NULL. */
+  int64_t problems;
+  const bool *turned, *turned_results;
 } stk_signature;
 
 /* A plan in the making. */

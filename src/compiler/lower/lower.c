@@ -141,7 +141,6 @@ static void lower_params(stk_lowering *l) {
     draft->params[i] = buffer;
     l->values[param->id].expr = stk_expr_buffer(l->arena, buffer);
     if (!signature->turned || !signature->turned[i]) continue;
-    l->problems = param->shape.dims[0];
     l->values[param->id].expr = stk_turn_back(l, l->values[param->id].expr, l->problems);
   }
   for (int i = 0; signature->known && i < region->params.count; i++)
@@ -164,7 +163,7 @@ static void lower_results(stk_lowering *l) {
     int donor = draft->signature.donors ? draft->signature.donors[i] : -1;
     stk_expr e = l->values[value->id].expr;
     l->node = value->node;
-    if (donor >= 0 && draft->signature.turned && draft->signature.turned[i])
+    if (draft->signature.turned_results && draft->signature.turned_results[i])
       e = stk_turn(l, e, l->problems);
     stk_buffer *buffer = stk_expr_as_buffer(e);
     if (donor >= 0 && (value == region->params.items[donor] || buffer == draft->params[donor]))
@@ -182,7 +181,8 @@ void stk_lower(stk_draft *draft) {
                     .arena = draft->arena,
                     .kernels = draft->compiler->kernels,
                     .values = STK_NEW(draft->arena, stk_lowered, region->value_count),
-                    .effects = stk_new_buffer(draft, STK_TOKEN, 1)};
+                    .effects = stk_new_buffer(draft, STK_TOKEN, 1),
+ .problems = draft->signature.problems};
   l.effects->is_result = true;
   count_users(&l, region);
   lower_params(&l);

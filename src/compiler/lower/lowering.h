@@ -88,6 +88,9 @@ stk_expr stk_splat(stk_lowering *l, stk_dtype dtype, uint64_t bits, int64_t elem
 /* A constant with the type and size of `like`. */
 stk_expr stk_number(stk_lowering *l, stk_expr like, double value);
 bool stk_is_constant(stk_expr e, uint64_t bits);
+static inline stk_expr stk_constant_or_null(stk_expr e) {
+  return stk_expr_value(e)->kind == STK_CONSTANT ? e : NULL;
+}
 
 /* The type that sums of `dtype` are computed in. */
 stk_dtype stk_widened(stk_dtype dtype);
@@ -220,7 +223,7 @@ stk_expr stk_write_in_place(stk_lowering *l, stk_expr offset, stk_expr update);
 /* ---- turned.c ---- */
 
 /* A flag for each state of the current while node, or NULL for none. */
-const bool *stk_states_to_turn(const stk_lowering *l);
+const bool *stk_states_to_turn(const stk_lowering *l, int64_t *problems);
 
 /* Moves a first axis of length `problems` to the end, or back. */
 stk_expr stk_turn(stk_lowering *l, stk_expr e, int64_t problems);
@@ -229,6 +232,20 @@ stk_expr stk_turn_back(stk_lowering *l, stk_expr e, int64_t problems);
 /* Whether a new tensor should be laid out as the turned states are; and that order, or NULL. */
 bool stk_should_turn(const stk_lowering *l, stk_shape shape);
 const int64_t *stk_turned_order(const stk_lowering *l, stk_shape shape);
+
+/* Whether a term lies as the turned states do, or would if it were computed. */
+bool stk_is_turned(const stk_lowering *l, stk_term term);
+
+/* ---- calls.c and branches.c ---- */
+
+/* For the current node. It has no buffers yet. */
+stk_call_step *stk_new_call(stk_lowering *l);
+
+/* A call's scratch memory starts with the addresses of its operands and results. */
+int64_t stk_address_table_bytes(const stk_call_step *call);
+
+/* The parameter that some branch of a case returns, whole or updated in part, as that result; or -1. */
+int stk_source_in_branches(const stk_node *node, int result);
 
 /* ---- stacks.c, about the current while node ---- */
 

@@ -12,64 +12,108 @@ static bool is_small_batch(stk_shape shape) {
          stk_shape_elements(shape) > 0 && stk_shape_elements(shape) <= shape.dims[0] * MOST_NUMBERS;
 }
 
-static bool is_read_whole(const stk_region *region, const stk_value *value, int depth);
+/* A table has too many numbers for each problem to be worked on whole, or rows too long. It is
+ * turned only if all that touches it is a slice or an update of all the problems at once. */
+typedef struct {
+  bool is_table;
+  int depth;
+} search;
 
-static bool state_is_read_whole(const stk_node *loop, int state, int depth) {
+static search deeper(search s) { return (search){s.is_table, s.depth - 1}; }
+
+static bool is_read_whole(const stk_region *region, const stk_value *value, search s);
+
+static bool state_is_read_whole(const stk_node *loop, int state, search s) {
   const stk_region *body = loop->regions.items[1];
-  return is_read_whole(body, body->params.items[state], depth);
+  return is_read_whole(body, body->params.items[state], s);
+}
+
+static bool branches_read_whole(const stk_region *region, const stk_node *node, int param,
+                                search s) {
+  for (int r = 0; r < node->regions.count; r++)
+    if (!is_read_whole(node->regions.items[r], node->regions.items[r]->params.items[param], s))
+      return false;
+  for (int i = 0; i < node->result_count; i++)
+    if (stk_shape_equal(node->results[i].shape, node->operands[param + 1]->shape) &&
+        stk_source_in_branches(node, i) == param && !is_read_whole(region, &node->results[i], s))
+      return false;
+  return true;
+}
+
+static bool moves_all_problems(const stk_region *region, const stk_node *node, int operand,
+                               search s) {
+  bool updates = node->op == STK_OP_SCATTER || node->op == STK_OP_DYNAMIC_UPDATE_SLICE;
+  stk_shape box = !updates ? node->results[0].shape
+                           : node->operands[node->op == STK_OP_SCATTER ? node->operand_count - 1 : 1]->shape;
+  int64_t problems = node->operands[operand]->shape.dims[0];
+  if (box.rank == 0 || box.dims[0] != problems) return false;
+  if (!s.is_table) return true;
+  if (operand > 0 || (stk_shape_elements(box) > problems && !is_small_batch(box))) return false;
+  if (node->op == STK_OP_SCATTER || node->op == STK_OP_GATHER) {
+    stk_shape indices = node->operands[1]->shape;
+    if (indices.rank > 1 || (indices.rank == 1 && stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM) != 0))
+      return false;
+  }
+  return !updates || is_read_whole(region, &node->results[0], deeper(s));
 }
 
 /* Whether the node works on all of the first axis, unlike a scan on its stack of rows. */
-static bool reads_whole(const stk_region *region, const stk_node *node, int operand, int depth) {
+static bool reads_whole(const stk_region *region, const stk_node *node, int operand, search s) {
   int64_t length = node->operands[operand]->shape.dims[0];
   switch (node->op) {
     case STK_OP_WHILE:
-      return depth > 0 && state_is_read_whole(node, operand, depth - 1) &&
-             is_read_whole(region, &node->results[operand], depth - 1);
-    case STK_OP_DYNAMIC_UPDATE_SLICE: return node->operands[1]->shape.dims[0] == length;
+      return state_is_read_whole(node, operand, deeper(s)) &&
+             is_read_whole(region, &node->results[operand], deeper(s));
+    case STK_OP_CASE: return branches_read_whole(region, node, operand - 1, deeper(s));
+    case STK_OP_DYNAMIC_UPDATE_SLICE:
+    case STK_OP_DYNAMIC_SLICE:
     case STK_OP_SCATTER:
-    case STK_OP_GATHER: {
-      stk_shape boxes = node->op == STK_OP_GATHER ? node->results[0].shape
-                                                  : node->operands[node->operand_count - 1]->shape;
-      return boxes.rank > 0 && boxes.dims[0] == length;
-    }
+    case STK_OP_GATHER: return moves_all_problems(region, node, operand, s);
     case STK_OP_SLICE:
-    case STK_OP_DYNAMIC_SLICE: return node->results[0].shape.dims[0] == length;
     case STK_OP_RESHAPE:
-      return node->results[0].shape.rank > 0 && node->results[0].shape.dims[0] == length;
+      return !s.is_table && node->results[0].shape.rank > 0 &&
+             node->results[0].shape.dims[0] == length;
     case STK_OP_BROADCAST_IN_DIM:
     case STK_OP_CONCATENATE:
     case STK_OP_DOT_GENERAL:
     case STK_OP_PAD:
     case STK_OP_REDUCE:
     case STK_OP_REVERSE:
-    case STK_OP_TRANSPOSE: return true;
-    default: return stk_ops[node->op].traits & STK_ELEMENTWISE;
+    case STK_OP_TRANSPOSE: return !s.is_table;
+    default: return !s.is_table && stk_ops[node->op].traits & STK_ELEMENTWISE;
   }
 }
 
-static bool is_read_whole(const stk_region *region, const stk_value *value, int depth) {
+static bool is_read_whole(const stk_region *region, const stk_value *value, search s) {
+  if (s.depth < 0) return false;
   for (int n = 0; n < region->nodes.count; n++) {
     const stk_node *node = region->nodes.items[n];
     for (int i = 0; i < node->operand_count; i++)
-      if (node->operands[i] == value && !reads_whole(region, node, i, depth)) return false;
+      if (node->operands[i] == value && !reads_whole(region, node, i, s)) return false;
   }
   return true;
 }
 
-const bool *stk_states_to_turn(const stk_lowering *l) {
-  enum { DEEPEST = 3 };
+const bool *stk_states_to_turn(const stk_lowering *l, int64_t *problems) {
+  enum { DEEPEST = 5 };
   bool *turned = STK_NEW(l->arena, bool, l->node->operand_count);
-  int64_t problems = 0;
+  int64_t length = 0;
   bool any_changes = false;
   for (int i = 0; i < l->node->operand_count; i++) {
     stk_shape shape = l->node->operands[i]->shape;
-    turned[i] = is_small_batch(shape) && (!problems || shape.dims[0] == problems) &&
-                state_is_read_whole(l->node, i, DEEPEST);
-    if (turned[i]) problems = shape.dims[0];
+    turned[i] = is_small_batch(shape) && (!length || shape.dims[0] == length) &&
+                state_is_read_whole(l->node, i, (search){false, DEEPEST});
+    if (turned[i]) length = shape.dims[0];
     any_changes |= turned[i] && !stk_state_is_invariant(l->node, i);
   }
-  return any_changes ? turned : NULL;
+  if (!any_changes) return NULL;
+  for (int i = 0; i < l->node->operand_count; i++) {
+    stk_shape shape = l->node->operands[i]->shape;
+    if (!turned[i] && stk_shape_elements(shape) > length && shape.dims[0] == length)
+      turned[i] = state_is_read_whole(l->node, i, (search){true, DEEPEST});
+  }
+  *problems = length;
+  return turned;
 }
 
 static stk_expr swapped(stk_lowering *l, stk_expr e, int64_t rows) {
@@ -94,4 +138,13 @@ const int64_t *stk_turned_order(const stk_lowering *l, stk_shape shape) {
   int64_t *order = STK_NEW(l->arena, int64_t, shape.rank);
   for (int a = 0; a + 1 < shape.rank; a++) order[a] = a + 1;
   return order;
+}
+
+bool stk_is_turned(const stk_lowering *l, stk_term term) {
+  stk_expr e = term.expr;
+  if (!l->problems || term.shape.rank < 2 || term.shape.dims[0] != l->problems) return false;
+  if (stk_should_turn(l, term.shape)) return !stk_expr_as_buffer(e);
+  const stk_instr *value = stk_expr_value(e);
+  return value->kind == STK_LOAD && e->rank == 2 && e->dims[0] == l->problems &&
+         value->access.strides[0] == 1 && value->access.strides[1] == l->problems;
 }

@@ -162,12 +162,23 @@ static void trace_while(tracer *t, call_site *site, bool hoists) {
   place_label(t, site, way_out);
 }
 
+/* A result may be an operand too, so each branch must start from the same values. */
+static scalar *remember_values(tracer *t, const tensor *x) {
+  return x ? stk_arena_copy(t->code.arena, x->values, (size_t)x->elements, sizeof(scalar)) : NULL;
+}
+
 /* An index out of range takes the last branch. */
 static void trace_case(tracer *t, call_site *site) {
   scalar_code *c = &t->code;
   scalar index = trace_get(t, site->operands[0], 0);
   int joined = scalar_new_label(c), last = site->step->node->regions.count - 1;
+  int results = site->step->call->result_count;
+  scalar **before = STK_NEW(c->arena, scalar *, results);
+  for (int i = 0; i < results; i++) before[i] = remember_values(t, carried(site, i));
   for (int r = 0; r <= last; r++) {
+    for (int i = 0; i < results; i++)
+      if (carried(site, i))
+        memcpy(carried(site, i)->values, before[i], (size_t)carried(site, i)->elements * sizeof(scalar));
     int next = scalar_new_label(c);
     scalar first = c->ops.count;
     if (r < last)

@@ -1,11 +1,11 @@
-/* Steps that hand whole buffers to other code: loops, branches, the host and the evaluator. */
+/* Steps that hand whole buffers to other code: loops, pipelines, the host and the evaluator. */
 #include "base/memory.h"
 #include "compiler/lower/lowering.h"
 #include "ir/custom_call.h"
 #include "ir/parallel/pipeline.h"
 #include "ir/targets.h"
 
-static stk_call_step *new_call(stk_lowering *l) {
+stk_call_step *stk_new_call(stk_lowering *l) {
   const stk_node *node = l->node;
   stk_call_step *call = STK_NEW(l->arena, stk_call_step, 1);
   *call = (stk_call_step){
@@ -40,14 +40,9 @@ static void pass_operands_and_results(stk_lowering *l, stk_call_step *call) {
   }
 }
 
-/* The scratch memory starts with the addresses of the operands and results. */
-static int64_t address_table_bytes(const stk_call_step *call) {
+int64_t stk_address_table_bytes(const stk_call_step *call) {
   return stk_round_up((call->operand_count + call->result_count) * (int64_t)sizeof(void *),
                       STK_CACHE_LINE);
-}
-
-static stk_expr constant_or_null(stk_expr e) {
-  return stk_expr_value(e)->kind == STK_CONSTANT ? e : NULL;
 }
 
 static bool is_infeed(const stk_node *node) {
@@ -66,42 +61,24 @@ static void borrow_results(stk_plan *plan, stk_call_step *call) {
 }
 
 void stk_lower_to_call(stk_lowering *l) {
-  stk_call_step *call = new_call(l);
+  stk_call_step *call = stk_new_call(l);
   pass_operands_and_results(l, call);
   if (is_infeed(l->node)) borrow_results(l->draft->plan, call);
   stk_emit(l, (stk_step){.kind = stk_is_served(l->node) ? STK_STEP_INVOKE : STK_STEP_EVALUATE,
                          .call = call,
-                         .scratch_bytes = address_table_bytes(call)});
-}
-
-void stk_lower_case(stk_lowering *l) {
-  stk_call_step *call = new_call(l);
-  pass_operands_and_results(l, call);
-  stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
-  for (int i = 1; i < call->operand_count; i++)
-    known[i - 1] = constant_or_null(stk_operand(l, i).expr);
-  int64_t largest = 0;
-  for (int i = 0; i < l->node->regions.count; i++) {
-    stk_signature branch = {.region = l->node->regions.items[i], .known = known};
-    call->plans[i] = stk_make_plan(l->draft->compiler, branch);
-    call->plan_offsets[i] = address_table_bytes(call);
-    largest = stk_max(largest, call->plans[i]->workspace_bytes);
-  }
-  stk_emit(l, (stk_step){.kind = STK_STEP_CASE,
-                         .call = call,
-                         .scratch_bytes = address_table_bytes(call) + largest});
+                         .scratch_bytes = stk_address_table_bytes(call)});
 }
 
 /* Each task is cut for its unit's share of the tiles, and a unit's tasks share one workspace. */
 void stk_lower_pipeline(stk_lowering *l) {
-  stk_call_step *call = new_call(l);
+  stk_call_step *call = stk_new_call(l);
   pass_operands_and_results(l, call);
   stk_pipeline *pipeline = NULL;
   stk_status_free(stk_read_pipeline(l->arena, l->node, &pipeline)); /* it has been verified */
   call->pipeline = pipeline;
   stk_compiler *compiler = stk_arena_copy(l->arena, l->draft->compiler, 1, sizeof *compiler);
   compiler->machine.tiles = (int)stk_max(1, compiler->machine.tiles / pipeline->units);
-  int64_t bytes = address_table_bytes(call) + pipeline->bytes;
+  int64_t bytes = stk_address_table_bytes(call) + pipeline->bytes;
   for (int unit = 0; unit < pipeline->units; unit++) {
     int64_t largest = 0;
     for (int t = 0; t < pipeline->task_count; t++) {
@@ -109,7 +86,7 @@ void stk_lower_pipeline(stk_lowering *l) {
       if (task->unit != unit) continue;
       call->plans[t] =
           stk_make_plan(compiler, (stk_signature){.region = task->region, .donors = task->donors});
-      call->plan_offsets[t] = bytes - address_table_bytes(call);
+      call->plan_offsets[t] = bytes - stk_address_table_bytes(call);
       largest = stk_max(largest, call->plans[t]->workspace_bytes);
     }
     bytes += stk_round_up(largest, STK_CACHE_LINE);
@@ -136,7 +113,7 @@ static const stk_region *pass_states(stk_lowering *l, const stk_loop_counter *co
       call->operands[i] = stk_new_buffer(l->draft, STK_TOKEN, 1);
       state = derived[i];
     } else if (stk_state_is_invariant(l->node, i)) {
-      known[i] = constant_or_null(state) ? state : turned ? NULL : stk_from_other_states(l, i);
+      known[i] = stk_constant_or_null(state) ? state : turned ? NULL : stk_from_other_states(l, i);
       call->operands[i] = known[i] ? stk_new_buffer(l->draft, STK_TOKEN, 1) : stk_dense(l, state);
     } else {
       call->operands[i] = call->results[i] = stacks[i] ? stacks[i] : stk_copy(l, state);
@@ -149,24 +126,25 @@ static const stk_region *pass_states(stk_lowering *l, const stk_loop_counter *co
 
 void stk_lower_while(stk_lowering *l) {
   const stk_region *condition = l->node->regions.items[0];
-  stk_call_step *call = new_call(l);
+  stk_call_step *call = stk_new_call(l);
   stk_loop_counter counter = stk_find_counter(l);
   call->trips = counter.trips;
   stk_expr *known = STK_NEW(l->arena, stk_expr, call->operand_count);
-  const bool *turned = stk_states_to_turn(l);
+  int64_t problems = 0;
+  const bool *turned = stk_states_to_turn(l, &problems);
   const stk_region *body = pass_states(l, &counter, call, known, turned);
   int *donors = STK_NEW(l->arena, int, call->operand_count);
   call->starts = STK_NEW(l->arena, stk_expr, call->operand_count);
   for (int i = 0; i < call->operand_count; i++) {
     donors[i] = i;
-    call->starts[i] = constant_or_null(stk_operand(l, i).expr);
+    call->starts[i] = stk_constant_or_null(stk_operand(l, i).expr);
   }
   const stk_compiler *compiler = l->draft->compiler;
   call->plans[0] = stk_make_plan(
-      compiler, (stk_signature){.region = condition, .known = known, .turned = turned});
+      compiler, (stk_signature){.region = condition, .known = known, .problems = problems, .turned = turned});
   call->plans[1] = stk_make_plan(
-      compiler, (stk_signature){body, donors, known, .repeats = true, .turned = turned});
-  call->plan_offsets[0] = address_table_bytes(call);
+      compiler, (stk_signature){body, donors, known, .repeats = true, .problems = problems, .turned = turned, .turned_results = turned});
+  call->plan_offsets[0] = stk_address_table_bytes(call);
   call->plan_offsets[1] = call->plan_offsets[0] + call->plans[0]->workspace_bytes;
   stk_emit(l, (stk_step){.kind = STK_STEP_WHILE,
                          .call = call,

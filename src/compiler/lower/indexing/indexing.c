@@ -160,14 +160,13 @@ stk_expr stk_scatter_boxes(stk_lowering *l, stk_boxes where, stk_opcode op, stk_
  * otherwise. */
 static stk_boxes turned_box(stk_lowering *l, stk_boxes where, const int64_t *sizes, stk_shape box) {
   stk_term table = stk_operand(l, 0);
-  const int64_t *order = stk_turned_order(l, table.shape);
-  if (!order || !where.step || where.step->count > 1 || sizes[0] != l->problems || box.rank == 0 ||
-      box.dims[0] != l->problems || stk_expr_as_buffer(table.expr))
+  if (!stk_is_turned(l, table) || !where.step || where.step->count > 1 || sizes[0] != l->problems || box.rank == 0 ||
+      box.dims[0] != l->problems)
     return (stk_boxes){NULL, NULL};
   int64_t turned_sizes[STK_MAX_RANK] = {0};
-  for (int a = 0; a < table.shape.rank; a++) turned_sizes[a] = sizes[order[a]];
+  for (int a = 0; a < table.shape.rank; a++) turned_sizes[a] = sizes[(a + 1) % table.shape.rank];
   int64_t *dims = STK_NEW(l->arena, int64_t, table.shape.rank);
-  for (int a = 0; a < table.shape.rank; a++) dims[a] = table.shape.dims[order[a]];
+  for (int a = 0; a < table.shape.rank; a++) dims[a] = table.shape.dims[(a + 1) % table.shape.rank];
   table.shape.dims = dims;
   return new_indexed(
       l, table.shape, turned_sizes,

@@ -56,8 +56,10 @@ void stk_cost_product(const stk_draft *draft, stk_step *step) {
   double batch = (double)axes[STK_BATCH].size, rhs = batch * rhs_cycles(draft, p), again = 0;
   int64_t vectors =
       stk_ceil_div(axes[STK_COLS].size, draft->compiler->kernels->product[p->dtype]->lanes);
-  double cycles = batch * (CALL_CYCLES + (double)vectors * (double)axes[STK_ROWS].size *
-                                             (double)(stk_depth_words(p, axes[STK_DEPTH].size) + STEPS_TO_WRITE) / 2);
+  double cycles =
+      batch *
+      (CALL_CYCLES + (double)vectors * (double)axes[STK_ROWS].size *
+                         (double)(stk_depth_words(p, axes[STK_DEPTH].size) + STEPS_TO_WRITE) / 2);
   step->extent = axes[p->split].size;
   step->strips = axes[p->split].dims[0];
   if (p->split == STK_ROWS) {

@@ -13,7 +13,7 @@ bool stk_is_users_location(const char *location) {
 
 /* What JAX and TensorFlow put in a path for their own calls, loops and gradients. */
 static bool is_plumbing(const char *part) {
-  static const char *const words[] = {"while", "body",       "cond",     "branch", "scan",
+  static const char *const words[] = {"while", "body",       "cond",      "branch",   "scan",
                                       "remat", "checkpoint", "gradients", "shard_map"};
   static const char *const pieces[] = {"jit(", "_call", "PartitionedCall", "gradient_tape",
                                        "rematted"};

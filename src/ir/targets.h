@@ -13,7 +13,7 @@
   X("stoker.outfeed", outfeed, outfeed)                                  \
   X("stoker.infeed_taken", infeed_taken, infeed_taken)                   \
   X("stoker.all_reduce", all_reduce, all_reduce)                         \
-  X("stoker.all_reduce_start", all_reduce_start, all_reduce_start) \
+  X("stoker.all_reduce_start", all_reduce_start, all_reduce_start)       \
   X("stoker.all_gather", all_gather, all_gather)                         \
   X("stoker.reduce_scatter", reduce_scatter, reduce_scatter)             \
   X("stoker.all_to_all", all_to_all, all_to_all)                         \

@@ -161,8 +161,8 @@ typedef struct {
 
   stk_reading_kernels reading[2]; /* for each operand */
   stk_block_kernel *by_panel;
-  int64_t group;  /* the elements of the depth that a lane takes at once, and a packed word holds */
-  bool as_is[2];  /* by_panel can read the operand unpacked */
+  int64_t group; /* the elements of the depth that a lane takes at once, and a packed word holds */
+  bool as_is[2]; /* by_panel can read the operand unpacked */
 
   /* A split of the columns is a grid: its extent is the batch, times the row groups, times the
    * cells of STK_CELL_COLS. */

@@ -120,7 +120,9 @@ class _Trace(jax.core.Trace):
         super().__init__()
         self._shares_sizes, self._scope = shares_sizes, jax.export.SymbolicScope()
         self._given: dict[Any, _Value] = {}
-        self._sizes: dict[str, list[tuple[Traced, int]]] = {}  # the axes that each symbol stands for
+        self._sizes: dict[
+            str, list[tuple[Traced, int]]
+        ] = {}  # the axes that each symbol stands for
 
     def _symbol(self, name: str) -> Any:
         return jax.export.symbolic_shape(name, scope=self._scope)[0]

@@ -59,7 +59,11 @@ def _by_key(
 ) -> Any:
     def keys(*element: Any) -> Any:
         key = _int64(key_of(*element), "a key")
-        return key, _int64(size_of(key), "a size"), *map(parcels.wrap_column, _nest.flatten(element))
+        return (
+            key,
+            _int64(size_of(key), "a size"),
+            *map(parcels.wrap_column, _nest.flatten(element)),
+        )
 
     return _grouped(dataset.map(keys), **settings)
 
@@ -205,7 +209,9 @@ def as_sparse_rows(dataset: Any, row_shape: Any) -> Any:
         x = ops.ensure_shape(x, [None] * len(sizes))
         dims = ops.shape(x, dtypes.int64)
         fits = (dims <= sizes) | (sizes < 0)
-        dims = required(operand(dims), operand(fits), "sparse_batch: an element is larger than row_shape")
+        dims = required(
+            operand(dims), operand(fits), "sparse_batch: an element is larger than row_shape"
+        )
         indices = ops.where(ops.ones_like(x, dtypes.bool))
         return ops.SparseTensor(indices, ops.reshape(x, [-1]), ops.where(sizes < 0, dims, sizes))
 

@@ -77,7 +77,8 @@ class IPUInfeedQueue(InfeedQueue):
             data_to_prefetch=data_to_prefetch,
         )
         without_effect(
-            optimise_latency=(optimise_latency, False), replication_factor=(replication_factor, None)
+            optimise_latency=(optimise_latency, False),
+            replication_factor=(replication_factor, None),
         )
         depth = feed.check_depth(data_to_prefetch if prefetch_depth is None else prefetch_depth)
         super().__init__(dataset, depth, device_ordinal=device_ordinal)

@@ -29,7 +29,9 @@ def MapGradientOptimizer(
 
         pairs = zip(grads, trainable_variables or private.variables_of_optimizer(opt), strict=True)
         mapped = [
-            None if g is None else gradient_mapping_function(ops.convert_to_tensor(g, sparse=False), v)
+            None
+            if g is None
+            else gradient_mapping_function(ops.convert_to_tensor(g, sparse=False), v)
             for g, v in pairs
         ]
         return apply(mapped, trainable_variables)

@@ -9,7 +9,16 @@ from stoker._device.foreign import also_tensorflow
 from stoker.nn import ctc_loss as ctc_loss_v2
 from stoker.nn import ctc_loss_with_log_probs
 
-__all__ = ["ctc_loss", "ctc_loss_v2", "ctc_loss_with_log_probs", "ctc_loss_with_logits", "gelu", "hard_sigmoid", "softmax", "swish"]
+__all__ = [
+    "ctc_loss",
+    "ctc_loss_v2",
+    "ctc_loss_with_log_probs",
+    "ctc_loss_with_logits",
+    "gelu",
+    "hard_sigmoid",
+    "softmax",
+    "swish",
+]
 
 
 @also_tensorflow

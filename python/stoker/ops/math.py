@@ -44,16 +44,16 @@ from stoker.ops._functions.reductions import (
 )
 from stoker.ops._functions.segments import (
     bincount,
-    segment_sum,
     segment_max,
     segment_mean,
     segment_min,
     segment_prod,
+    segment_sum,
     unsorted_segment_max,
+    unsorted_segment_mean,
     unsorted_segment_min,
     unsorted_segment_prod,
     unsorted_segment_sqrt_n,
-    unsorted_segment_mean,
     unsorted_segment_sum,
 )
 from stoker.ops._tensor import Tensor, Traced

@@ -88,7 +88,9 @@ def range(
     row_splits_dtype: Any = dtypes.int64,
 ) -> Any:
     """A row for each start, limit and delta."""
-    given = [operand(x) for x in ((0, starts, deltas) if limits is None else (starts, limits, deltas))]
+    given = [
+        operand(x) for x in ((0, starts, deltas) if limits is None else (starts, limits, deltas))
+    ]
     kind = dtype or max((x.dtype for x in given), key=lambda x: (x.is_floating, x.size))
     vectors = (shapes.checked_shape(x[None] if not len(x.shape) else x, [None]) for x in given)
     first, last, step = broadcast_together(*(cast(x, kind) for x in vectors))
@@ -108,7 +110,9 @@ def row_splits_to_segment_ids(splits: Any, out_type: Any = None) -> Any:
 
 
 @operation
-def segment_ids_to_row_splits(segment_ids: Any, num_segments: Any = None, out_type: Any = None) -> Any:
+def segment_ids_to_row_splits(
+    segment_ids: Any, num_segments: Any = None, out_type: Any = None
+) -> Any:
     ids = shapes.integers(segment_ids, "segment_ids")
     kind = out_type or (dtypes.int64 if isinstance(segment_ids, list | tuple) else ids.dtype)
     return segments.splits_of(segments.bincount(ids, None, num_segments, num_segments, kind))

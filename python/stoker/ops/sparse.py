@@ -7,13 +7,37 @@ from stoker import _dtypes as dtypes
 from stoker.ops._boxes import SparseTensor
 from stoker.ops._functions import reductions, segments, shapes, slicing
 from stoker.ops._functions.elementwise import cast, pointwise, select
-from stoker.ops._tracing.values import checked, distinct_axes, operand, operation, required, resolve_axis
+from stoker.ops._tracing.values import (
+    checked,
+    distinct_axes,
+    operand,
+    operation,
+    required,
+    resolve_axis,
+)
 
 __all__ = [
     "SparseTensor",
-    "add", "concat", "expand_dims", "eye", "fill_empty_rows",
-    "from_dense", "map_values", "maximum", "minimum", "reduce_max", "reduce_sum", "reorder", "reset_shape", "reshape", "retain", "slice", "sparse_dense_matmul",
-    "to_dense", "to_indicator", "transpose",
+    "add",
+    "concat",
+    "expand_dims",
+    "eye",
+    "fill_empty_rows",
+    "from_dense",
+    "map_values",
+    "maximum",
+    "minimum",
+    "reduce_max",
+    "reduce_sum",
+    "reorder",
+    "reset_shape",
+    "reshape",
+    "retain",
+    "slice",
+    "sparse_dense_matmul",
+    "to_dense",
+    "to_indicator",
+    "transpose",
 ]
 
 
@@ -87,9 +111,13 @@ def reset_shape(sp_input: Any, new_shape: Any = None) -> Any:
     """A larger shape, or by default the smallest that holds the entries."""
     indices, values, dims = _parts(sp_input)
     if new_shape is None:
-        return SparseTensor(indices, values, reductions.reduce_max(shapes.pad(indices + 1, [[1, 0], [0, 0]]), 0))
+        return SparseTensor(
+            indices, values, reductions.reduce_max(shapes.pad(indices + 1, [[1, 0], [0, 0]]), 0)
+        )
     wanted = shapes.checked_shape(_wide(new_shape, "a shape"), dims.shape)
-    return SparseTensor(indices, values, checked(wanted, wanted >= dims, "the new shape is smaller"))
+    return SparseTensor(
+        indices, values, checked(wanted, wanted >= dims, "the new shape is smaller")
+    )
 
 
 @operation
@@ -107,13 +135,17 @@ def transpose(sp_input: Any, perm: Any = None) -> Any:
     order = every[::-1] if perm is None else shapes.fixed_integers(perm, "perm")
     if sorted(order) != every:
         raise ValueError(f"{order} does not order the axes of {sp_input}")
-    return reorder(SparseTensor(slicing.gather(indices, order, axis=1), values, slicing.gather(dims, order)))
+    return reorder(
+        SparseTensor(slicing.gather(indices, order, axis=1), values, slicing.gather(dims, order))
+    )
 
 
 @operation
 def slice(sp_input: Any, start: Any, size: Any) -> Any:
     indices, values, dims = _parts(sp_input)
-    first, sizes = (shapes.checked_shape(_wide(x, "start and size"), dims.shape) for x in (start, size))
+    first, sizes = (
+        shapes.checked_shape(_wide(x, "start and size"), dims.shape) for x in (start, size)
+    )
     sizes = pointwise("minimum", sizes, select(dims < first, 0, dims - first))
     inside = reductions.reduce_all((indices >= first) & (indices < first + sizes), 1)
     return retain(SparseTensor(indices - first, values, sizes), inside)
@@ -149,7 +181,9 @@ def fill_empty_rows(sp_input: Any, default_value: Any) -> tuple[Any, Any]:
     fillers = shapes.fill(shapes.shape(added)[:1], operand(default_value, values.dtype))
     indices, values = shapes.concat([indices, added], 0), shapes.concat([values, fillers], 0)
     order = reductions.argsort(indices[:, 0])
-    return SparseTensor(slicing.gather(indices, order), slicing.gather(values, order), dims), is_empty
+    return SparseTensor(
+        slicing.gather(indices, order), slicing.gather(values, order), dims
+    ), is_empty
 
 
 @operation
@@ -183,7 +217,10 @@ def _merged(combiner: str, sparse: Any) -> Any:
     indices, values, dims = _parts(reorder(sparse))
     before = shapes.pad(indices, [[1, 0], [0, 0]], constant_values=-1)[:-1]
     is_first = reductions.reduce_any(indices != before, 1)
-    kept, ids = slicing.boolean_mask(indices, is_first), reductions.cumsum(cast(is_first, dtypes.int64)) - 1
+    kept, ids = (
+        slicing.boolean_mask(indices, is_first),
+        reductions.cumsum(cast(is_first, dtypes.int64)) - 1,
+    )
     return SparseTensor(kept, segments.combined(combiner, values, ids, shapes.shape(kept)[0]), dims)
 
 
@@ -221,12 +258,23 @@ maximum, minimum = _extreme("maximum"), _extreme("minimum")
 
 
 def _reduction(combiner: str) -> Callable[..., Any]:
-    def run(sp_input: Any, axis: Any = None, keepdims: bool | None = None, output_is_sparse: bool = False) -> Any:
+    def run(
+        sp_input: Any,
+        axis: Any = None,
+        keepdims: bool | None = None,
+        output_is_sparse: bool = False,
+    ) -> Any:
         indices, values, dims = _parts(sp_input)
         every = range(len(dims))
-        gone = every if axis is None else distinct_axes(shapes.fixed_integers(axis, "axis"), len(every))
+        gone = (
+            every
+            if axis is None
+            else distinct_axes(shapes.fixed_integers(axis, "axis"), len(every))
+        )
         is_kept = [at not in gone for at in every]
-        x = _merged(combiner, SparseTensor(select(is_kept, indices, 0), values, select(is_kept, dims, 1)))
+        x = _merged(
+            combiner, SparseTensor(select(is_kept, indices, 0), values, select(is_kept, dims, 1))
+        )
         kept = [at for at in every if keepdims or is_kept[at]]
         whole = slicing.gather(x.dense_shape, kept)
         if output_is_sparse:
@@ -247,4 +295,6 @@ def sparse_dense_matmul(sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: b
     x = shapes.transpose(x) if adjoint_b else x
     x = checked(x, shapes.shape(x, dtypes.int64)[0] == dims[1], "the matrices do not fit together")
     rows, columns = slicing.unstack(indices, 2, 1)
-    return segments.unsorted_segment_sum(values[:, None] * slicing.gather(x, columns), rows, dims[0])
+    return segments.unsorted_segment_sum(
+        values[:, None] * slicing.gather(x, columns), rows, dims[0]
+    )

@@ -247,7 +247,9 @@ def reduce_join(inputs: Any, axis: Any = None, keepdims: bool = False, separator
         rank = len(inputs.shape)
         if axis is None and not keepdims:
             return reduce_join(inputs.flat_values, separator=separator)
-        if axis is None or [resolve_axis(a, rank) for a in shapes.fixed_integers(axis, "axis")] != [rank - 1]:
+        if axis is None or [resolve_axis(a, rank) for a in shapes.fixed_integers(axis, "axis")] != [
+            rank - 1
+        ]:
             raise ValueError(f"{inputs} can be joined only along its last axis")
         if inputs.ragged_rank < rank - 1:
             return inputs.with_flat_values(reduce_join(inputs.flat_values, -1, keepdims, separator))
@@ -334,14 +336,27 @@ def _ngrams_of_rows(
     rows: Any, width: int, separator: str, pads: Sequence[Any], padding: int, keeps_short: bool
 ) -> Any:
     lengths = cast(rows.row_lengths(), dtypes.int64)
-    padded = ragged.concat(
-        [shapes.fill([rows.nrows(), padding], pads[0]), rows, shapes.fill([rows.nrows(), padding], pads[1])], 1
-    ) if padding else rows
+    padded = (
+        ragged.concat(
+            [
+                shapes.fill([rows.nrows(), padding], pads[0]),
+                rows,
+                shapes.fill([rows.nrows(), padding], pads[1]),
+            ],
+            1,
+        )
+        if padding
+        else rows
+    )
     sizes = lengths + 2 * padding
     counts = select(sizes >= width, sizes - width + 1, 0)
     if keeps_short:
         whole = reduce_join(padded, 1, separator=separator)
-        return runs(whole, shapes.range(shapes.size(whole)), cast((counts == 0) & (lengths > 0), dtypes.int64))
+        return runs(
+            whole,
+            shapes.range(shapes.size(whole)),
+            cast((counts == 0) & (lengths > 0), dtypes.int64),
+        )
     starts = cast(padded.row_starts(), dtypes.int64)
     return join([runs(padded.values, starts + i, counts) for i in range(width)], separator)
 
@@ -369,19 +384,29 @@ def ngrams(
         padding = 0 if pad_values is None else min(padding_width or width, width - 1)
         return _ngrams_of_rows(rows, width, separator, pads, padding, keeps_short)
 
-    parts = [of(width) for width in widths] + ([of(min(widths), True)] if preserve_short_sequences else [])
+    parts = [of(width) for width in widths] + (
+        [of(min(widths), True)] if preserve_short_sequences else []
+    )
     grams = RaggedTensor.from_nested_row_splits(ragged.concat(parts, 1), outer)
     if isinstance(data, RaggedTensor):
         return grams
     x = operand(data)
-    return grams.values if len(x.shape) == 1 else shapes.checked_shape(grams.to_tensor(), x.shape[:-1] + [None])
+    return (
+        grams.values
+        if len(x.shape) == 1
+        else shapes.checked_shape(grams.to_tensor(), x.shape[:-1] + [None])
+    )
 
 
 @operation
-def unsorted_segment_join(inputs: Any, segment_ids: Any, num_segments: Any, separator: str = "") -> Any:
+def unsorted_segment_join(
+    inputs: Any, segment_ids: Any, num_segments: Any, separator: str = ""
+) -> Any:
     x, ids = operand(inputs, dtypes.string), shapes.integers(segment_ids, "segment_ids")
     ids = shapes.shaped_like(ids, x[(..., *[0] * (len(x.shape) - len(ids.shape)))], "segment_ids")
-    ids = checked(ids, (ids >= 0) & (ids < cast(num_segments, ids.dtype)), "there is no such segment")
+    ids = checked(
+        ids, (ids >= 0) & (ids < cast(num_segments, ids.dtype)), "there is no such segment"
+    )
     inner = shapes.shape(x, ids.dtype)[len(ids.shape) :]
     width = reductions.reduce_prod(inner)
     places = shapes.reshape(shapes.reshape(ids, [-1, 1]) * width + shapes.range(width), [-1])
@@ -416,5 +441,3 @@ def unicode_encode(
         return texts
     flat = texts.flat_values if isinstance(texts, RaggedTensor) else texts
     return shapes.reshape(flat, shapes.shape(input)[:-1])
-
-

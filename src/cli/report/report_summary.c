@@ -295,7 +295,7 @@ static void add_notes(cli_summary *s) {
             "withheld. That lengthens all the times.",
             cli_format_time((double)s->profile->stolen_ns).text);
   else if (share(s, CLI_COMPUTING) >= NOTABLE && cli_busy_share(s) < BUSY &&
-      s->few_tiles_ns < NOTABLE * s->steps_wall_ns)
+           s->few_tiles_ns < NOTABLE * s->steps_wall_ns)
     cli_say(note(s),
             "The tiles work %.0f%% of the time. They wait for each other, between small or "
             "uneven steps.",

@@ -15,10 +15,10 @@ typedef struct {
 typedef struct {
   stk_graph *graph;
   stk_region *region;
-  stk_value **renamed;   /* by id */
-  int *ready;            /* by id, as a tensor's */
-  bool *needed;          /* by id: a start has used it */
-  stk_node **stretch;    /* the nodes since the last effect; NULL once placed */
+  stk_value **renamed; /* by id */
+  int *ready;          /* by id, as a tensor's */
+  bool *needed;        /* by id: a start has used it */
+  stk_node **stretch;  /* the nodes since the last effect; NULL once placed */
   int stretch_count, placed;
 } sending;
 

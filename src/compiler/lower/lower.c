@@ -182,7 +182,7 @@ void stk_lower(stk_draft *draft) {
                     .kernels = draft->compiler->kernels,
                     .values = STK_NEW(draft->arena, stk_lowered, region->value_count),
                     .effects = stk_new_buffer(draft, STK_TOKEN, 1),
- .problems = draft->signature.problems};
+                    .problems = draft->signature.problems};
   l.effects->is_result = true;
   count_users(&l, region);
   lower_params(&l);

@@ -244,7 +244,8 @@ stk_call_step *stk_new_call(stk_lowering *l);
 /* A call's scratch memory starts with the addresses of its operands and results. */
 int64_t stk_address_table_bytes(const stk_call_step *call);
 
-/* The parameter that some branch of a case returns, whole or updated in part, as that result; or -1. */
+/* The parameter that some branch of a case returns, whole or updated in part, as that result; or
+ * -1. */
 int stk_source_in_branches(const stk_node *node, int result);
 
 /* ---- stacks.c, about the current while node ---- */

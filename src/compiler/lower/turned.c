@@ -43,15 +43,17 @@ static bool branches_read_whole(const stk_region *region, const stk_node *node, 
 static bool moves_all_problems(const stk_region *region, const stk_node *node, int operand,
                                search s) {
   bool updates = node->op == STK_OP_SCATTER || node->op == STK_OP_DYNAMIC_UPDATE_SLICE;
-  stk_shape box = !updates ? node->results[0].shape
-                           : node->operands[node->op == STK_OP_SCATTER ? node->operand_count - 1 : 1]->shape;
+  stk_shape box =
+      !updates ? node->results[0].shape
+               : node->operands[node->op == STK_OP_SCATTER ? node->operand_count - 1 : 1]->shape;
   int64_t problems = node->operands[operand]->shape.dims[0];
   if (box.rank == 0 || box.dims[0] != problems) return false;
   if (!s.is_table) return true;
   if (operand > 0 || (stk_shape_elements(box) > problems && !is_small_batch(box))) return false;
   if (node->op == STK_OP_SCATTER || node->op == STK_OP_GATHER) {
     stk_shape indices = node->operands[1]->shape;
-    if (indices.rank > 1 || (indices.rank == 1 && stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM) != 0))
+    if (indices.rank > 1 ||
+        (indices.rank == 1 && stk_node_int(node, STK_ATTR_INDEX_VECTOR_DIM) != 0))
       return false;
   }
   return !updates || is_read_whole(region, &node->results[0], deeper(s));

@@ -70,8 +70,7 @@ static void block_panels(const stk_draft *draft, stk_step *step, const int64_t s
       stk_buffer_bytes(p->buffers[STK_RHS]) > draft->compiler->machine.cache_bytes * 3 / 4;
   p->packed_lhs_step = (words / LINE_ELEMENTS | 1) * LINE_ELEMENTS;
   p->slots = p->keeps_rhs ? p->block_cols / STK_CELL_COLS + 1 : 2;
-  p->slot_elements =
-      words * stk_min(STK_CELL_COLS, stk_round_up(p->axes[STK_COLS].size, lanes));
+  p->slot_elements = words * stk_min(STK_CELL_COLS, stk_round_up(p->axes[STK_COLS].size, lanes));
   step->scratch_bytes =
       size * ((p->packs_lhs ? p->block_rows * p->packed_lhs_step : 0) +
               (p->form == STK_RHS_PACKED_IN_STEP ? p->slots * p->slot_elements : 0));

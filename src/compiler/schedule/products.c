@@ -68,8 +68,7 @@ static void consider_forms(search *s) {
   const stk_buffer *rhs = p->buffers[STK_RHS];
   bool lone = p->axes[STK_BATCH].size == 1, invariant = lone && stk_is_invariant(s->draft, rhs);
   bool usable = cols->rank == 1 && cols->strides[STK_RHS][0] == 1 && depth->rank == 1 &&
-                cols->size % compiler->kernels->product[p->dtype]->lanes == 0 &&
-                p->as_is[STK_RHS];
+                cols->size % compiler->kernels->product[p->dtype]->lanes == 0 && p->as_is[STK_RHS];
   bool near = llabs(depth->strides[STK_RHS][0]) * (int64_t)stk_dtype_size(p->dtype) <= NEAR_BYTES;
   bool small = stk_buffer_bytes(rhs) <= compiler->machine.cache_bytes / 2;
   if (usable && (near || (p->axes[STK_ROWS].size <= FEW_ROWS && small && !invariant))) {

@@ -7,20 +7,20 @@
 typedef enum { SUM, PRODUCT, MINIMUM, MAXIMUM } combiner;
 
 /* A NaN wins a comparison. Integers are added and multiplied as `wrapping`. */
-#define DEFINE_COMBINE(name, type, wrapping, lowest, highest)                   \
-  static void name(combiner how, const void *from, int64_t count, void *into) { \
-    const type *x = from, identities[] = {0, 1, highest, lowest};               \
-    type *y = into;                                                             \
-    for (int64_t i = 0; i < count; i++) {                                       \
-      if (!x)                                                                   \
-        y[i] = identities[how];                                                 \
-      else if (how == SUM)                                                      \
-        y[i] = (type)((wrapping)y[i] + (wrapping)x[i]);                         \
-      else if (how == PRODUCT)                                                  \
-        y[i] = (type)((wrapping)y[i] * (wrapping)x[i]);                         \
+#define DEFINE_COMBINE(name, type, wrapping, lowest, highest)                       \
+  static void name(combiner how, const void *from, int64_t count, void *into) {     \
+    const type *x = from, identities[] = {0, 1, highest, lowest};                   \
+    type *y = into;                                                                 \
+    for (int64_t i = 0; i < count; i++) {                                           \
+      if (!x)                                                                       \
+        y[i] = identities[how];                                                     \
+      else if (how == SUM)                                                          \
+        y[i] = (type)((wrapping)y[i] + (wrapping)x[i]);                             \
+      else if (how == PRODUCT)                                                      \
+        y[i] = (type)((wrapping)y[i] * (wrapping)x[i]);                             \
       else if (isnan((double)x[i]) || (how == MINIMUM ? x[i] < y[i] : x[i] > y[i])) \
-        y[i] = x[i];                                                            \
-    }                                                                           \
+        y[i] = x[i];                                                                \
+    }                                                                               \
   }
 DEFINE_COMBINE(combine_f32, float, float, -INFINITY, INFINITY)
 DEFINE_COMBINE(combine_f64, double, double, -INFINITY, INFINITY)
@@ -28,7 +28,9 @@ DEFINE_COMBINE(combine_i64, int64_t, uint64_t, INT64_MIN, INT64_MAX)
 
 /* Without `from`, writes the combiner's identity. */
 static void combine(stk_dtype dtype, combiner how, const void *from, int64_t count, void *into) {
-  (dtype == STK_F32 ? combine_f32 : dtype == STK_F64 ? combine_f64 : combine_i64)(how, from, count, into);
+  (dtype == STK_F32   ? combine_f32
+   : dtype == STK_F64 ? combine_f64
+                      : combine_i64)(how, from, count, into);
 }
 
 static stk_status segment_sum(stk_map_run run) {

@@ -113,7 +113,7 @@ enum {
   STK_MAP_CALLS_HOST = 4,   /* may have state, so elements go in order unless the user says so */
   STK_MAP_REPEATS = 8,      /* of an op alone: its operands may be repeated columns */
   STK_MAP_READS_FILES = 16, /* of a function alone: it has a read_file */
-  STK_MAP_NEEDS_HOST = 32, /* calls the host, but for results that depend on the operands alone */
+  STK_MAP_NEEDS_HOST = 32,  /* calls the host, but for results that depend on the operands alone */
 };
 
 enum { STK_ANY_COUNT = -1 };

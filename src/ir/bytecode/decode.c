@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/util.h"
-#include "ir/verify.h"
 #include "ir/location.h"
+#include "ir/verify.h"
 
 /* An entry's kind joins its dialect and the code that its encoding starts with. */
 enum { UNKNOWN_KIND = -1, VHLO = 0, BUILTIN = 64, CODES_PER_DIALECT = 64 };

@@ -70,8 +70,12 @@ INLINE words load_bf16(const void *from) {
   return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from)) << 16;
 }
 INLINE words load_f16(const void *from) { return (words)_mm512_cvtph_ps(_mm256_loadu_si256(from)); }
-INLINE words load_i8(const void *from) { return (words)_mm512_cvtepi8_epi32(_mm_loadu_si128(from)); }
-INLINE words load_u8(const void *from) { return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128(from)); }
+INLINE words load_i8(const void *from) {
+  return (words)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+}
+INLINE words load_u8(const void *from) {
+  return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+}
 #define WIDENS 1
 #elif defined(__AVX2__)
 INLINE words load_bf16(const void *from) {

@@ -8,7 +8,8 @@
 
 enum { STK_MOST_ERRANDS = 16 };
 
-/* Is given its number, and a host to poll while it waits. After a failure, later ones are skipped. */
+/* Is given its number, and a host to poll while it waits. After a failure, later ones are skipped.
+ */
 typedef stk_status stk_errand(int number, stk_host *host);
 
 /* The number of the next errand that will be given, and of the next to be claimed. They are equal

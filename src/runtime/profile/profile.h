@@ -17,7 +17,7 @@
 typedef struct {
   stk_trace trace;
   int64_t cores, io_tiles;
-  int64_t stolen_ns; /* that threads waited for a core, summed over them */
+  int64_t stolen_ns;                /* that threads waited for a core, summed over them */
   int64_t flops_per_s, bytes_per_s; /* of one tile at best; 0 if not measured */
   bool cut_off;                     /* the file that it was read from */
 } stk_profile;

@@ -36,7 +36,7 @@ static void extrapolate(stk_trace *trace) {
 static stk_status take_profile(stk_profile *out) {
   *out = (stk_profile){.cores = stk_usable_cores(),
                        .io_tiles = stk_option_int(stk_applied_config(), STK_OPTION_IO_TILES),
- .stolen_ns = stk_max(0, stk_waited_for_cores_ns() - stolen_before_ns)};
+                       .stolen_ns = stk_max(0, stk_waited_for_cores_ns() - stolen_before_ns)};
   STK_TRY(stk_trace_copy(&out->trace));
   extrapolate(&out->trace);
   return STK_OK;

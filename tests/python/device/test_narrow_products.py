@@ -10,7 +10,13 @@ from jax import lax
 from parity import kernel_names, run_on_stoker, stoker_device
 
 # Batch, rows, depth and columns. They take each form of product, and blocks with odd ends.
-SHAPES = [(1, 53, 1701, 131), (1, 1, 1025, 130), (1, 33, 1104, 2), (3, 17, 66, 33), (1, 400, 37, 80)]
+SHAPES = [
+    (1, 53, 1701, 131),
+    (1, 1, 1025, 130),
+    (1, 33, 1104, 2),
+    (3, 17, 66, 33),
+    (1, 400, 37, 80),
+]
 SHAPES += [(1, 12, 4099, 24), (1, 5, 1200, 700)]
 LAYOUTS = ["bik,bkj", "bki,bkj", "bik,bjk", "bki,bjk"]
 
@@ -45,7 +51,9 @@ def test_products_of_integers_are_exact(dtypes):
 
     def make(side, shape):
         x = rng.integers(0, 1 << 16, shape).astype(inputs[side])
-        x.flat[:: 2 + side] = 0 if x.dtype == bool else np.iinfo(x.dtype).min or np.iinfo(x.dtype).max
+        x.flat[:: 2 + side] = (
+            0 if x.dtype == bool else np.iinfo(x.dtype).min or np.iinfo(x.dtype).max
+        )
         return x
 
     def einsum(way, a, b):

@@ -96,7 +96,11 @@ def test_for_over_an_iterator_takes_no_more_than_it_uses(Dataset):
                 break
         return result
 
-    strategy, ours, theirs = stoker.Strategy(), iter(Dataset.range(9)), iter(tf.data.Dataset.range(9))
+    strategy, ours, theirs = (
+        stoker.Strategy(),
+        iter(Dataset.range(9)),
+        iter(tf.data.Dataset.range(9)),
+    )
     for limit in map(np.int64, (2, 99, 99)):
         expected = total.python_function(theirs, limit)
         assert strategy.run(total, [ours, limit]) == expected

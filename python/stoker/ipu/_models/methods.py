@@ -84,8 +84,12 @@ def _grouping(model: Any) -> grouping.Grouping | None:
     widths = [1] * stages.check(_graph_of(model), settings.stages)
     layout = Layout.read(widths, *map(settings.layout.get, _LAYOUT))
     numbers = settings.stages
-    pipeline = _groups.Pipeline(lambda x: stages.cut(numbers, _graph_of(x)), layout, options.averages, options.dtype)
-    return grouping.Grouping(options.count, pipeline, layout.count_replicas, options.averages_replicas)
+    pipeline = _groups.Pipeline(
+        lambda x: stages.cut(numbers, _graph_of(x)), layout, options.averages, options.dtype
+    )
+    return grouping.Grouping(
+        options.count, pipeline, layout.count_replicas, options.averages_replicas
+    )
 
 
 def _set_options(

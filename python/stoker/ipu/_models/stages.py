@@ -93,7 +93,9 @@ def trace(model: Any, data: Any) -> Any:
     """A functional model with the layers of a subclassed one, as its `call` uses them."""
     inputs = _symbolic_inputs(model, data)
     try:
-        outputs = model.call(inputs, **({"training": True} if private.takes_training(model) else {}))
+        outputs = model.call(
+            inputs, **({"training": True} if private.takes_training(model) else {})
+        )
     except (TypeError, ValueError, NotImplementedError) as error:
         raise ValueError(
             f"to be cut into stages, a model's call must use only layers and keras.ops: {error}"

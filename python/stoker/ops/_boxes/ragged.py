@@ -115,9 +115,13 @@ class RaggedTensor(Boxed):
         if x.shape.rank == 0:
             raise ValueError(f"the values of a ragged tensor need an axis, unlike {x}")
         ends = shapes.concat([[0], _wide(splits), [length_of(x)]], 0)
-        fits = reductions.reduce_all(ends[1:] >= ends[:-1]) & (ends[1] == 0) & (ends[-1] == ends[-2])
+        fits = (
+            reductions.reduce_all(ends[1:] >= ends[:-1]) & (ends[1] == 0) & (ends[-1] == ends[-2])
+        )
         splits = checked(splits, fits, "the row splits must rise from 0 to the number of values")
-        flat, inner = (x.flat_values, x.nested_row_splits) if isinstance(x, RaggedTensor) else (x, ())
+        flat, inner = (
+            (x.flat_values, x.nested_row_splits) if isinstance(x, RaggedTensor) else (x, ())
+        )
         return _assembled(flat, [splits, *(cast(each, splits.dtype) for each in inner)])
 
     @staticmethod
@@ -426,7 +430,9 @@ class RaggedTensor(Boxed):
     def _rows(self) -> Traced:
         if self._boxes is not None and self._spec._outer().rank:
             return self._column()
-        spec = RaggedTensorSpec(self.shape[1:], self.dtype, self.ragged_rank - 1, self._spec._splits)
+        spec = RaggedTensorSpec(
+            self.shape[1:], self.dtype, self.ragged_rank - 1, self._spec._splits
+        )
         _ = self._parts  # once, and not for each row
         return self._split(self.nrows(), spec)
 
@@ -474,7 +480,9 @@ class RaggedTensor(Boxed):
         def bound(given: Any, usual: Any) -> Any:
             if given is None:
                 return _wide(usual) + 0 * lengths
-            return _clipped(select(_wide(given) < 0, _wide(given) + lengths, _wide(given)), low, high)
+            return _clipped(
+                select(_wide(given) < 0, _wide(given) + lengths, _wide(given)), low, high
+            )
 
         start = bound(key.start, low if step > 0 else high)
         stop = bound(key.stop, high if step > 0 else low)

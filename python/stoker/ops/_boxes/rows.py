@@ -68,7 +68,9 @@ def gather(
         ids, places = picks.value_rowids(), _wide(picks.values)
         fits = (places >= 0) & (places < _wide(slicing.gather(x.row_lengths(), ids)))
         places = checked(operand(places), fits, "gather: an index is outside its row")
-        return picks.with_values(take(x.values, places + _wide(slicing.gather(x.row_starts(), ids))))
+        return picks.with_values(
+            take(x.values, places + _wide(slicing.gather(x.row_starts(), ids)))
+        )
     if axis or batch_dims:
         raise ValueError("a ragged gather takes whole rows, or has batch_dims=1")
     if isinstance(indices, RaggedTensor):

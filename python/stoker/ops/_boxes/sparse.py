@@ -34,7 +34,9 @@ class SparseTensor(Boxed):
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
         self._parts = _checked_parts(values, indices, dense_shape)
-        self._spec = SparseTensorSpec(shapes.described(operand(self.dense_shape)), self.values.dtype)
+        self._spec = SparseTensorSpec(
+            shapes.described(operand(self.dense_shape)), self.values.dtype
+        )
 
     @classmethod
     def from_value(cls, sparse_tensor_value: Any) -> SparseTensor:

@@ -9,11 +9,12 @@ from stoker.ops._functions.elementwise import FLOATS, REALS, cast, pointwise, se
 from stoker.ops._tracing.recording import apply_one
 from stoker.ops._tracing.values import alike, checked, known_values, operand, operation
 
-
 _COMBINERS = ("sum", "prod", "min", "max")  # as in segments.c
 
 
-def combined(combiner: str, data: Any, segment_ids: Any, num_segments: Any, empty: Any = None) -> Any:
+def combined(
+    combiner: str, data: Any, segment_ids: Any, num_segments: Any, empty: Any = None
+) -> Any:
     """A row whose id is negative is left out. `empty` is for a segment without rows; by default,
     what changes no result and is finite."""
     (x,), ids = typed(f"segment_{combiner}", REALS, data), shapes.integers(segment_ids, "ids")
@@ -24,7 +25,9 @@ def combined(combiner: str, data: Any, segment_ids: Any, num_segments: Any, empt
     if compares and x.dtype is dtypes.uint64:
         raise TypeError(f"segment_{combiner} does not apply to uint64; convert it with cast")
     settings = {} if combiner == "sum" else {"combiner": _COMBINERS.index(combiner)}
-    totals = cast(apply_one("segment_sum", [cast(x, wide), ids, count], dims, wide, **settings), x.dtype)
+    totals = cast(
+        apply_one("segment_sum", [cast(x, wide), ids, count], dims, wide, **settings), x.dtype
+    )
     if not compares:
         return totals
     limit = x.dtype.max if combiner == "min" else x.dtype.min

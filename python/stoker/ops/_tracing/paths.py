@@ -29,14 +29,21 @@ from stoker.ops._tracing.recording import (
     setting,
     term,
 )
-from stoker.ops._tracing.values import alike, as_plain_tensor, as_tensor, evaluate, map_values, nodes_of, operand
+from stoker.ops._tracing.values import (
+    alike,
+    as_plain_tensor,
+    as_tensor,
+    evaluate,
+    map_values,
+    nodes_of,
+    operand,
+)
 
 _MOST_DECISIONS, _MOST_RUNS, _TOSSES = 24, 2048, 16
 _TOO_MANY_PATHS = (
     "the function loops or branches on traced tensors too often to follow every path; use cond "
     "for conditions in a row, and map_fn or while_loop for loops"
 )
-
 
 
 class Outcome(NamedTuple):

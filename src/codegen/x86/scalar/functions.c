@@ -178,7 +178,8 @@ static void trace_case(tracer *t, call_site *site) {
   for (int r = 0; r <= last; r++) {
     for (int i = 0; i < results; i++)
       if (carried(site, i))
-        memcpy(carried(site, i)->values, before[i], (size_t)carried(site, i)->elements * sizeof(scalar));
+        memcpy(carried(site, i)->values, before[i],
+               (size_t)carried(site, i)->elements * sizeof(scalar));
     int next = scalar_new_label(c);
     scalar first = c->ops.count;
     if (r < last)

@@ -57,8 +57,9 @@ void stk_lower_case(stk_lowering *l) {
   pass_results(l, call, turned, donors, turned_results);
   int64_t largest = 0;
   for (int i = 0; i < l->node->regions.count; i++) {
-    stk_signature branch = {l->node->regions.items[i], donors,           known,
-                            .problems = l->problems,   .turned = turned, .turned_results = turned_results};
+    stk_signature branch = {
+        l->node->regions.items[i], donors,           known,
+        .problems = l->problems,   .turned = turned, .turned_results = turned_results};
     call->plans[i] = stk_make_plan(l->draft->compiler, branch);
     call->plan_offsets[i] = stk_address_table_bytes(call);
     largest = stk_max(largest, call->plans[i]->workspace_bytes);

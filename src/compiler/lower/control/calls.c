@@ -141,9 +141,11 @@ void stk_lower_while(stk_lowering *l) {
   }
   const stk_compiler *compiler = l->draft->compiler;
   call->plans[0] = stk_make_plan(
-      compiler, (stk_signature){.region = condition, .known = known, .problems = problems, .turned = turned});
+      compiler,
+      (stk_signature){.region = condition, .known = known, .problems = problems, .turned = turned});
   call->plans[1] = stk_make_plan(
-      compiler, (stk_signature){body, donors, known, .repeats = true, .problems = problems, .turned = turned, .turned_results = turned});
+      compiler, (stk_signature){body, donors, known, .repeats = true, .problems = problems,
+                                .turned = turned, .turned_results = turned});
   call->plan_offsets[0] = stk_address_table_bytes(call);
   call->plan_offsets[1] = call->plan_offsets[0] + call->plans[0]->workspace_bytes;
   stk_emit(l, (stk_step){.kind = STK_STEP_WHILE,

@@ -160,8 +160,8 @@ stk_expr stk_scatter_boxes(stk_lowering *l, stk_boxes where, stk_opcode op, stk_
  * otherwise. */
 static stk_boxes turned_box(stk_lowering *l, stk_boxes where, const int64_t *sizes, stk_shape box) {
   stk_term table = stk_operand(l, 0);
-  if (!stk_is_turned(l, table) || !where.step || where.step->count > 1 || sizes[0] != l->problems || box.rank == 0 ||
-      box.dims[0] != l->problems)
+  if (!stk_is_turned(l, table) || !where.step || where.step->count > 1 || sizes[0] != l->problems ||
+      box.rank == 0 || box.dims[0] != l->problems)
     return (stk_boxes){NULL, NULL};
   int64_t turned_sizes[STK_MAX_RANK] = {0};
   for (int a = 0; a < table.shape.rank; a++) turned_sizes[a] = sizes[(a + 1) % table.shape.rank];

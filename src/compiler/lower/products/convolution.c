@@ -74,8 +74,9 @@ static const int64_t *with_last(stk_lowering *l, int rank, int64_t innermost) {
   return order;
 }
 
-static bool place_operand(stk_lowering *l, int side, bool narrow, const int64_t *low, const int64_t *high,
-                            int64_t innermost, stk_product_sum *sum, int64_t *strides) {
+static bool place_operand(stk_lowering *l, int side, bool narrow, const int64_t *low,
+                          const int64_t *high, int64_t innermost, stk_product_sum *sum,
+                          int64_t *strides) {
   stk_term x = stk_operand(l, side);
   x.expr = (narrow ? stk_readable : stk_convert)(l, x.expr, stk_product_dtype(l));
   if (!x.expr) return false;
@@ -102,7 +103,8 @@ static int64_t axis_for_narrow_operands(const stk_lowering *l, int64_t groups) {
   stk_term x = stk_operand(l, STK_LHS);
   stk_dtype dtype = stk_product_dtype(l), stored = x.shape.dtype;
   bool integers = dtype == STK_I32 || dtype == STK_U32;
-  if (groups > 1 || !l->kernels->grouped[integers ? STK_I16 : stored] || dtype == STK_F64) return -1;
+  if (groups > 1 || !l->kernels->grouped[integers ? STK_I16 : stored] || dtype == STK_F64)
+    return -1;
   int64_t strides[STK_MAX_RANK], axis = x.shape.rank - 1;
   if (stk_expr_as_strided(l->arena, x.expr, x.shape, strides))
     while (axis > 0 && (strides[axis] != 1 || x.shape.dims[axis] == 1)) axis--;
@@ -227,10 +229,10 @@ stk_expr stk_lower_convolution(stk_lowering *l) {
   int64_t strides[3][STK_MAX_RANK];
   const int64_t none[STK_MAX_RANK] = {0};
   int64_t channels = axis_for_narrow_operands(l, groups);
-  if (!place_operand(l, STK_LHS, channels >= 0, low, high, depthwise ? grouped_axis : channels, &sum,
-                              strides[STK_LHS]) ||
+  if (!place_operand(l, STK_LHS, channels >= 0, low, high, depthwise ? grouped_axis : channels,
+                     &sum, strides[STK_LHS]) ||
       !place_operand(l, STK_RHS, channels >= 0, none, none, depthwise ? kernel_out : -1, &sum,
-                              strides[STK_RHS]))
+                     strides[STK_RHS]))
     return NULL;
   stk_strides_in_order(shape, result_order(l, groups, strides[STK_LHS]), strides[STK_OUT]);
   stk_buffer *out = stk_new_buffer(l->draft, dtype, stk_shape_elements(shape));

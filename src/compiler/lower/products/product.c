@@ -139,8 +139,8 @@ static bool emit_by_depth(stk_lowering *l, const stk_product_sum *sum, stk_produ
   memcpy(strides + 1, depth->strides[STK_RHS], sizeof depth->dims);
   p->buffers[STK_RHS] = stk_dense(
       l, stk_as_summed(l, sum, STK_RHS,
-                     stk_expr_strided(l->arena, sum->buffers[STK_RHS], sum->offsets[STK_RHS],
-                                      depth->rank + 1, dims, strides)));
+                       stk_expr_strided(l->arena, sum->buffers[STK_RHS], sum->offsets[STK_RHS],
+                                        depth->rank + 1, dims, strides)));
   if (!p->buffers[STK_RHS]) return false;
   p->offsets[STK_RHS] = 0;
   cols->strides[STK_RHS][0] = depth->size;

@@ -64,7 +64,8 @@ static stk_expr fold_pieces(stk_lowering *l, const long_sum *sum, int at, int64_
 static stk_expr fold_if_long(stk_lowering *l, stk_opcode op, stk_expr value, const stk_loop *loop,
                              const int64_t *kept, chain_limits limits) {
   stk_dtype dtype = stk_expr_dtype(value);
-  if (op != STK_OP_ADD || (dtype != STK_F32 && dtype != STK_F64) || loop->rank == STK_LOOP_RANK) return NULL;
+  if (op != STK_OP_ADD || (dtype != STK_F32 && dtype != STK_F64) || loop->rank == STK_LOOP_RANK)
+    return NULL;
   long_sum sum = {.term = {value, {dtype, loop->rank, loop->dims}}};
   stk_memory_order(loop, sum.order);
   for (int d = 0; d < loop->rank; d++) sum.reduced[d] = !kept[d];

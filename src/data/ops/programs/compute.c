@@ -68,7 +68,8 @@ static stk_status execute_all(const work *job, int64_t count, int64_t most) {
     if (count < piece) continue;
     stk_map_program *entry = NULL;
     STK_TRY(find_program(job, piece, &entry));
-    stk_status status = stk_map_program_run(entry, job->addresses, job->steps, piece, count / piece);
+    stk_status status =
+        stk_map_program_run(entry, job->addresses, job->steps, piece, count / piece);
     stk_release(entry);
     STK_TRY(status);
   }

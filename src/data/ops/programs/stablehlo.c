@@ -92,7 +92,8 @@ static stk_status ask_for_program(stk_map_run run) {
   if (run.count == 1) return STK_OK;
   stk_bytes bytecode = *(const stk_bytes *)stk_column_at(run.call->results, run.first);
   void *to = NULL;
-  STK_TRY(stk_column_extend(run.call->results, (stk_shape){STK_STRING, 0, NULL}, run.count - 1, &to));
+  STK_TRY(
+      stk_column_extend(run.call->results, (stk_shape){STK_STRING, 0, NULL}, run.count - 1, &to));
   stk_fill_copies(to, &bytecode, sizeof bytecode, run.count - 1);
   return STK_OK;
 }

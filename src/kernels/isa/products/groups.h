@@ -21,7 +21,9 @@ INLINE words groups_along(const stk_dtype type, const stk_dtype stored, const vo
   words x = load_words(from);
 #if defined(__AVX512F__) && defined(STK_ASSEMBLES_DOT_PRODUCTS)
   if (stored == ROUNDED)
-    __asm__("vcvtne2ps2bf16 %0, %1, %0" : "+v"(x) : "v"(load_words((const f32 *)from + WORD_LANES)));
+    __asm__("vcvtne2ps2bf16 %0, %1, %0"
+            : "+v"(x)
+            : "v"(load_words((const f32 *)from + WORD_LANES)));
 #endif
   return x;
 }
@@ -62,7 +64,8 @@ INLINE words read_line(const stk_dtype type, const stk_dtype stored, patch p, in
   char copy[2 * VECTOR_BYTES];
   if (adjacent)
     return groups_along(
-        type, stored, whole(stored, element(stored, line, p.depth[0]), p.depth_count, wanted, copy));
+        type, stored,
+        whole(stored, element(stored, line, p.depth[0]), p.depth_count, wanted, copy));
   memset(copy, 0, sizeof copy);
   for (int64_t k = 0; k < p.depth_count; k++)
     memcpy(copy + k * size, element(stored, line, p.depth[k]), (size_t)size);
@@ -87,12 +90,13 @@ INLINE words read_word(const stk_dtype type, const stk_dtype stored, patch p, in
 INLINE void read_patch(const stk_dtype type, const stk_dtype stored, patch p, bool by_word,
                        bool adjacent, u32 bias, u32 *to, int64_t step) {
   const int64_t count = by_word ? stk_ceil_div(p.depth_count, group_of(type)) : p.side_count;
-  _Pragma("GCC unroll 1") for (int64_t i = 0; i < count; i++)
-    store_words(to + i * step, bias ^ (by_word ? read_word(type, stored, p, i)
-                                               : read_line(type, stored, p, i, adjacent)));
+  _Pragma("GCC unroll 1") for (int64_t i = 0; i < count; i++) store_words(
+      to + i * step,
+      bias ^ (by_word ? read_word(type, stored, p, i) : read_line(type, stored, p, i, adjacent)));
 }
 
-static __attribute__((noinline, unused)) void store_transposed(const words *given, int64_t count, u32 *to, int64_t step) {
+static __attribute__((noinline, unused)) void store_transposed(const words *given, int64_t count,
+                                                               u32 *to, int64_t step) {
   words square[WORD_LANES];
   UNROLL for (int i = 0; i < WORD_LANES; i++) square[i] = given[i];
   transpose_words(square);
@@ -121,21 +125,24 @@ INLINE void pack_groups(const stk_dtype type, const stk_dtype stored, bool is_lh
       u32 *first = turns ? (u32 *)square : to;
       const int64_t step = turns ? WORD_LANES : all.step;
       if (p.side_count == WORD_LANES && p.depth_count == length && (by_word || adjacent)) {
-        read_patch(type, stored, (patch){p.from, p.side, p.depth, WORD_LANES, length}, by_word, true,
-                   bias, first, step);
+        read_patch(type, stored, (patch){p.from, p.side, p.depth, WORD_LANES, length}, by_word,
+                   true, bias, first, step);
       } else {
         memset(square, 0, sizeof square);
         read_patch(type, stored, p, by_word, adjacent, bias, first, step);
       }
       if (turns)
-        store_transposed(square, is_lhs ? p.side_count : stk_ceil_div(p.depth_count, group), to, all.step);
+        store_transposed(square, is_lhs ? p.side_count : stk_ceil_div(p.depth_count, group), to,
+                         all.step);
     }
   }
 }
 
-#define GROUP_PACKERS(name, type, stored) \
-  static __attribute__((noinline)) void pack_either_##name(bool is_lhs, const stk_packing *p) { pack_groups(type, stored, is_lhs, *p); } \
-  static void pack_lhs_##name(const stk_packing *p) { pack_either_##name(true, p); } \
+#define GROUP_PACKERS(name, type, stored)                                                       \
+  static __attribute__((noinline)) void pack_either_##name(bool is_lhs, const stk_packing *p) { \
+    pack_groups(type, stored, is_lhs, *p);                                                      \
+  }                                                                                             \
+  static void pack_lhs_##name(const stk_packing *p) { pack_either_##name(true, p); }            \
   static void pack_rhs_##name(const stk_packing *p) { pack_either_##name(false, p); }
 
 #endif

@@ -74,7 +74,8 @@ INLINE void panel_block(const stk_dtype type, const stk_block_product *p, fetchi
       UNROLL for (int64_t v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
       UNROLL for (int r = 0; r < rows; r++) {
         reals x = broadcast(a[r] + *k * size);
-        UNROLL for (int v = 0; v < vectors; v++) totals[r][v] = multiply_add(type, totals[r][v], x, row[v]);
+        UNROLL for (int v = 0; v < vectors; v++) totals[r][v] =
+            multiply_add(type, totals[r][v], x, row[v]);
       }
       b += b_step;
     } while (++k != stop);

@@ -6,5 +6,5 @@
 
 OPERAND_KERNELS(f64, STK_F64)
 
-const stk_product_kernels PER_ISA(stk_product_f64) = {
-    LANES, PANEL_WIDTH, by_panel, by_lane, .reading = {[STK_F64] = OPERAND_ROW(f64)}};
+const stk_product_kernels PER_ISA(stk_product_f64) = {LANES, PANEL_WIDTH, by_panel, by_lane,
+                                                      .reading = {[STK_F64] = OPERAND_ROW(f64)}};

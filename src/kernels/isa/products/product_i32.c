@@ -21,8 +21,11 @@ static void by_i16_panel(const stk_block_product *p) { by_panel_of(STK_I16, p); 
 GROUP_PACKERS(i16, STK_I16, STK_I16)
 GROUP_PACKERS(i8, STK_I16, STK_I8)
 GROUP_PACKERS(u8, STK_I16, STK_U8)
-#define PAIR_PACKERS(side) \
-  {[STK_I16] = pack_##side##_i16, [STK_I8] = pack_##side##_i8, [STK_U8] = pack_##side##_u8, [STK_BOOL] = pack_##side##_u8}
+#define PAIR_PACKERS(side)        \
+  {[STK_I16] = pack_##side##_i16, \
+   [STK_I8] = pack_##side##_i8,   \
+   [STK_U8] = pack_##side##_u8,   \
+   [STK_BOOL] = pack_##side##_u8}
 
 const stk_grouped_kernels PER_ISA(stk_grouped_i16) = {
     2, true, by_i16_panel, {PAIR_PACKERS(lhs), PAIR_PACKERS(rhs)}};

@@ -1,4 +1,5 @@
-/* Vectors of the element type REAL, of LANE_BYTES and with the dtype OWN_TYPE, for the matrix kernels. */
+/* Vectors of the element type REAL, of LANE_BYTES and with the dtype OWN_TYPE, for the matrix
+ * kernels. */
 #ifndef STK_KERNELS_ISA_PRODUCTS_REALS_H
 #define STK_KERNELS_ISA_PRODUCTS_REALS_H
 

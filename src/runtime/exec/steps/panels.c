@@ -107,8 +107,7 @@ static char *find_panel(const job *j, place pass, int64_t col, int64_t *step) {
     return b->operands[STK_RHS] + (b->depth.begin * *step + col) * j->size;
   }
   int64_t slot = (b->first_slot + (pass.cols.begin - b->cols.begin) / STK_CELL_COLS) % p->slots;
-  return j->slots +
-         (slot * p->slot_elements + (col - pass.cols.begin) * b->words) * j->size;
+  return j->slots + (slot * p->slot_elements + (col - pass.cols.begin) * b->words) * j->size;
 }
 
 /* `share` is of the block's depth, and `positions` are of the pass's columns. */
@@ -199,8 +198,9 @@ static void run_pass(job *j, place at, place after) {
   int64_t cols[STK_CELL_COLS], rows = stk_length(at.in->rows);
   if (stages) stk_list_positions(&p->axes[STK_COLS], STK_RHS, after.cols, cols);
   int64_t depth = stages ? stk_length(after.in->depth) : 0;
-  int64_t length =
-      rows <= j->slice_rows ? depth : stk_round_up(stk_ceil_div(depth * j->slice_rows, rows), 16 * p->group);
+  int64_t length = rows <= j->slice_rows
+                       ? depth
+                       : stk_round_up(stk_ceil_div(depth * j->slice_rows, rows), 16 * p->group);
   for (stk_range share = {0, 0}; at.rows.begin < rows;) {
     share = piece(share.end, length, depth);
     if (p->packs_lhs && at.cols.begin == at.in->cols.begin) pack_lhs(j, at);

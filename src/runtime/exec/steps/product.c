@@ -44,8 +44,7 @@ static void multiply_in_place(const stk_product_box *box, char *const *operands)
       block.accumulate = box->adds || k > all.begin;
       stk_list_positions(axes, STK_LHS, depth, t.a_depth);
       stk_list_positions(axes, STK_RHS, depth, t.b_depth);
-      run_rows(box, &block, &t,
-               by_lane ? box->kernels->by_lane : p->reading[STK_RHS].by_row);
+      run_rows(box, &block, &t, by_lane ? box->kernels->by_lane : p->reading[STK_RHS].by_row);
     }
   }
 }
@@ -143,8 +142,8 @@ void stk_run_pack(const stk_step *step, const stk_frame *frame, int64_t begin, i
       int64_t col = panel * kernels->panel_width;
       packing.cols = stk_min(kernels->panel_width, p->axes[STK_COLS].size - col);
       packing.step = stk_round_up(packing.cols, kernels->lanes);
-      packing.to =
-          stk_address(frame, p->buffers[STK_OUT]) + (col * stk_depth_words(p, depth) + k / p->group * packing.step) * size;
+      packing.to = stk_address(frame, p->buffers[STK_OUT]) +
+                   (col * stk_depth_words(p, depth) + k / p->group * packing.step) * size;
       stk_list_positions(&p->axes[STK_COLS], STK_RHS, (stk_range){col, col + packing.cols},
                          col_positions);
       p->reading[STK_RHS].pack(&packing);

@@ -19,7 +19,8 @@ _OPS = " math strings sparse random io nn debugging bitwise"
 # Where the names of an internal module are public. A blank is the top level.
 _HOMES = {
     **dict.fromkeys(
-        ("array_ops", "math_ops", "constant_op", "control_flow_ops", "check_ops", "script_ops"), _OPS
+        ("array_ops", "math_ops", "constant_op", "control_flow_ops", "check_ops", "script_ops"),
+        _OPS,
     ),
     **dict.fromkeys(("ops", "tensor_shape", "tensor_spec", "tensor_array_ops", "map_fn"), ""),
     **dict.fromkeys(("def_function", "functional_ops", "context", "variables", "structure"), ""),

@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 
 from stoker import _core
 
+SEEDED_LAYERS = "seeded layers"  # the one unseeded operation that all of these share
+
 
 def _hash(*parts: object) -> int:
     digest = hashlib.sha256(" ".join(map(str, parts)).encode()).digest()
@@ -42,6 +44,10 @@ class Function:
 
     number: int = field(default_factory=itertools.count(1).__next__)
     ranks: dict[Hashable, int] = field(default_factory=dict)
+    # For each seeded layer, the number of its call at each position in the trace.
+    calls: collections.defaultdict[int, dict[int, int]] = field(
+        default_factory=lambda: collections.defaultdict(dict)
+    )
 
     def rank(self, operation: Hashable) -> int:
         """Counts its unseeded operations. One that is traced again keeps its rank."""
@@ -147,4 +153,6 @@ def of_map(traced: Function) -> dict[str, int | None]:
     """For a map that may draw. Under a global seed, all maps of the same age draw alike."""
     if not traced.ranks:
         return {"_entropy": 0}
+    if list(traced.ranks) == [SEEDED_LAYERS] and not is_set():
+        return {"_entropy": 1, "_global": 1, "_first_turn": _current().first_turn}
     return _unseeded(_derived("map")) | {"_first_turn": _current().first_turn}

@@ -15,7 +15,7 @@ import numpy as np
 from stoker import _tensorflow, data
 from stoker._device import feed, foreign, replication, retracing, running, streams, synthetic
 from stoker._keras import guard
-from stoker._tensorflow.keras import hook
+from stoker._tensorflow.keras import hook as keras_hook
 
 _FUNCTIONS_KEPT = 32
 
@@ -30,7 +30,7 @@ class Strategy:
         self._compile = functools.lru_cache(_FUNCTIONS_KEPT)(jax.jit)
         self._tensorflow = _tensorflow.Runner(self._scope.ordinal, has_jax=True)
         self._stand_ins: dict[Any, Any] = {}
-        hook.install()
+        keras_hook.install()
         if "keras" not in sys.modules:
             os.environ.setdefault("KERAS_BACKEND", "jax")
 

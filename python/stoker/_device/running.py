@@ -19,7 +19,6 @@ from stoker._jax.primitives import is_tracing
 class Scope(NamedTuple):
     ordinal: int
     prefetch_depth: int | None = None
-    sums_gradients: bool = False  # of replicas in Keras, as the IPU does; else they are averaged
 
     @property
     def device(self) -> Any:

@@ -48,7 +48,7 @@ class _Value(jax.core.Tracer):  # type: ignore[type-arg]
     __slots__ = ("index", "step")
 
     def __init__(self, trace: _Trace, aval: Any, step: _Step, index: int = 0) -> None:
-        super().__init__(trace, aval)
+        super().__init__(trace, aval)  # type: ignore[no-untyped-call]
         self.step, self.index = step, index
 
     def _as_traced(self) -> Traced:
@@ -110,14 +110,14 @@ def _specialiser(exported: Any) -> Callable[[Any], Any]:
 
 
 def _type(aval: Any) -> Any:
-    return jax.ShapeDtypeStruct(aval.shape, aval.dtype)
+    return jax.ShapeDtypeStruct(aval.shape, aval.dtype)  # type: ignore[no-untyped-call]
 
 
 class _Trace(jax.core.Trace):
     """With `shares_sizes`, all open sizes of one axis are taken for equal, and checked."""
 
     def __init__(self, shares_sizes: bool) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._shares_sizes, self._scope = shares_sizes, jax.export.SymbolicScope()
         self._given: dict[Any, _Value] = {}
         self._sizes: dict[
@@ -157,7 +157,7 @@ class _Trace(jax.core.Trace):
         return _Value(self, avals, step)
 
     def _call(self, function: Any, args: Any) -> Any:
-        with core.set_current_trace(self):
+        with core.set_current_trace(self):  # type: ignore[no-untyped-call]
             return getattr(function, "call_wrapped", function)(*map(self.take, args))
 
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any, /) -> Any:
@@ -198,7 +198,7 @@ class _Trace(jax.core.Trace):
         names = [name for name in self._sizes if re.search(rf"\b{name}\b", described)]
         if names:
             operands += map(self._carrier, names)
-            types += [jax.ShapeDtypeStruct((self._symbol(name), 0), np.bool_) for name in names]
+            types += [jax.ShapeDtypeStruct((self._symbol(name), 0), np.bool_) for name in names]  # type: ignore[no-untyped-call]
             bytecode = _open_program(function, types, operands)
         else:
             bytecode = operand(modules.write(_without_places(_lowered(function, types))))
@@ -218,7 +218,7 @@ def _open_program(function: Any, types: Sequence[Any], operands: Sequence[Any]) 
         text = ir.Module.parse(exported.mlir_module()).operation.get_asm(enable_debug_info=False)
     sizes = ops.concat([ops.shape(x, dtypes.int64) for x in operands], 0)
     callback = _core.map_callback(_specialiser(exported))
-    settings = {"program": hashlib.sha256(text.encode()).digest()}
+    settings = {"program": hashlib.sha256(str(text).encode()).digest()}
     spec = TensorSpec((), dtypes.string)
     return recording.apply("ask_for_program", [sizes], [spec], settings, (callback,))[0]
 
@@ -240,7 +240,7 @@ def _register() -> None:
 def _tracing(shares_sizes: bool) -> Iterator[_Trace]:
     _register()
     trace = _Trace(shares_sizes)
-    with core.set_current_trace(trace), recording.setting(foreign.take, trace.take):
+    with core.set_current_trace(trace), recording.setting(foreign.take, trace.take):  # type: ignore[no-untyped-call]
         yield trace
 
 

@@ -16,7 +16,6 @@ class Grouping:
     count: int
     step: Callable[..., Any]  # the model, then the arguments of its train_step with a group as data
     count_replicas: Callable[[], int] | None = None  # if a replica needs several units
-    averages_replicas: bool = False  # even where the scope would sum their gradients
 
     def groups_per_execution(self, model: Any) -> int:
         return max(1, int(model.steps_per_execution) // self.count)

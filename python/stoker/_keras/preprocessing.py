@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stoker import data, dtypes, image, ops
-from stoker.ops._tracing import recording
+from stoker._keras import data_layers, private
 
 _PUNCTUATION = r"[!-/:-@\[-`{-~]"
 
@@ -140,14 +140,30 @@ def _resize(layer: Any, x: Any) -> Any:
         or layer.pad_to_aspect_ratio
         or layer.data_format != "channels_last"
     ):
-        raise _refuse(layer, "a kept aspect ratio, or with channels first")
+        return data_layers.call(layer, x)
     size = layer.height, layer.width
     return ops.cast(
         image.resize(x, size, layer.interpolation, antialias=layer.antialias), layer.compute_dtype
     )
 
 
+def _hash(layer: Any, x: Any) -> Any:
+    masks = int(layer.mask_value is not None and layer.num_bins > 1)
+
+    def place(x: Any) -> Any:
+        text = x if x.dtype == dtypes.string else ops.strings.as_string(ops.cast(x, dtypes.int64))
+        if layer.strong_hash:
+            ids = ops.strings.to_hash_bucket_strong(text, layer.num_bins - masks, layer.salt)
+        else:
+            ids = ops.strings.to_hash_bucket_fast(text, layer.num_bins - masks)
+        return ops.where(x == layer.mask_value, np.int64(0), ids + 1) if masks else ids
+
+    ids = ops.ragged.map_flat_values(place, x)
+    return ops.cast(_encoded(layer, ids, layer.output_mode, layer.num_bins), layer.dtype)
+
+
 _CALLS = {
+    "Hashing": _hash,
     "IntegerLookup": _lookup,
     "Rescaling": _rescale,
     "Resizing": _resize,
@@ -179,17 +195,14 @@ def _adapt_vocabulary(layer: Any, dataset: data.Dataset) -> None:
     layer.set_vocabulary([x.decode() if isinstance(x, bytes) else x for x in kept])
 
 
-def _patch_call(kind: Any, translation: Callable[[Any, Any], Any]) -> None:
-    def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if recording.tracing() and len(args) == 1 and type(self).call is kind.call:
-            (x,) = args
-            return translation(
-                self, x if isinstance(x, ops.RaggedTensor) else ops.convert_to_tensor(x)
-            )
-        return own(self, *args, **kwargs) if own else super(kind, self).__call__(*args, **kwargs)
-
-    own = vars(kind).get("__call__")
-    kind.__call__ = call
+def _translated(kind: Any, layer: Any, inputs: Any, **options: Any) -> Any:
+    is_plain = type(layer).call is kind.call and not isinstance(inputs, dict)
+    if not is_plain and isinstance(layer, private.DataLayer):
+        return data_layers.call(layer, inputs, **options)
+    if not is_plain:
+        raise _refuse(layer, "a `call` of its own, or with a dict")
+    x = inputs if isinstance(inputs, ops.RaggedTensor) else ops.convert_to_tensor(inputs)
+    return _CALLS[kind.__name__](layer, x)
 
 
 def _patch_adapt(kind: Any) -> None:
@@ -208,7 +221,10 @@ def _patch_adapt(kind: Any) -> None:
 
 def patch(layers: Any) -> None:
     """Takes the module keras.layers."""
-    for name, translation in _CALLS.items():
-        _patch_call(getattr(layers, name), translation)
+    data_layers.divert(private.DataLayer, data_layers.call)
+    for kind in (layers.Pipeline, private.Sequential):
+        data_layers.divert(kind, data_layers.in_turn)
+    for kind in (getattr(layers, name) for name in _CALLS):
+        data_layers.divert(kind, functools.partial(_translated, kind))
     for name in ("IntegerLookup", "StringLookup", "TextVectorization"):
         _patch_adapt(getattr(layers, name))

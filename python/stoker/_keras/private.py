@@ -19,13 +19,17 @@ _NAMES = {
     "keras.src.backend": "config",
     "keras.src.backend.common.masking": "get_keras_mask set_keras_mask",
     "keras.src.distribution.distribution_lib": "distribution",
+    "keras.src.layers.preprocessing.data_layer": "DataLayer",
+    "keras.src.models.sequential": "Sequential",
     "keras.src.ops.node": "Node",
+    "keras.src.utils.backend_utils": "DynamicBackend",
 }
 HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 # Attributes of Keras's objects. Only this package reads or replaces them.
 ATTRIBUTES = {
     "BatchNormalization": "_moments _reduction_axes",
+    "DataLayer": "_get_seed_generator",
     "Distribution": "_is_multi_process",
     "Function": "_inputs_struct _nodes_by_depth _outputs_struct",
     "JAXEpochIterator": "_get_iterator _num_batches",

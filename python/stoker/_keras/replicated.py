@@ -29,27 +29,21 @@ def _is_replicated() -> bool:
     return running.default_device() is not None and replicas.count() > 1
 
 
-def sums_gradients(model: Any, scope: running.Scope | None) -> bool:
-    groups = grouping.of(model)
-    return bool(scope and scope.sums_gradients and not (groups and groups.averages_replicas))
-
-
-def combine(tree: Any, weight: Any, sums: bool, group_size: int | None = None) -> Any:
-    """The replicas' weighted mean, or the sum of those that have a weight."""
-    scaled = jax.tree.map(lambda x: x * (weight > 0 if sums else weight), tree)
+def weighted_mean(tree: Any, weight: Any, group_size: int | None = None) -> Any:
+    scaled = jax.tree.map(lambda x: x * weight, tree)
     totals, total = replicas.cross_replica_sum((scaled, weight), group_size)
-    share = 1 if sums else 1 / jnp.maximum(total, 1)
+    share = 1 / jnp.maximum(total, 1)
     return jax.tree.map(lambda x, like: (x * share).astype(jnp.result_type(like)), totals, tree)
 
 
 @contextlib.contextmanager
-def _combining_gradients(model: Any, weight: Any, sums: bool) -> Iterator[None]:
-    """Has the model's optimisers do that, and refuses a step that uses none of them."""
+def _averaging_gradients(model: Any, weight: Any) -> Iterator[None]:
+    """Has the model's optimisers average, and refuses a step that uses none of them."""
     calls = []
 
     def average(group_size: int | None, gradients: Any) -> Any:
         calls.append(group_size)
-        return combine(gradients, weight, sums, group_size)
+        return weighted_mean(gradients, weight, group_size)
 
     with contextlib.ExitStack() as stack:
         for optimizer in grouping.optimizers_of(model):
@@ -60,7 +54,7 @@ def _combining_gradients(model: Any, weight: Any, sums: bool) -> Iterator[None]:
     if not calls:
         raise ValueError(
             "over replicas, train_step must call stateless_apply on an optimiser that is an "
-            "attribute of the model, which is where the gradients are combined"
+            "attribute of the model, which is where the gradients are averaged"
         )
 
 
@@ -112,7 +106,7 @@ def _update_in_turn(update: updates.Update, metrics: list[Any], fed: Any) -> lis
     return list(lax.fori_loop(0, replicas.count(), take_turn, metrics))
 
 
-def step(model: Any, plain: Callable[..., Any], scope: running.Scope | None) -> Callable[..., Any]:
+def step(model: Any, plain: Callable[..., Any]) -> Callable[..., Any]:
     """A step that weighs each replica by its examples. One that is not `fed` counts for nothing."""
 
     def train_step(state: Any, batch: Any, fed: Any = True) -> tuple[Any, Any]:
@@ -124,7 +118,7 @@ def step(model: Any, plain: Callable[..., Any], scope: running.Scope | None) -> 
         given = _shift_seeds(model, state[1], offset)
 
         def own_step(metrics: list[Any]) -> tuple[list[Any], Any]:
-            with _combining_gradients(model, weight, sums_gradients(model, scope)):
+            with _averaging_gradients(model, weight):
                 logs, (*kept, metrics) = plain((state[0], given, state[2], metrics), batch)
             return list(metrics), (logs, *kept)
 

@@ -58,7 +58,7 @@ class _StepFunction:
             plain = self._model.train_step
             if self._groups is not None:
                 plain = functools.partial(self._groups.step, self._model)
-            step = replicated.step(self._model, plain, _scope_of(self._model))
+            step = replicated.step(self._model, plain)
             return Loop(step, self._steps, keeps_all=False, replicated=True)
         if self._kind == "test":
             return Loop(self._model.test_step, self._steps, keeps_all=False)
@@ -273,7 +273,7 @@ def _replicating(make: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(make)
     def make_function(model: Any, step: Any, *args: Any, **kwargs: Any) -> Any:
         if step == model.train_step:
-            step = replicated.step(model, step, _scope_of(model))
+            step = replicated.step(model, step)
         return make(model, step, *args, **kwargs)
 
     return make_function

@@ -131,7 +131,7 @@ def _ordinal_in(name: Any) -> int | None:
 
     if (device := running.find_device().id) != int(found[1] or device):
         raise RuntimeError(f"the strategy runs this function on /device:IPU:{device}, not {text}")
-    return device
+    return int(device)
 
 
 def _in_graph(device: Callable[..., Any]) -> Callable[..., Any]:
@@ -180,4 +180,4 @@ def install(strategy_of: Callable[[int], Any], tf: Any) -> None:
     tf.Graph.device = _in_graph(tf.Graph.device)
     context.Context.device = _eagerly(context.Context.device, functools.cache(strategy_of))
     function = type(tf.function(id))
-    function.__call__ = _placing_calls(function.__call__)  # type: ignore[method-assign]
+    function.__call__ = _placing_calls(function.__call__)

@@ -76,7 +76,7 @@ def _slices(arrays: Any, spec: Any = None, **settings: Any) -> Dataset:
 
 
 def _stored(value: Any, whole: bool) -> tuple[Any, TensorSpec]:
-    """An array whose rows are the value's, or whose one row is the `whole` value; and their spec."""
+    """An array with the value's rows, or whose one row is the `whole` value; and their spec."""
     if not isinstance(value, Composite):
         array = _arrays.as_array(value)[None if whole else ...]
         return array, TensorSpec(array.shape[1:], array.dtype)

@@ -94,7 +94,7 @@ def decode_image(
     expand_animations: bool = True,
 ) -> Any:
     """A JPEG, PNG, GIF, BMP or WebP. Floats run from 0 to 1. With `expand_animations` a GIF or
-    WebP has an axis for its frames, but not in a dataset's function: there it must have only one."""
+    WebP has an axis for its frames, but not in a dataset's function: there it must have one."""
     kind, file = dtypes.as_dtype(dtype), operand(contents, dtypes.string)
     frames = _FIRST_FRAME if not expand_animations else _ONLY_FRAME if tracing() else _ALL_IF_FRAMED
 

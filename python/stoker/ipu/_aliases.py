@@ -1,4 +1,4 @@
-"""The IPU's names that are no modules of their own here: second names, and those that are absent."""
+"""The IPU's names that are no modules of their own here: second names, and absent ones."""
 
 import functools
 import importlib

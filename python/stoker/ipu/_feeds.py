@@ -38,7 +38,6 @@ class IPUStrategy(Strategy):
             enable_keras_extensions=(enable_keras_extensions, True),
         )
         super().__init__(_device(ipu_device).id)
-        self._scope = self._scope._replace(sums_gradients=True)
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[Strategy]:

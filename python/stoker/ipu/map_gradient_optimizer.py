@@ -13,7 +13,7 @@ __all__ = ["MapGradientOptimizer"]
 def MapGradientOptimizer(
     opt: Any, gradient_mapping_function: Callable[[Any, Any], Any], name: str | None = None
 ) -> Any:
-    """The function takes a gradient and its variable. Keras's optimiser is changed, and returned."""
+    """The function takes a gradient and its variable. Keras's optimiser is changed in place."""
     if not hasattr(opt, "stateless_apply"):
 
         def update(gradients: Any, state: Any, params: Any = None, **extra: Any) -> Any:

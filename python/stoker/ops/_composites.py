@@ -73,7 +73,7 @@ def register() -> None:
     pointwise = [getattr(math, name) for name in _POINTWISE.split()]
     pointwise += [getattr(bitwise, name) for name in bitwise.__all__]
     pointwise += [saturate_cast, shapes.ones_like, shapes.zeros_like]
-    forms = {
+    forms: dict[Any, Callable[..., Any]] = {
         shapes.concat: rows.concat,
         shapes.expand_dims: rows.expand_dims,
         shapes.one_hot: _one_hot,

@@ -9,7 +9,7 @@ from stoker import _dtypes as dtypes
 from stoker.ops._boxes import RaggedTensor, rows
 from stoker.ops._boxes.ragged import take
 from stoker.ops._functions import reductions, segments, shapes, slicing
-from stoker.ops._functions.elementwise import broadcast_together, cast, pointwise, select
+from stoker.ops._functions.elementwise import broadcast_together, cast, select
 from stoker.ops._tracing.values import checked, operand, operation
 
 __all__ = [

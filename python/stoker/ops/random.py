@@ -83,6 +83,21 @@ def _draw(
     return apply_one("random", [dims], *result, **settings, **seeding)
 
 
+def _layer_key(layer: object, seed: int | None) -> Any:
+    """A key of JAX's for one call of a Keras layer. Such a layer draws afresh in each epoch, and
+    two with the same seed draw alike in their first calls, their second, and so on."""
+    function, words = _seeds.function.get(), ([2], 0, 2**32, dtypes.int64)
+    if seed is None or function is None:
+        return cast(uniform(*words, seed), dtypes.uint32)
+    settings = {"key": 0, "seeded": False, "_rank": function.rank(_seeds.SEEDED_LAYERS)}
+    settings |= {"distribution": _NATURAL, "dtype": dtypes.int64._code}
+    common = apply_one("random", [operand([2])], [2], dtypes.int64, **settings)
+    calls = function.calls[id(layer)]
+    number = calls.setdefault(recording.next_position(), len(calls))
+    own = common + np.int64([_seeds.mixed(seed) // 2, number])
+    return cast(stateless_uniform([2], own, *words[1:]), dtypes.uint32)
+
+
 def _pair(seed: Any) -> Traced:
     return shapes.checked_shape(shapes.integers(seed, "a seed"), [2])
 

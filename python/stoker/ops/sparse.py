@@ -91,7 +91,8 @@ def reorder(sp_input: Any) -> Any:
 def retain(sp_input: Any, to_retain: Any) -> Any:
     indices, values, dims = _parts(sp_input)
     flags = shapes.checked_shape(operand(to_retain, dtypes.bool), [None])
-    return SparseTensor(*(slicing.boolean_mask(x, flags) for x in (indices, values)), dims)
+    indices, values = (slicing.boolean_mask(x, flags) for x in (indices, values))
+    return SparseTensor(indices, values, dims)
 
 
 @operation

@@ -10,14 +10,19 @@ import stoker
 
 PACKAGE = Path(stoker.__file__).parent
 OWN = {"_plan", "_shares", "_replace", "_running"}  # of our own objects
-OWN |= {"_entered", "_replication", "_scope", "_stoker_strategy"}
+OWN |= {"_entered", "_layer_key", "_replication", "_scope", "_stoker_strategy"}
 
 
 @pytest.mark.parametrize("package", ["_keras", "_tensorflow"])
 def test_the_listed_attributes_are_those_in_use(package):
     private = importlib.import_module(f"stoker.{package}.private")
-    text = "".join(path.read_text() for path in (PACKAGE / package).glob("*.py"))
-    text = re.sub(r"^ *(from|import) .*|^ATTRIBUTES = [^}]*", "", text, flags=re.MULTILINE)
+    text = "".join(path.read_text() for path in (PACKAGE / package).rglob("*.py"))
+    text = re.sub(
+        r"^ *(from|import) .*|^ATTRIBUTES = [^}]*|^[A-Z_]+ = \"keras.*",
+        "",
+        text,
+        flags=re.MULTILINE,
+    )
     used = re.findall(r'(?<!self)(?<!stoker)\.(_[a-z]\w*)|"(_[a-z]\w*)"', text)
     listed = " ".join(private.ATTRIBUTES.values()).split()
     assert {"".join(pair) for pair in used} - OWN == set(listed)

@@ -14,10 +14,10 @@ from stoker._keras import grouping, private, replicated
 from stoker._tensorflow import door
 
 
-def _combine(tree: Any, fed: Any, sums: bool = False) -> Any:
+def _mean(tree: Any, fed: Any) -> Any:
     """Over the replicas that have a batch of their own."""
     return door.call(
-        lambda x, own: replicated.combine(x, own.astype("float32"), sums), tree, fed, exact=True
+        lambda x, own: replicated.weighted_mean(x, own.astype("float32")), tree, fed, exact=True
     )
 
 
@@ -62,18 +62,18 @@ def _shift_seeds(model: Any, offset: Any) -> None:
             variable.assign(variable.value + tf.cast(tf.stack([offset, 0]), variable.dtype))
 
 
-def step(model: Any, plain: Callable[[Any], Any], batch: Any, fed: Any, sums: bool) -> Any:
+def step(model: Any, plain: Callable[[Any], Any], batch: Any, fed: Any) -> Any:
     replicated.refuse_stateful_layers(model)
     applied = []
 
     def apply(own: Callable[..., Any], grads: Any, trainable_variables: Any = None) -> Any:
         applied.append(own)
-        return own(_combine(list(grads), fed, sums), trainable_variables)
+        return own(_mean(list(grads), fed), trainable_variables)
 
     # The losses of several outputs are sums that are kept inside the last stage of a pipeline.
-    losses = private.metrics_of_losses(model)
+    sums = private.metrics_of_losses(model)
     statistics = [v for v in private.changing_weights(model) if tf.as_dtype(v.dtype).is_floating]
-    totals = [variable for metric in losses for variable in metric.variables]
+    totals = [variable for metric in sums for variable in metric.variables]
     before = [tf.identity(variable.value) for variable in (*statistics, *totals)]
     metrics, offset = _Metrics(fed), replicas.index() * 7919
     _shift_seeds(model, offset)
@@ -81,14 +81,14 @@ def step(model: Any, plain: Callable[[Any], Any], batch: Any, fed: Any, sums: bo
         for optimizer in grouping.optimizers_of(model):
             averaging = functools.partial(apply, optimizer.apply)
             stack.enter_context(grouping.replaced(optimizer, "apply", averaging))
-        for metric in {id(x): x for x in model.metrics if x not in losses}.values():
+        for metric in {id(x): x for x in model.metrics if x not in sums}.values():
             update = functools.partial(metrics.update, metric.update_state)
             stack.enter_context(grouping.replaced(metric, "update_state", update))
         logs = plain(batch)
     if not applied:
         raise ValueError(
             "over replicas, train_step must apply its gradients with an optimiser that is an "
-            "attribute of the model, which is where they are combined"
+            "attribute of the model, which is where they are averaged"
         )
     _shift_seeds(model, -offset)
     if grouping.of(model) is not None:
@@ -100,7 +100,7 @@ def step(model: Any, plain: Callable[[Any], Any], batch: Any, fed: Any, sums: bo
     changes = [variable.value - old for variable, old in zip(variables, before, strict=True)]
     for i in range(len(statistics), len(variables)):
         changes[i] *= tf.cast(metrics.count, changes[i].dtype)
-    changes, logs = _combine((changes, logs), fed)
+    changes, logs = _mean((changes, logs), fed)
     for variable, old, change in zip(variables, before, changes, strict=True):
         variable.assign(old + change)
     return logs

@@ -17,7 +17,7 @@ import tensorflow as tf
 from stoker import _core, errors
 from stoker._arrays import Layout
 from stoker._device import feed, replication, running, streams
-from stoker._keras import grouping, infeed, replicated
+from stoker._keras import grouping, infeed
 from stoker._tensorflow import door
 from stoker._tensorflow.keras import replicas as over_replicas
 
@@ -126,8 +126,7 @@ class Steps:
         def one_step(batch: Any, fed: Any) -> Any:
             if self._replicas == 1:
                 return step(batch)
-            sums = replicated.sums_gradients(model, self._strategy._scope)
-            return over_replicas.step(model, step, batch, fed, sums)
+            return over_replicas.step(model, step, batch, fed)
 
         function = tf.function(one_step, autograph=False)
         return function.get_concrete_function(specs, tf.TensorSpec((), tf.bool))

@@ -14,7 +14,6 @@ from stoker._keras import grouping
 class _Options:
     count: int | None = None
     averages: bool = False
-    averages_replicas: bool = False
     dtype: Any = None
 
 
@@ -71,10 +70,10 @@ def _grouping(model: Any) -> grouping.Grouping | None:
         if settings.pipelining.count:
             raise ValueError("the model has pipelining options, but its layers are in no stages")
         options = settings.accumulation
-        if (options.count or 1) == 1 and not options.averages_replicas:
+        if (options.count or 1) == 1:
             return None
         step = _groups.Accumulation(options.averages, options.dtype)
-        return grouping.Grouping(options.count or 1, step, None, options.averages_replicas)
+        return grouping.Grouping(options.count or 1, step)
     options = settings.pipelining
     if options.count is None:
         raise ValueError(
@@ -87,9 +86,7 @@ def _grouping(model: Any) -> grouping.Grouping | None:
     pipeline = _groups.Pipeline(
         lambda x: stages.cut(numbers, _graph_of(x)), layout, options.averages, options.dtype
     )
-    return grouping.Grouping(
-        options.count, pipeline, layout.count_replicas, options.averages_replicas
-    )
+    return grouping.Grouping(options.count, pipeline, layout.count_replicas)
 
 
 def _set_options(
@@ -112,7 +109,7 @@ def _set_options(
     if count is not None:
         options.count = check_count("gradient_accumulation_steps_per_replica", count)
     if averages is not None:
-        options.averages, options.averages_replicas = bool(averages), choice == 1
+        options.averages = bool(averages)
     options.dtype = getattr(dtype, "as_numpy_dtype", dtype) or options.dtype
 
 
@@ -184,7 +181,7 @@ def set_asynchronous_callbacks(model: Any, asynchronous: bool = False) -> None:
 
 
 def _get_steps(model: Any) -> Any:
-    return 1 if model in _asynchronous else vars(model)["steps_per_execution"]
+    return 1 if model in _asynchronous else vars(model).get("steps_per_execution", 1)
 
 
 def _set_steps(model: Any, steps: Any) -> None:

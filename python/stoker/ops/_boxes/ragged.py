@@ -102,7 +102,7 @@ class RaggedTensor(Boxed):
     def from_row_splits(values: Any, row_splits: Any, validate: bool = True) -> Any:
         splits = _partition(row_splits, "row_splits")
         rows = splits.shape[0] and splits.shape[0] - 1
-        x = values if isinstance(values, RaggedTensor) else operand(values)
+        x: Any = values if isinstance(values, RaggedTensor) else operand(values)
         if not x.shape:
             x = shapes.checked_shape(x, [None])
         is_plain = x.dtype is not dtypes.float64 and not x.dtype.is_complex
@@ -191,7 +191,7 @@ class RaggedTensor(Boxed):
         ragged_rank: int = 1,
         row_splits_dtype: Any = dtypes.int64,
     ) -> Any:
-        """Each row of the last ragged axis is cut to its length, or loses the padding at its end."""
+        """Each row of the last ragged axis is cut to its length, or loses its end's padding."""
         if lengths is not None and padding is not None:
             raise ValueError("give lengths or padding, not both")
         x = operand(tensor)
@@ -246,7 +246,7 @@ class RaggedTensor(Boxed):
             return self._spec.shape  # type: ignore[no-any-return]
         outer = np.shape(self._boxes)
         inner = [self._parts[1].shape[0] - 1] if not outer else []
-        return TensorShape([*outer, *inner]) + self._spec.shape[len(outer) + len(inner) :]
+        return TensorShape([*outer, *inner, *self._spec.shape[len(outer) + len(inner) :]])
 
     @property
     def flat_values(self) -> Any:

@@ -85,7 +85,7 @@ def gather(
 
 def boolean_mask(data: Any, mask: Any) -> Any:
     """Keeps the axes of the mask, and drops values along the last of them."""
-    flags = mask if isinstance(mask, RaggedTensor) else operand(mask, dtypes.bool)
+    flags: Any = mask if isinstance(mask, RaggedTensor) else operand(mask, dtypes.bool)
     if not len(flags.shape):
         raise ValueError("a mask cannot be a scalar")
     if len(flags.shape) == 1:

@@ -63,7 +63,8 @@ class SparseTensor(Boxed):
     def with_values(self, new_values: Any) -> SparseTensor:
         return SparseTensor(self.indices, new_values, self.dense_shape)
 
-    _with_values = with_values
+    def _with_values(self, values: Any) -> Any:
+        return self.with_values(values)
 
     def __mul__(self, other: Any) -> SparseTensor:
         return self.with_values(self.values * self._at_indices(other))

@@ -84,7 +84,7 @@ def switch_case(
 
 
 def _as_stated(value: Any, spec: Any) -> Traced:
-    return spec._pack(value) if hasattr(spec, "_pack") else as_tensor(value)  # type: ignore[no-any-return]
+    return spec._pack(value) if hasattr(spec, "_pack") else as_tensor(value)
 
 
 @operation

@@ -68,7 +68,8 @@ def unsorted_segment_mean(data: Any, segment_ids: Any, num_segments: Any) -> Any
 
 @operation
 def unsorted_segment_sqrt_n(data: Any, segment_ids: Any, num_segments: Any) -> Any:
-    totals, rows = _totals_and_divisors(*typed("sqrt_n", FLOATS, data), segment_ids, num_segments)
+    (x,) = typed("sqrt_n", FLOATS, data)
+    totals, rows = _totals_and_divisors(x, segment_ids, num_segments)
     return totals / pointwise("sqrt", rows)
 
 

@@ -7,6 +7,7 @@ what the body assigns to. Each runner gives whether the loop ended without a `br
 from __future__ import annotations
 
 import builtins
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from stoker.ops._tracing.values import as_tensor, operand
 
 # A variable, or an item or attribute of one: its source, and how to read and to assign it.
 Place = tuple[str, Callable[[], Any], Callable[[Any], None]]
+_DECISIONS_TRIED = 4
 
 
 class _Unset:
@@ -49,7 +51,8 @@ def _as_rows(value: Any) -> _Rows:
     if isinstance(value, _Rows):
         return value
     if isinstance(value, Composite):
-        return _Rows(cast(value.nrows(), dtypes.int32), value.__getitem__)  # type: ignore[attr-defined]
+        ragged: Any = value
+        return _Rows(cast(ragged.nrows(), dtypes.int32), ragged.__getitem__)
     x = operand(value)
     return _Rows(shapes.shape(x)[0], x.__getitem__)
 
@@ -91,12 +94,12 @@ def _assign(places: Sequence[Place], values: Sequence[Any]) -> None:
         put(nest.map_structure(lambda leaf: leaf, value))
 
 
-def _tried(function: Callable[[], Any]) -> tuple[Any, bool]:
+def _tried(function: Callable[[], Any], decisions: Sequence[bool] = ()) -> tuple[Any, bool]:
     """What it gives on one path, and whether it has others. The trace stays as it was."""
     trace = recording.current_trace.get() or recording.Trace()
     position = trace.position
     with paths.body_scope():
-        outcome, recorded = paths.run_once(function)
+        outcome, recorded = paths.run_once(function, decisions)
     trace.position = position
     return outcome.result, recorded is not None
 
@@ -128,15 +131,31 @@ def _sizes(turn: Any) -> list[int]:
     return sizes
 
 
+def _after_a_turn(turn: Callable[[], Any], places: Sequence[Place], before: list[Any]) -> list[Any]:
+    """What the places hold after it. A tensor that any of the first paths assigns is preferred."""
+    found = list(before)
+    for decisions in itertools.product((True, False), repeat=_DECISIONS_TRIED):
+        _assign(places, before)
+        _, branches = _tried(turn, decisions)
+        for i, value in enumerate(map(_read, places)):
+            pairs = zip(nest.flatten(found[i]), nest.flatten(value), strict=False)
+            merged = [old if isinstance(old, Tensor | Composite) else new for old, new in pairs]
+            is_alike = len(merged) == len(nest.flatten(value)) and not all(decisions)
+            found[i] = nest.pack_sequence_as(value, merged) if is_alike else value
+        if not branches:
+            break
+    return found
+
+
 def _traced(
     test: Callable[[Any], Any], turn: Callable[[Any], Any], places: Sequence[Place], body: Any
 ) -> Any:
     """`test` and `turn` take the turn's number."""
     before = list(map(_read, places))
     number = Traced(operand(0)._spec)
-    after, _ = _tried(lambda: (turn(number), list(map(_read, places))))
+    after = _after_a_turn(lambda: turn(number), places, before)
     sizes = _sizes(body)
-    starts = list(map(_start, before, after[1]))
+    starts = list(map(_start, before, after))
     carried = [place for place, x in zip(places, starts, strict=True) if x is not None]
     others = [place for place in places if place not in carried]
 

@@ -47,19 +47,21 @@ class Listener:
     """For one trace. The arguments keep TensorFlow's rules, and their open sizes stay apart, unless
     the function fails so."""
 
-    def __init__(self) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
         self._ways = itertools.product((False, True), repeat=2)
         self._runner: Runner | None = None
 
     def __call__(self, error: Exception) -> bool:
         """Whether there is another way to try."""
         frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-        if not callers or not (self._runner or any(map(_speaks_jax, frames))):
+        is_jaxs = any(map(_speaks_jax, frames)) or _home(type(self._function)) in _PACKAGES
+        if not callers or not (self._runner or is_jaxs):
             return False
         for converts, shares in self._ways:
             self._runner = functools.partial(callers[0], shares_sizes=shares, converts=converts)
             return True
         return False
 
-    def run(self, function: Callable[..., Any], args: Any) -> Any:
-        return self._runner(function, args) if self._runner else function(*args)
+    def run(self, args: Any) -> Any:
+        return self._runner(self._function, args) if self._runner else self._function(*args)

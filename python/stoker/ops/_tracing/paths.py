@@ -84,9 +84,9 @@ def _run(function: Callable[[], Any], decisions: Iterator[bool]) -> tuple[Outcom
     return outcome, (tuple(path.asked), digest([tensor._output for tensor in tensors]))
 
 
-def run_once(function: Callable[[], Any]) -> tuple[Outcome, Hashable]:
-    """On the path on which every condition holds."""
-    return _run(function, itertools.repeat(True))
+def run_once(function: Callable[[], Any], first: Sequence[bool] = ()) -> tuple[Outcome, Hashable]:
+    """On the path on which, after the `first` decisions, every condition holds."""
+    return _run(function, itertools.chain(first, itertools.repeat(True)))
 
 
 def is_value(leaf: Any) -> bool:
@@ -258,10 +258,10 @@ def call(function: Callable[..., Any], element: Any, keep: Callable[[Traced], ob
         for param, spec in params:  # undoes an earlier run's set_shape
             param._spec, param._output = spec, param._first_output
         args = _nest.map_leaves(lambda param: param._spec._open(param), element)
-        return listener.run(function, args if type(args) is tuple else (args,))
+        return listener.run(args if type(args) is tuple else (args,))
 
     with live.refused(), contextlib.ExitStack() as stack:
-        rewriter, listener = rewriting.Rewriter(stack), foreign.Listener()
+        rewriter, listener = rewriting.Rewriter(stack), foreign.Listener(function)
         while True:
             try:
                 with setting(current_trace, Trace()):

@@ -115,7 +115,7 @@ def term(
     numbers: Sequence[int] = (),
     value: Any = None,
 ) -> Traced:
-    """Records a term of src/data/ops/programs/formula.c. Terms that feed each other become one program."""
+    """A term of src/data/ops/programs/formula.c. Terms that feed each other become one program."""
     if any(operand.dtype is dtypes.string for operand in operands) or dtype is dtypes.string:
         raise TypeError(f"{name} does not apply to strings")
     settings = {"numbers": np.array(numbers, np.int64)} if numbers else {}

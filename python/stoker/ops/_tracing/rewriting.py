@@ -106,7 +106,8 @@ class _Loops(ast.NodeTransformer):
         body = _Exits().visit(self.generic_visit(ast.Module(loop.body, []))).body
         made[-2].body += [*body, *_code("def _(): return True", loop)[0].body]
         if loop.orelse:
-            made[-1].body = self.generic_visit(ast.Module(loop.orelse, [])).body
+            self.generic_visit(rest := ast.Module(loop.orelse, []))
+            made[-1].body = rest.body
         return made
 
 

@@ -76,6 +76,7 @@ TENSORS = {
     "GREY": PIXELS[..., :1],
     "MANY": np.stack([PIXELS, PIXELS[::-1]]),
     "JPEG": np.array(picture("JPEG"), object),
+    **{kind: np.array(picture(kind), object) for kind in ("BMP", "GIF", "WEBP")},
     "CMYK": np.array(picture("JPEG", "CMYK"), object),
     "CUT": np.array(picture("JPEG")[:-150], object),
     "CUT_SCANS": np.array(picture("JPEG", progressive=True)[:-60], object),
@@ -270,6 +271,9 @@ ROWS = {
     "image.decode_jpeg": "JPEG; JPEG, 1; JPEG, 3, 2; JPEG, ratio=3; JPEG, 2; PNG, 3; S; CMYK; CUT; "
     "CUT, try_recover_truncated=True; CUT_SCANS, 3, 1, True, True, 0.3; WORDS; "
     "JPEG, dct_method='INTEGER_ACCURATE'; JPEG, fancy_upscaling=False",
+    "image.decode_bmp io.decode_bmp": "BMP; BMP, 3; BMP, 2; PNG",
+    "image.decode_gif io.decode_gif": "GIF; S",
+    "image.decode_webp io.decode_webp": "WEBP; S",
     "image.decode_png": "PNG; PNG, 1; PNG, 3, tf.uint16; PNG, 5; JPEG; S; PNG, 0, tf.float32",
     "image.decode_image": "PNG; JPEG, 3; JPEG, dtype=tf.float32; PNG, 3, tf.float32; S; "
     "JPEG, dtype=tf.uint16; PNG, dtype=tf.uint16; JPEG, 1, expand_animations=False",
@@ -359,7 +363,8 @@ ROWS = {
     "strings.bytes_split": "S; WORDS",
     "strings.ngrams": f"WORDS, [1, 3, 5]; {SPLIT}, 2, '+'; {SPLIT}, [3, 2], pad_values=('<', '>'); "
     f"{SPLIT}, 5, ' ', '#', 1, True; tf.reshape(WORDS, [2, 2]), [1, 2]",
-    "ragged.constant": "[[1, 2], [], [3]]; [['a'], ['b', 'c']]; [[[1.5], []], []]; [[[1, 2]], []], None, 1; [[1], 2]",
+    "ragged.constant": "[[1, 2], [], [3]]; [['a'], ['b', 'c']]; [[[1.5], []], []]; "
+    "[[[1, 2]], []], None, 1; [[1], 2]",
     "ragged.map_flat_values": f"tf.strings.length, {SPLIT}",
     "RaggedTensor.from_row_lengths": "V, [1, 0, 3]; J, [N, N]",
     "RaggedTensor.from_value_rowids": "WORDS, tf.cast(tf.sort(J), tf.int64), 5",
@@ -412,7 +417,8 @@ COMPOSITE_ROWS = {
     "strings.split strings.bytes_split": SPLIT,
     "strings.unicode_encode": "[65, 233, 8364, 128512], 'UTF-8'; I * 7000, 'UTF-8', 'ignore'; "
     "tf.ragged.range(J) + 0xD7FF, 'UTF-8'; I, 'UTF-8', 'strict'",
-    "strings.unsorted_segment_join": "WORDS, J, 4, '+'; tf.reshape(WORDS, [2, 2]), J[:2], 3; WORDS, J, N",
+    "strings.unsorted_segment_join": "WORDS, J, 4, '+'; tf.reshape(WORDS, [2, 2]), J[:2], 3; "
+    "WORDS, J, N",
     "sparse.reorder sparse.transpose sparse.expand_dims sparse.reset_shape negative": SOME,
     "sparse.add sparse.maximum sparse.minimum": f"{SOME}, {OTHERS}",
     "sparse.add": f"{SOME}, {OTHERS}, 1; I, {SOME}",
@@ -439,7 +445,8 @@ INDICES = (
     f"2 - tf.strings.length({SPLIT}) * N; tf.type_spec_from_value(X).shape.rank; "
     "tf.TensorArray(tf.float32, 3).unstack(X).write(N, V).stack(); "
     "tf.TensorArray(tf.int32, 0, True, infer_shape=False).write(0, J).write(1, J[:N]).concat(); "
-    f"{NESTED}[::2, 1:]; {NESTED}[N]; {VECTORS}[:, :1, 1]; {RAGGED}[:, ::-2]; {NESTED}.to_sparse(); "
+    f"{NESTED}[::2, 1:]; {NESTED}[N]; {VECTORS}[:, :1, 1]; {RAGGED}[:, ::-2]; "
+    f"{NESTED}.to_sparse(); "
     f"{NESTED}.merge_dims(1, 2); {VECTORS}.merge_dims(0, 1); {NESTED}.row_lengths(2); "
     f"tf.map_fn(lambda row: row[1:], {RAGGED}, fn_output_signature=tf.RaggedTensorSpec([None])); "
     f"tf.strings.reduce_join(tf.strings.bytes_split({SPLIT}), -1, separator='.'); "

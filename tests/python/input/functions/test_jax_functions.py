@@ -68,4 +68,4 @@ def test_open_sizes_that_differ_are_never_taken_for_one():
 
 def test_effects_are_refused():
     with pytest.raises(TypeError, match="cannot print"):
-        tf.data.Dataset.range(2).map(lambda x: (jax.debug.print("{}", x), x)[1])
+        tf.data.Dataset.range(2).map(lambda x: (jax.debug.print("{}", jnp.sin(x)), x)[1])

@@ -271,12 +271,6 @@ def test_a_failure_takes_the_place_of_its_element(function, message):
     assert len(list(iterator)) == 2
 
 
-def endless(x):
-    while x > 0:
-        x -= 1
-    return x
-
-
 @pytest.mark.parametrize(
     ("function", "message"),
     [
@@ -284,7 +278,6 @@ def endless(x):
         (np.asarray, "numpy_function"),
         (lambda x: x.astype("f"), "numpy_function"),
         (lambda x: [1, 2][x], "numpy_function"),
-        (endless, "numpy_function"),
         (lambda x: tf.cast(x, tf.uint8) + 256, "256 does not fit uint8"),
         (lambda x: x * 0.5, "cannot convert"),
         (lambda x: x + tf.cast(x, tf.int32), "convert it with cast"),

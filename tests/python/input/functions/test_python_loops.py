@@ -51,7 +51,7 @@ def nested(x):
         return count
 
     result = 0
-    for a, b in zip(x, x[1:], strict=False):
+    for a, b in zip(x, x[1:], strict=False):  # noqa: RUF007
         step = inner(a) - b
         result += step
     for step in x:

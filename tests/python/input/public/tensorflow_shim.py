@@ -209,7 +209,7 @@ class TestCase(unittest.TestCase):
             function(*args, **kwargs)
 
     def assertRaisesRegex(self, kind, pattern, *args, **kwargs):
-        return self.assertRaises(kind, *args, **kwargs)
+        return self.assertRaises(kind, *args, **kwargs)  # noqa: PT027
 
     assertRaisesRegexp = assertRaisesWithPredicateMatch = assertRaisesRegex
 

@@ -1,8 +1,8 @@
 """Runs TensorFlow's own tests of datasets, parsing, strings and images, through a shim.
 
-Usage: tensorflow_tests.py CHECKOUT [PATTERN], with a checkout of TensorFlow 2.6. A test counts if it
-passes on the installed TensorFlow through the same shim; which do is kept in build/. It fails if
-Stoker passes under 92% of those.
+Usage: tensorflow_tests.py CHECKOUT [PATTERN], with a checkout of TensorFlow 2.6. A test counts if
+it passes on the installed TensorFlow through the same shim; which do is kept in build/. It fails
+if Stoker passes under 92% of those.
 """
 
 import collections

@@ -15,6 +15,8 @@
 #   make conformance JAX_TESTS=DIR   run JAX's own tests, from a checkout, on the newest JAX
 #   make test-keras   train every family of Keras layers, here and on XLA:CPU
 #   make test-ipu-scripts CLONES="TENSORFLOW TUTORIALS"   run Graphcore's scripts from its clones
+#   make test-pipelines PIPELINES=DIR   run public input pipelines, here and on TensorFlow
+#   make test-tensorflow TENSORFLOW=DIR   run TensorFlow's own tests of input, from a checkout
 #   make test-mpi  four processes, and two network namespaces with a killed process (needs root)
 #   make test-libcurl   the tests of remote files on an old and the newest libcurl (needs micromamba)
 #   make ops-page  regenerate docs/ops.md
@@ -25,7 +27,7 @@
 
 .PHONY: build demo test test-c test-python bench sweep lint format clean strict-build test-ipu-scripts
 .PHONY: conformance test-faults test-threads test-keras test-mpi test-libcurl test-pipelines ops-page
-.PHONY: test-both-jaxes test-newest lint-sources tidy wheel test-install test-arm soak fuzz
+.PHONY: test-tensorflow test-both-jaxes test-newest lint-sources tidy wheel test-install test-arm soak fuzz
 .DELETE_ON_ERROR:
 
 # Targets share .venv and the module, so only those that `test` names may run at once.
@@ -130,8 +132,12 @@ test-keras: build/ready/test build
 	ALL_KERAS_LAYERS=1 $(BIN)/python -m pytest -n $(JOBS) tests/python/device/test_keras_layers.py
 
 test-pipelines: build/ready/test build
-	$(if $(PIPELINES),,$(error set PIPELINES to a folder of public code: see tests/python/input/public_pipelines.py))
-	$(BIN)/python tests/python/input/public_pipelines.py "$(PIPELINES)"
+	$(if $(PIPELINES),,$(error set PIPELINES to a folder of public code: see tests/python/input/public/pipelines.py))
+	PYTHONPATH=$(PYTHONPATH):tests/python/input $(BIN)/python tests/python/input/public/pipelines.py "$(PIPELINES)"
+
+test-tensorflow: build/ready/test build
+	$(if $(TENSORFLOW),,$(error set TENSORFLOW to a checkout of TensorFlow 2.6))
+	$(BIN)/python tests/python/input/public/tensorflow_tests.py "$(TENSORFLOW)"
 
 test-ipu-scripts: build/ready/test build
 	$(BIN)/python scripts/run_ipu_scripts.py $(CLONES)

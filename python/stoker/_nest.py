@@ -1,4 +1,4 @@
-"""The structure of an element: tuples, named tuples and dicts around its tensors.
+"""The structure of an element: tuples, named tuples, attrs classes and dicts around its tensors.
 
 As in tf.data, a list is a tensor and not a structure, None is empty, and a dict's tensors are in
 the order of its sorted keys.
@@ -13,7 +13,15 @@ from typing import Any
 Packer = Callable[[Sequence[Any]], Any]
 
 
+def _attributes(structure: Any) -> dict[str, Any] | None:
+    """Of an object whose class is made by the package attrs."""
+    fields = getattr(type(structure), "__attrs_attrs__", None)
+    return fields and {field.name: getattr(structure, field.name) for field in fields}
+
+
 def flatten(structure: Any) -> list[Any]:
+    if attributes := _attributes(structure):
+        structure = tuple(attributes.values())
     if isinstance(structure, Mapping):
         return [leaf for key in sorted(structure) for leaf in flatten(structure[key])]
     if isinstance(structure, tuple):
@@ -22,7 +30,9 @@ def flatten(structure: Any) -> list[Any]:
 
 
 def _is_leaf(structure: Any) -> bool:
-    return structure is not None and not isinstance(structure, Mapping | tuple)
+    return not (
+        structure is None or isinstance(structure, Mapping | tuple) or _attributes(structure)
+    )
 
 
 def _packer(structure: Any, indices: Iterator[int]) -> Packer:
@@ -37,6 +47,9 @@ def _packer(structure: Any, indices: Iterator[int]) -> Packer:
             factory = structure.default_factory
             return lambda flat: defaultdict(factory, {key: pack(flat) for key, pack in items})
         return lambda flat: {key: pack(flat) for key, pack in items}
+    if attributes := _attributes(structure):
+        inner = _packer(tuple(attributes.values()), indices)
+        return lambda flat: type(structure)(*inner(flat))
     if not isinstance(structure, tuple):
         return itemgetter(next(indices))
     if type(structure) is tuple and len(structure) > 1 and all(map(_is_leaf, structure)):

@@ -48,7 +48,7 @@ class _Value(jax.core.Tracer):  # type: ignore[type-arg]
     __slots__ = ("index", "step")
 
     def __init__(self, trace: _Trace, aval: Any, step: _Step, index: int = 0) -> None:
-        super().__init__(trace, aval)  # type: ignore[no-untyped-call]
+        super().__init__(trace, aval)
         self.step, self.index = step, index
 
     def _as_traced(self) -> Traced:
@@ -144,7 +144,10 @@ class _Trace(jax.core.Trace):
         return self._given[x._output]
 
     def stage_value(self, value: Any) -> Any:
-        return self.take(value)
+        if isinstance(value, Traced | _Value):
+            return self.take(value)
+        with core.take_current_trace():
+            return jax.numpy.asarray(value)
 
     def process_primitive(self, primitive: Any, args: Any, params: Any, /) -> Any:
         inputs = list(map(self.take, args))

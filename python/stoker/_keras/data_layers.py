@@ -4,6 +4,7 @@ their own code is traced with JAX's, and compiled like the rest of the function.
 import contextlib
 import functools
 import itertools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -30,13 +31,37 @@ def _generator_class() -> Any:
     return Keys
 
 
+def _shuffle(x: Any, axis: int = 0, seed: Any = None) -> Any:
+    """JAX's own needs a fixed length."""
+    import jax
+
+    ranks = jax.random.bits(seed.next(), (x.shape[axis],))
+    return jax.numpy.take(x, jax.numpy.argsort(ranks), axis)
+
+
+def _crop(layer: Any, images: Any, starts: Any, interpolation: str = "bilinear") -> Any:
+    """RandomCrop's own slices with traced bounds, which JAX cannot."""
+    import jax
+
+    axes, sizes = (layer.height_axis, layer.width_axis), (layer.height, layer.width)
+    for axis, start, size in zip(axes, starts, sizes, strict=True):
+        length = min(size, images.shape[axis])
+        images = jax.lax.dynamic_slice_in_dim(images, start, length, axis % images.ndim)
+    if tuple(images.shape[axis] for axis in axes) == sizes:
+        return images
+    return layer.backend.image.resize(images, sizes, interpolation, data_format=layer.data_format)
+
+
 def _run(layer: Any, options: dict[str, Any], inputs: Any, key: Any) -> Any:
     backend, keys = private.DynamicBackend("jax"), _generator_class()(key)
     backend.set_backend = lambda _: None  # some layers would turn to TensorFlow's
+    backend.random = types.SimpleNamespace(**vars(backend.random) | {"shuffle": _shuffle})
     with contextlib.ExitStack() as stack:
         for part in layer._flatten_layers():
             stack.enter_context(grouping.replaced(part, "backend", backend))
             stack.enter_context(grouping.replaced(part, "_get_seed_generator", lambda *_: keys))
+            crop = functools.partial(_crop, part)
+            stack.enter_context(grouping.replaced(part, "_random_crop", crop))
         return layer.call(inputs, **options)
 
 

@@ -29,7 +29,7 @@ HOMES = {name: module for module, names in _NAMES.items() for name in names.spli
 # Attributes of Keras's objects. Only this package reads or replaces them.
 ATTRIBUTES = {
     "BatchNormalization": "_moments _reduction_axes",
-    "DataLayer": "_get_seed_generator",
+    "DataLayer": "_get_seed_generator _random_crop",
     "Distribution": "_is_multi_process",
     "Function": "_inputs_struct _nodes_by_depth _outputs_struct",
     "JAXEpochIterator": "_get_iterator _num_batches",

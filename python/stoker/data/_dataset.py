@@ -77,6 +77,9 @@ def _slices(arrays: Any, spec: Any = None, **settings: Any) -> Dataset:
 
 def _stored(value: Any, whole: bool) -> tuple[Any, TensorSpec]:
     """An array with the value's rows, or whose one row is the `whole` value; and their spec."""
+    datasets = [value] if whole else value
+    if isinstance(datasets, list) and datasets and all(isinstance(x, Dataset) for x in datasets):
+        return np.arange(len(datasets), dtype=np.int64), _groups.ChoiceSpec.of(datasets)
     if not isinstance(value, Composite):
         array = _arrays.as_array(value)[None if whole else ...]
         return array, TensorSpec(array.shape[1:], array.dtype)

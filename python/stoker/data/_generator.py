@@ -16,18 +16,28 @@ _UNKNOWN, _INVALID_ARGUMENT = 2, 3  # of stk_code
 atexit.register(_core.stop_generators)
 
 
-def flatten_like(structure: Any, value: Any) -> list[Any]:
+def flatten_like(structure: Any, value: Any, spreads_none: bool = False) -> list[Any]:
     """The parts of `value` that stand where `structure` has its leaves."""
+    if value is None and spreads_none:
+        return [None] * len(_nest.flatten(structure))
     if isinstance(structure, Mapping):
         if not isinstance(value, Mapping) or set(value) != set(structure):
             raise TypeError(
                 f"expected a dict with the keys {sorted(structure)}, found {value!r:.200}"
             )
-        return [x for key in sorted(structure) for x in flatten_like(structure[key], value[key])]
+        return [
+            x
+            for key in sorted(structure)
+            for x in flatten_like(structure[key], value[key], spreads_none)
+        ]
     if isinstance(structure, tuple):
         if not isinstance(value, tuple | list) or len(value) != len(structure):
             raise TypeError(f"expected a tuple of {len(structure)}, found {value!r:.200}")
-        return [x for pair in zip(structure, value, strict=True) for x in flatten_like(*pair)]
+        return [
+            x
+            for pair in zip(structure, value, strict=True)
+            for x in flatten_like(*pair, spreads_none)
+        ]
     return [] if structure is None else [value]
 
 
@@ -83,7 +93,7 @@ def source(
                     exported = tuple(map(_export, flatten_like(spec, element), leaves))
                 except (TypeError, ValueError, OverflowError) as error:
                     yield _failure(_INVALID_ARGUMENT, f"element {number}: {error}")
-                    return
+                    continue
                 yield exported
         except GeneratorExit:
             raise

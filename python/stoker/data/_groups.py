@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _nest, dtypes, errors, ops
-from stoker.data import _padding
+from stoker.data import _padding, _stages
 from stoker.ops import _boxes
 from stoker.ops._functions import parcels
 from stoker.ops._spec import TensorSpec
@@ -26,6 +26,14 @@ class DatasetSpec(TensorSpec):
     element_spec: Any
     _make: Callable[[Any], Any]
 
+    def __init__(self, element_spec: Any, dataset_shape: Any = ()) -> None:
+        super().__init__(dataset_shape, dtypes.string)
+        vars(self)["element_spec"] = element_spec
+
+    def is_compatible_with(self, spec_or_tensor: Any) -> bool:
+        ours, theirs = map(_nest.flatten, (self.element_spec, spec_or_tensor.element_spec))
+        return len(ours) == len(theirs) and all(map(TensorSpec.is_compatible_with, ours, theirs))
+
     def _batched(self, rows: int | None) -> Any:
         raise TypeError("windows cannot be batched; write flat_map(lambda window: window.batch(n))")
 
@@ -33,6 +41,24 @@ class DatasetSpec(TensorSpec):
         if isinstance(column, Traced):
             column = Traced(TensorSpec([None], dtypes.string), column._output)
         return _rows(self._make, [column], self.element_spec)
+
+
+class ChoiceSpec(DatasetSpec):
+    """Of an element that is one of some datasets. Its column holds that one's number."""
+
+    _datasets: Sequence[Any]
+
+    @classmethod
+    def of(cls, datasets: Sequence[Any]) -> ChoiceSpec:
+        spec = cls(_stages.common_spec(_stages.in_one_form(datasets)))
+        return spec._replace(dtype=dtypes.int64, _datasets=tuple(datasets))
+
+    def _open(self, column: Any) -> Any:
+        first = self._datasets[0]
+        if not isinstance(column, Traced):
+            return self._datasets[int(column)]
+        number = Traced(TensorSpec((), dtypes.int64), column._output)
+        return first.choose_from_datasets(self._datasets, first.from_tensors(number).repeat())
 
 
 def _rows(make: Callable[[Any], Any], columns: Sequence[Any], spec: Any) -> Any:
@@ -104,7 +130,7 @@ def window(dataset: Any, size: int, shift: int, stride: int, drop: bool, **setti
         dataset.enumerate().map(deal).unbatch(), drop_remainder=drop, _count=count, **settings
     )
     windows = groups.map(lambda keys, sizes, *columns: columns)
-    blank = DatasetSpec([None], dtypes.string)._replace(_make=dataset.from_tensor_slices)
+    blank = DatasetSpec(None, [None])._replace(_make=dataset.from_tensor_slices)
     windows._spec = _nest.map_leaves(
         lambda leaf: blank._replace(element_spec=leaf), dataset.element_spec
     )

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from stoker import _core, errors
 from stoker.data import _explain, _values
+from stoker.data._optional import Optional
 from stoker.ops import _spec
 from stoker.ops._tracing import live, recording
 
@@ -40,6 +41,12 @@ class Iterator:
             return self.__next__()
         except StopIteration:
             raise errors.OutOfRangeError("the dataset has no more elements") from None
+
+    def get_next_as_optional(self) -> Optional:
+        try:
+            return Optional(self.element_spec, (self.__next__(),))
+        except StopIteration:
+            return Optional.empty(self.element_spec)
 
     def get_state(self) -> bytes:
         """The place after the last element that was returned. It holds positions, not data."""

@@ -43,7 +43,7 @@ def plan(element_spec: Any, padded_shapes: Any, padding_values: Any) -> tuple[An
     )
     values = [padding_values] * len(leaves)
     if isinstance(padding_values, Mapping | tuple):
-        values = flatten_like(element_spec, padding_values)
+        values = flatten_like(element_spec, padding_values, spreads_none=True)
     rows, settings = [], {}
     for index, (leaf, shape, value) in enumerate(zip(leaves, shapes, values, strict=True)):
         dims = _padded_dims(leaf, shape)

@@ -191,7 +191,7 @@ class _ShardSpec(DatasetSpec):
 
 def _as_shards(rows: Any, spec: Any, read: Callable[[Any], Any]) -> Any:
     """Makes each element of a new dataset stand for the dataset that `read` makes of it."""
-    rows._spec = _ShardSpec(rows._spec.shape, dtypes.string)._replace(_make=read, element_spec=spec)
+    rows._spec = _ShardSpec(spec, rows._spec.shape)._replace(_make=read)
     return rows
 
 

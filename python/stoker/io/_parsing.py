@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stoker import _arrays, dtypes
+from stoker.io import _partitions
 from stoker.ops import _boxes
 from stoker.ops._functions import reductions, shapes, slicing
 from stoker.ops._spec import TensorShape, TensorSpec
@@ -40,14 +41,21 @@ class VarLenFeature(NamedTuple):
     dtype: Any
 
 
-class RaggedFeature(NamedTuple):
-    """Any number of values, as a RaggedTensor. `partitions` are not supported."""
-
+class _RaggedFields(NamedTuple):
     dtype: Any
     value_key: str | None = None
     partitions: tuple[Any, ...] = ()
     row_splits_dtype: Any = dtypes.int32
     validate: bool = False
+
+
+class RaggedFeature(_RaggedFields):
+    """Any number of values, as a RaggedTensor. Each of its `partitions`, outermost first, adds an
+    axis. They are always checked."""
+
+    RowLengths, RowLimits = _partitions.RowLengths, _partitions.RowLimits
+    RowSplits, RowStarts = _partitions.RowSplits, _partitions.RowStarts
+    UniformRowLength, ValueRowIds = _partitions.UniformRowLength, _partitions.ValueRowIds
 
 
 class SparseFeature(NamedTuple):
@@ -85,8 +93,6 @@ def _request(name: str, feature: Any, sequences: bool) -> _Request:
     dtype = dtypes.as_dtype(feature.dtype)
     if dtype not in (dtypes.float32, dtypes.int64, dtypes.string):
         raise TypeError(f"an Example holds float32, int64 or string, not {dtype}")
-    if isinstance(feature, RaggedFeature) and feature.partitions:
-        raise ValueError("partitions are not supported; parse those features on their own")
     if isinstance(feature, VarLenFeature | RaggedFeature):
         return _Request(getattr(feature, "value_key", None) or name, dtype)
     shape = TensorShape(feature.shape)
@@ -149,6 +155,14 @@ def _parse(
         ):
             with _about(name):
                 parsed[name] = _opened(features[name], request, column, 1 + sequences), column
+    for name, feature in features.items():
+        if isinstance(feature, RaggedFeature) and feature.partitions:
+            keys = [part.key for part in feature.partitions if hasattr(part, "key")]
+            found = _parse(records, dict.fromkeys(keys, RaggedFeature(dtypes.int64)), sequences)
+            values, column = parsed[name]
+            with _about(name):
+                numbers = {key: value for key, (value, _) in found.items()}
+                parsed[name] = _partitions.apply(values, feature, numbers), column
     return parsed
 
 

@@ -63,6 +63,29 @@ class TensorShape:
             return shape if self._open else self
         return TensorShape(b if a is None else a for a, b in zip(self, shape, strict=True))
 
+    def assert_is_compatible_with(self, other: Dims | None) -> None:
+        self.merge_with(other)
+
+    def with_rank(self, rank: int) -> TensorShape:
+        return self.merge_with([None] * rank)
+
+    def assert_has_rank(self, rank: int) -> None:
+        self.with_rank(rank)
+
+    def with_rank_at_least(self, rank: int) -> TensorShape:
+        if self and len(self) < rank:
+            raise ValueError(f"the shape {self} must have at least {rank} axes")
+        return self
+
+    def with_rank_at_most(self, rank: int) -> TensorShape:
+        if self and len(self) > rank:
+            raise ValueError(f"the shape {self} must have at most {rank} axes")
+        return self
+
+    def assert_is_fully_defined(self) -> None:
+        if not self.is_fully_defined():
+            raise ValueError(f"the shape {self} is not fully defined")
+
     def most_specific_compatible_shape(self, other: Dims | None) -> TensorShape:
         """What both shapes say."""
         shape = TensorShape(other)

@@ -94,7 +94,7 @@ def _layer_key(layer: object, seed: int | None) -> Any:
     common = apply_one("random", [operand([2])], [2], dtypes.int64, **settings)
     calls = function.calls[id(layer)]
     number = calls.setdefault(recording.next_position(), len(calls))
-    own = common + np.int64([_seeds.mixed(seed) // 2, number])
+    own = common + np.array([_seeds.mixed(seed) // 2, number], np.int64)
     return cast(stateless_uniform([2], own, *words[1:]), dtypes.uint32)
 
 

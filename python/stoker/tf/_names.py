@@ -27,7 +27,7 @@ from stoker.dtypes import (
     uint64,
 )
 from stoker.ops import *  # noqa: F403
-from stoker.tf import config, distribute, raw_ops
+from stoker.tf import config, distribute, experimental, raw_ops
 
 __all__ = [
     "DType",
@@ -42,6 +42,7 @@ __all__ = [
     "double",
     "dtypes",
     "errors",
+    "experimental",
     "float16",
     "float32",
     "float64",

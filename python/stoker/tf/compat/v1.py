@@ -5,13 +5,19 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from stoker import _arrays
 from stoker.image._geometry import resize_on_grid
 from stoker.ops._tracing.values import operand, operation
 from stoker.tf import _names as v2
 
 __all__ = [
+    "SparseTensorValue",
     "image",
     "name_scope",
+    "sparse_to_dense",
+    "string_split",
     "strings",
     "to_float",
     "to_int32",
@@ -162,5 +168,62 @@ image = _like(
     resize_image_with_crop_or_pad=v2.image.resize_with_crop_or_pad,
     sample_distorted_bounding_box=_sample_box,
 )
-# Its split gave a SparseTensor, and these took their arguments in another order.
-strings = _like(v2.ops.strings, "split", "length", "substr")
+SparseTensorValue = v2.ops.SparseTensor  # which holds values too
+
+
+def _as_result(pieces: Any, result_type: str) -> Any:
+    if result_type not in ("SparseTensor", "RaggedTensor"):
+        raise ValueError(f"result_type is SparseTensor or RaggedTensor, not {result_type!r}")
+    return pieces.to_sparse() if result_type == "SparseTensor" else pieces
+
+
+@operation
+def string_split(
+    source: Any,
+    sep: Any = None,
+    skip_empty: bool = True,
+    delimiter: Any = None,
+    result_type: str = "SparseTensor",
+) -> Any:
+    """At each byte of `sep`; if that is empty, into bytes."""
+    texts = v2.ops.ensure_shape(operand(source, v2.string), [None])
+    given = next((x for x in (sep, delimiter) if x is not None), " ")
+    gaps = _arrays.as_bytes(np.asarray(given, object)[()])
+    if not gaps:
+        return _as_result(v2.ops.strings.bytes_split(texts), result_type)
+    first, letters = gaps[:1], v2.ops.strings.bytes_split(texts)
+    is_gap = v2.ops.reduce_any(letters.values[:, None] == [bytes([x]) for x in gaps], 1)
+    letters = letters.with_values(v2.ops.where(is_gap, first, letters.values))
+    pieces = v2.ops.strings.split(v2.ops.strings.reduce_join(letters, 1), first)
+    wanted = v2.ops.gather(texts, pieces.value_rowids()) if not skip_empty else pieces.values
+    kept = v2.ops.ragged.boolean_mask(pieces, pieces.with_values(wanted != b""))
+    return _as_result(kept, result_type)
+
+
+@operation
+def _split(
+    input: Any = None,
+    sep: Any = None,
+    maxsplit: int = -1,
+    result_type: str = "SparseTensor",
+    source: Any = None,
+) -> Any:
+    texts = source if input is None else input
+    if not isinstance(texts, v2.ops.RaggedTensor):
+        texts = operand(texts, v2.string)
+        texts = texts if texts.shape.rank else texts[None]
+    return _as_result(v2.ops.strings.split(texts, sep, maxsplit), result_type)
+
+
+@operation
+def sparse_to_dense(
+    sparse_indices: Any, output_shape: Any, sparse_values: Any, default_value: Any = 0
+) -> Any:
+    places, values = v2.ops.cast(sparse_indices, v2.int64), operand(sparse_values)
+    places = places if places.shape.rank == 2 else v2.ops.reshape(places, [-1, 1])
+    values = v2.ops.broadcast_to(values, v2.ops.shape(places)[:1])
+    return v2.ops.sparse.to_dense(v2.ops.SparseTensor(places, values, output_shape), default_value)
+
+
+# These two took their arguments in another order.
+strings = _like(v2.ops.strings, "length", "substr", split=_split)

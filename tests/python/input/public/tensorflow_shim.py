@@ -47,7 +47,6 @@ _RENAMED = {
     "UNKNOWN": "data.UNKNOWN_CARDINALITY",
     "DatasetV2": "data.Dataset",
     "SparseTensorValue": "compat.v1.SparseTensorValue",
-    "OptionalSpec": "OptionalSpec",
     "HashTable": "lookup.StaticHashTable",
     "constant_value": "ragged.constant",
     "crop_and_resize_v2": "image.crop_and_resize",
@@ -308,6 +307,8 @@ class TestUtil:
     is_gpu_available = is_xla_enabled = staticmethod(lambda *args, **kwargs: False)
     run_functions_eagerly = staticmethod(lambda eagerly: contextlib.nullcontext())
 
+    for_all_test_methods = staticmethod(lambda *args, **kwargs: lambda kind: kind)
+
     def __getattr__(self, name):
         if not name.startswith(("run_", "disable_", "xla_")):
             return Absent(f"test_util.{name}")
@@ -352,6 +353,7 @@ class Shim:
                 "get_legacy_output_shapes": of_spec("shape"),
                 "get_legacy_output_types": of_spec("dtype"),
             },
+            "optional_ops": {"OptionalSpec": lambda spec: Absent("OptionalSpec")},
             "compat": {"forward_compatibility_horizon": lambda *date: contextlib.nullcontext()},
             "python_io": {"TFRecordWriter": tf.io.TFRecordWriter},
             "moves": {"xrange": range},

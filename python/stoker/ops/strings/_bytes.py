@@ -1,4 +1,4 @@
-"""Operations on the bytes of strings, with the names of tf.strings."""
+"""Operations on the bytes of strings."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -16,30 +16,6 @@ from stoker.ops._functions.elementwise import broadcast_together, cast, select
 from stoker.ops._tensor import Traced
 from stoker.ops._tracing.recording import apply_one
 from stoker.ops._tracing.values import checked, distinct_axes, operand, operation, resolve_axis
-
-__all__ = [
-    "as_string",
-    "bytes_split",
-    "join",
-    "length",
-    "lower",
-    "ngrams",
-    "reduce_join",
-    "regex_full_match",
-    "regex_replace",
-    "split",
-    "strip",
-    "substr",
-    "to_hash_bucket",
-    "to_hash_bucket_fast",
-    "to_hash_bucket_strong",
-    "to_number",
-    "unicode_decode",
-    "unicode_encode",
-    "unicode_split",
-    "unsorted_segment_join",
-    "upper",
-]
 
 
 def _each(op: str, value: Any, result: dtypes.DType, *more: Traced, **settings: Any) -> Traced:
@@ -119,6 +95,7 @@ def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE") -> Any:
     x = operand(input, dtypes.string)
     bounds = [shapes.integers(value, "pos and len") for value in (pos, len)]
     utf8 = _is_utf8(unit, "BYTE", "UTF8_CHAR")
+    bounds[0].shape.merge_with(bounds[1].shape)
     if not utf8 and not any(bound.shape.rank for bound in bounds):
         return _each("substring", x, dtypes.string, shapes.integers([pos, len], "pos and len"))
     whole = broadcast_together(x, *bounds)
@@ -274,39 +251,7 @@ def reduce_join(inputs: Any, axis: Any = None, keepdims: bool = False, separator
     return joined(shapes.transpose(x, kept + axes[::-1]), shapes.range(count + 1) * each, result)
 
 
-_RULES = ("replace", "ignore", "strict")  # as in characters.c
 _BYTES = np.array([*(bytes([code]) for code in range(256)), b""], object)
-
-
-def _check_coding(encoding: str, errors: str) -> None:
-    if encoding.upper().replace("-", "") != "UTF8" or errors not in _RULES:
-        raise ValueError(f"the encoding must be UTF-8, and errors one of {', '.join(_RULES)}")
-
-
-def _split_characters(
-    input: Any, encoding: str, errors: str, replacement: int, dtype: dtypes.DType
-) -> Any:
-    _check_coding(encoding, errors)
-    stored = dtype if dtype is dtypes.string else dtypes.int64
-    settings = {"errors": _RULES.index(errors), "replacement": chr(replacement).encode()}
-    boxes = _each(
-        "split_characters", input, dtypes.string, codes=stored is dtypes.int64, **settings
-    )
-    return RaggedTensorSpec._of(boxes.shape, stored)._replace(dtype=dtype)._open(boxes)
-
-
-@_elementwise
-def unicode_split(
-    input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
-) -> Any:
-    return _split_characters(input, input_encoding, errors, replacement_char, dtypes.string)
-
-
-@_elementwise
-def unicode_decode(
-    input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
-) -> Any:
-    return _split_characters(input, input_encoding, errors, replacement_char, dtypes.int32)
 
 
 @_elementwise
@@ -415,29 +360,3 @@ def unsorted_segment_join(
     ordered = slicing.gather(shapes.reshape(x, [-1]), reductions.argsort(places))
     joined = reduce_join(RaggedTensor.from_row_lengths(ordered, lengths), 1, separator=separator)
     return shapes.reshape(joined, [count, *inner])
-
-
-@operation
-def unicode_encode(
-    input: Any, output_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD
-) -> Any:
-    """The code points along the last axis, as UTF-8."""
-    _check_coding(output_encoding, errors)
-    nested = _as_rows(input)
-    codes = operand(nested.flat_values, dtypes.int32)
-    is_valid = (codes >= 0) & (codes <= 0x10FFFF) & (codes >> 11 != 0x1B)
-    is_valid &= (codes & 0xFFFE != 0xFFFE) & ((codes < 0xFDD0) | (codes > 0xFDEF))
-    if errors == "strict":
-        codes = checked(codes, is_valid, "unicode_encode: a code point is not valid")
-    codes = select(is_valid, codes, replacement_char)[:, None]
-    more = sum(cast(codes >= first, dtypes.int32) for first in (0x80, 0x800, 0x10000))
-    left = more - np.arange(4, dtype=np.int32)  # bytes after each
-    bits, lead = codes >> 6 * select(left < 0, 0, left), slicing.gather([0, 0xC0, 0xE0, 0xF0], more)
-    units = select(left == more, bits | lead, bits & 0x3F | 0x80)
-    is_used = (left >= 0) & (is_valid[:, None] | (errors != "ignore"))
-    characters = reduce_join(slicing.gather(_BYTES, select(is_used, units, 256)), 1)
-    texts = reduce_join(nested.with_flat_values(characters), -1)
-    if isinstance(input, RaggedTensor):
-        return texts
-    flat = texts.flat_values if isinstance(texts, RaggedTensor) else texts
-    return shapes.reshape(flat, shapes.shape(input)[:-1])

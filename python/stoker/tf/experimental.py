@@ -1,0 +1,5 @@
+"""The names of tf.experimental that input pipelines use."""
+
+from stoker.data._optional import Optional
+
+__all__ = ["Optional"]

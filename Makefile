@@ -207,6 +207,10 @@ build/ready/build: .venv/pyvenv.cfg $(LISTS)
 build/ready/%: build/ready/build
 	$(install_group)
 
+build/ready/libraries: build/ready/build
+	$(install_group)
+	$(PIP) install --no-deps keras-hub==0.32.0
+
 # PyTorch and Chromium are large, so only CI installs them. Elsewhere their tests skip.
 build/ready/ci: build/ready/test-c
 build/ready/test: build/ready/test-c $(if $(CI),build/ready/ci)

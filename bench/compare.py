@@ -43,7 +43,7 @@ class Section:
 
 
 ON_STOKER = {"JAX_PLATFORMS": "stoker,cpu", "KERAS_BACKEND": "jax"}
-ON_XLA = {"JAX_PLATFORMS": "cpu"}
+ON_XLA = {"JAX_PLATFORMS": "cpu", "KERAS_BACKEND": "jax"}
 ON_TENSORFLOW = {"KERAS_BACKEND": "tensorflow"}
 RATE = Metric("records_per_s", "thousand records a second", 1e-3, "higher")
 STEP = Metric("step_s", "ms a step", 1e3, "lower")
@@ -96,6 +96,7 @@ def scaling(how: str) -> Section:
 
 
 LARGE = ["resnet50", "mobilenet", "bert", "gpt2", "recommender", "decode", "decode_bf16"]
+LARGE += ["bert_bf16"]
 AVX2 = {
     "STOKER_FLAGS": "--compiler.kernels=avx2",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
@@ -132,6 +133,11 @@ def beside_xla(workload: str, rows: Sequence[str]) -> Section:
 SECTIONS = {
     "ops": beside_xla("ops_jax.py", OPS.split()),
     "libraries": beside_xla("libraries_jax.py", ["diffrax_gradient", "nuts"]),
+    "hub-libraries": Section(
+        against_xla("hub_keras.py"),
+        [STEP, Metric("sum", "sum of the result")],
+        [f"{job}_{x}" for job in ("generate", "embed") for x in ("float32", "bfloat16", "int8")],
+    ),
     "media": Section(
         against_tensorflow("media.py"), [RATE], ["imagenet", "bucketed", "packed", "log_mel"]
     ),

@@ -64,6 +64,8 @@ static void print_step(FILE *out, const stk_step *step, int indent) {
     fprintf(out, " of %" PRId64 " trips", step->call->trips);
   if (step->kind == STK_STEP_EVALUATE || step->kind == STK_STEP_INVOKE)
     fprintf(out, " %s", stk_ops[step->node->op].name);
+  if (step->kind == STK_STEP_INVOKE && step->node->op == STK_OP_CUSTOM_CALL)
+    fprintf(out, " %s", (const char *)stk_node_bytes(step->node, STK_ATTR_CALL_TARGET_NAME).data);
   if (step->code || (step->kind == STK_STEP_LOOP && step->loop->code) ||
       (step->kind == STK_STEP_WHILE && step->call->code))
     fputs(", machine code", out);

@@ -307,6 +307,8 @@ class Dataset(_stages.Stage):
 
     def as_numpy_iterator(self) -> Iterator:
         """Its values have exactly NumPy's types, and `bytes`."""
+        if any(isinstance(leaf, _groups.DatasetSpec) for leaf in _nest.flatten(self._spec)):
+            raise TypeError("elements that hold datasets have no NumPy form; use flat_map or iter")
         return Iterator(self._plan, self._spec)
 
     def get_single_element(self, name: str | None = None) -> Any:

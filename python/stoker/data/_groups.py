@@ -91,7 +91,8 @@ def _by_key(
             *map(parcels.wrap_column, _nest.flatten(element)),
         )
 
-    return _grouped(dataset.map(keys), **settings)
+    count = -1 if dataset.cardinality() == -1 else None
+    return _grouped(dataset.map(keys), _count=count, **settings)
 
 
 def group_by_window(

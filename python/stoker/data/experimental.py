@@ -33,6 +33,13 @@ def choose_from_datasets(
     return Dataset.choose_from_datasets(datasets, choice_dataset, stop_on_empty_dataset)
 
 
+def from_list(elements: Sequence[Any], name: str | None = None) -> Dataset:
+    """The elements may differ in their shapes."""
+    return Dataset.from_tensor_slices(list(map(Dataset.from_tensors, elements)), name).flat_map(
+        lambda x: x
+    )
+
+
 def get_structure(dataset_or_iterator: Any) -> Any:
     return dataset_or_iterator.element_spec
 
@@ -66,6 +73,7 @@ def _later(method: Callable[..., Dataset]) -> Callable[..., _Transformation]:
 
 bucket_by_sequence_length = _later(Dataset.bucket_by_sequence_length)
 dense_to_ragged_batch = _later(Dataset.ragged_batch)
+dense_to_sparse_batch = _later(Dataset.sparse_batch)
 group_by_window = _later(Dataset.group_by_window)
 rejection_resample = _later(Dataset.rejection_resample)
 scan = _later(Dataset.scan)
@@ -137,7 +145,9 @@ __all__ = [
     "cardinality",
     "choose_from_datasets",
     "dense_to_ragged_batch",
+    "dense_to_sparse_batch",
     "enumerate_dataset",
+    "from_list",
     "get_single_element",
     "get_structure",
     "group_by_window",

@@ -142,3 +142,34 @@ def per_image_standardization(image: Any) -> Any:
     return (x - math.reduce_mean(x, axes, True)) / math.maximum(
         math.reduce_std(x, axes, True), least
     )
+
+
+# The rows of each give one channel from red, green and blue.
+_YIQ = [
+    [0.299, 0.587, 0.114],
+    [0.59590059, -0.27455667, -0.32134392],
+    [0.2115, -0.52273617, 0.31119955],
+]
+_FROM_YIQ = [
+    [1, 0.95598634, 0.6208248],
+    [1, -0.27201283, -0.64720424],
+    [1, -1.10674021, 1.70423049],
+]
+_YUV = [
+    [0.299, 0.587, 0.114],
+    [-0.14714119, -0.28886916, 0.43601035],
+    [0.61497538, -0.51496512, -0.10001026],
+]
+
+
+def _mixing(rows: Any) -> Callable[..., Any]:
+    def mix(images: Any) -> Any:
+        (x,) = typed("a change of colour space", FLOATS, images)
+        x = shapes.checked_shape(x, x.shape[:-1] + [3])
+        return math.reduce_sum(x[..., None, :] * np.asarray(rows, x.dtype.dtype), -1)
+
+    return operation(mix)
+
+
+rgb_to_yiq, yiq_to_rgb = _mixing(_YIQ), _mixing(_FROM_YIQ)
+rgb_to_yuv, yuv_to_rgb = _mixing(_YUV), _mixing(np.linalg.inv(_YUV))

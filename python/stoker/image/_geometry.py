@@ -34,6 +34,13 @@ def as_images(image: Any) -> Traced:
     return x if x.shape else shapes.checked_shape(x, [None] * 3)
 
 
+def _with_pixels(image: Any) -> Traced:
+    x = as_images(image)
+    if 0 in x.shape[-3:]:
+        raise ValueError(f"{x} has no pixels")
+    return x
+
+
 def _size(x: Traced) -> Any:
     return shapes.shape(x)[-3:-1]
 
@@ -84,7 +91,7 @@ def resize_on_grid(
 def crop_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Any:
-    x = as_images(image)
+    x = _with_pixels(image)
     for size in (target_height, target_width):  # to `slice`, -1 would mean all the rest
         x = checked(x, shapes.integers(size, "a size") > 0, "a crop must have a positive size")
     batch = len(x.shape) - 3
@@ -96,7 +103,7 @@ def crop_to_bounding_box(
 def pad_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Any:
-    x = as_images(image)
+    x = _with_pixels(image)
     before = cast(shapes.integers([offset_height, offset_width], "offsets"), dtypes.int32)
     target = shapes.integers([target_height, target_width], "sizes")
     after = cast(target, dtypes.int32) - before - _size(x)
@@ -108,7 +115,7 @@ def pad_to_bounding_box(
 @operation
 def resize_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Any:
     """Crops or pads with zeros around the centre."""
-    x = as_images(image)
+    x = _with_pixels(image)
     target = cast(shapes.integers([target_height, target_width], "sizes"), dtypes.int32)
     excess = _size(x) - target
     x = crop_to_bounding_box(x, *math.maximum(excess // 2, 0), *math.minimum(_size(x), target))
@@ -124,12 +131,18 @@ def resize_with_pad(
     antialias: bool = False,
 ) -> Any:
     """Resizes without distortion, and pads with zeros around the centre."""
+    return padded_resize(
+        image, target_height, target_width, lambda *args: resize(*args, method, antialias=antialias)
+    )
+
+
+def padded_resize(image: Any, target_height: Any, target_width: Any, resizer: Any) -> Any:
     x = as_images(image)
     old = cast(_size(x), dtypes.float32)
     target = cast(shapes.integers([target_height, target_width], "sizes"), dtypes.float32)
     new = old / math.reduce_max(old / target)
     offsets = cast(math.maximum((target - new) / 2, 0), dtypes.int32)
-    x = resize(x, cast(new, dtypes.int32), method, antialias=antialias)
+    x = resizer(x, cast(new, dtypes.int32))
     return pad_to_bounding_box(x, *offsets, target_height, target_width)
 
 

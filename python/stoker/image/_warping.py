@@ -7,7 +7,7 @@ from stoker.ops import math
 from stoker.ops._functions import shapes, slicing
 from stoker.ops._functions.elementwise import cast, select
 from stoker.ops._tracing.recording import apply_one
-from stoker.ops._tracing.values import operand, operation
+from stoker.ops._tracing.values import checked, operand, operation
 
 _EDGES = ("CONSTANT", "NEAREST", "REFLECT", "WRAP")  # as in warp.c
 
@@ -52,7 +52,10 @@ def crop_and_resize(
         raise ValueError(f"method must be bilinear or nearest, not {method!r}")
     x = shapes.checked_shape(operand(image), [None] * 4)
     corners = shapes.checked_shape(operand(boxes, dtypes.float32), [None, 4])
+    corners = checked(corners, math.is_finite(corners), "crop_and_resize: a box is not finite")
     sizes = shapes.checked_shape(shapes.integers(crop_size, "crop_size"), [2])
+    area = math.reduce_prod(cast(sizes, dtypes.int64))
+    sizes = checked(sizes, (sizes > 0) & (area < 2**30), "crop_and_resize: no such crop_size")
 
     def places(axis: int) -> tuple[Any, Any]:
         last, gaps = (cast(n - 1, dtypes.float32) for n in (shapes.shape(x)[1 + axis], sizes[axis]))

@@ -15,7 +15,19 @@ from stoker.image import (
 )
 from stoker.io import gfile
 from stoker.io._compression import TFRecordOptions
-from stoker.io._decoding import decode_csv, decode_raw, parse_tensor, read_file, serialize_tensor
+from stoker.io._decoding import (
+    decode_base64,
+    decode_compressed,
+    decode_csv,
+    decode_json_example,
+    decode_raw,
+    encode_base64,
+    matching_files,
+    parse_tensor,
+    read_file,
+    serialize_tensor,
+    write_file,
+)
 from stoker.io._parsing import (
     FixedLenFeature,
     FixedLenSequenceFeature,
@@ -39,19 +51,24 @@ __all__ = [
     "TFRecordWriter",
     "VarLenFeature",
     "decode_and_crop_jpeg",
+    "decode_base64",
     "decode_bmp",
+    "decode_compressed",
     "decode_csv",
     "decode_gif",
     "decode_image",
     "decode_jpeg",
+    "decode_json_example",
     "decode_png",
     "decode_raw",
     "decode_webp",
+    "encode_base64",
     "encode_jpeg",
     "encode_png",
     "extract_jpeg_shape",
     "gfile",
     "is_jpeg",
+    "matching_files",
     "parse_example",
     "parse_sequence_example",
     "parse_single_example",
@@ -60,4 +77,5 @@ __all__ = [
     "read_file",
     "serialize_tensor",
     "write_examples",
+    "write_file",
 ]

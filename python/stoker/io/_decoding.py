@@ -1,17 +1,25 @@
 """Strings as tensors, and back."""
 
+import base64
+import gzip
+import json
 import operator
-from collections.abc import Sequence
+import os
+import zlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from stoker import _arrays, dtypes
+from stoker.io import _messages, gfile
 from stoker.io._messages import delimited, varint
 from stoker.ops._eager import Bytes
+from stoker.ops._functions import control, shapes
 from stoker.ops._spec import TensorSpec
 from stoker.ops._tracing.recording import apply, apply_one
 from stoker.ops._tracing.values import is_traced, operand, operation
+from stoker.ops.strings._bytes import _on_characters
 
 
 @operation
@@ -98,3 +106,77 @@ def read_file(filename: Any) -> Any:
     """A whole file, as one string."""
     name = operand(filename, dtypes.string)
     return apply_one("read_file", [name], name.shape, dtypes.string)
+
+
+_JSON_LISTS: dict[str, tuple[Any, Any]] = {
+    "bytes": (_messages.BytesList, base64.b64decode),
+    "float": (_messages.FloatList, float),
+    "int64": (_messages.Int64List, int),
+}
+
+
+def _in_python(function: Callable[[bytes], bytes], value: Any) -> Any:
+    return _on_characters(function, dtypes.string, operand(value, dtypes.string))
+
+
+@operation
+def encode_base64(input: Any, pad: bool = False) -> Any:
+    """In the alphabet for URLs."""
+    return _in_python(lambda x: base64.urlsafe_b64encode(x).rstrip(b"" if pad else b"="), input)
+
+
+@operation
+def decode_base64(input: Any) -> Any:
+    def decode(text: bytes) -> bytes:
+        if b"+" in text or b"/" in text:
+            raise ValueError("decode_base64 takes the alphabet for URLs, with - and _")
+        return base64.b64decode(text + b"=" * (-len(text) % 4), b"-_", validate=True)
+
+    return _in_python(decode, input)
+
+
+@operation
+def decode_compressed(bytes: Any, compression_type: str = "") -> Any:
+    expanders: dict[str, Any] = {"": None, "ZLIB": zlib.decompress, "GZIP": gzip.decompress}
+    if compression_type not in expanders:
+        raise ValueError(f"compression_type is ZLIB, GZIP or empty, not {compression_type!r}")
+    expand = expanders[compression_type]
+    return _in_python(expand, bytes) if expand else operand(bytes, dtypes.string)
+
+
+@operation
+def decode_json_example(json_examples: Any) -> Any:
+    """From protobuf's JSON form of an Example to its record."""
+
+    def feature(lists: dict[str, Any]) -> Any:
+        for kind, (make, read) in _JSON_LISTS.items():
+            if (found := lists.get(f"{kind}List", lists.get(f"{kind}_list"))) is not None:
+                values = make(value=list(map(read, found.get("value", ()))))
+                return _messages.Feature(**{f"{kind}_list": values})
+        return _messages.Feature()
+
+    def record(text: bytes) -> Any:
+        named = json.loads(text).get("features", {}).get("feature", {})
+        features = _messages.Features(feature={key: feature(x) for key, x in named.items()})
+        return (
+            _messages.Example(features=features) if named else _messages.Example()
+        ).SerializeToString()
+
+    return _in_python(record, json_examples)
+
+
+def write_file(filename: Any, contents: Any, name: str | None = None) -> None:
+    """Makes the folder if need be."""
+
+    def write(path: bytes, data: bytes) -> bool:
+        gfile.makedirs(os.path.dirname(path) or b".")
+        with gfile.GFile(path, "wb") as file:
+            file.write(data)
+        return True
+
+    control.numpy_function(write, [filename, contents], dtypes.bool)
+
+
+def matching_files(pattern: Any, name: str | None = None) -> Any:
+    found = gfile.glob(_arrays.as_array(pattern).ravel().tolist())
+    return shapes.constant(sorted(map(os.fsencode, found)), dtypes.string)

@@ -7,13 +7,30 @@ import contextlib
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+import types
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn, Self
 
 from stoker import _core, errors
 from stoker.io._output import Output, bytes_output
 
-__all__ = ["GFile", "copy", "exists", "glob", "isdir", "join", "listdir", "makedirs", "remove"]
+__all__ = [
+    "GFile",
+    "copy",
+    "exists",
+    "glob",
+    "isdir",
+    "join",
+    "listdir",
+    "makedirs",
+    "mkdir",
+    "remove",
+    "rename",
+    "rmtree",
+    "stat",
+    "walk",
+]
 
 _Path = str | bytes | os.PathLike[str]
 _STORES = ("gs://", "s3://")
@@ -101,11 +118,51 @@ def makedirs(path: _Path) -> None:
             os.makedirs(name, exist_ok=True)
 
 
+def _on_disk(act: Callable[..., Any], *paths: _Path) -> Any:
+    names = list(map(_local, paths))
+    if None in names:
+        shown = _shown(paths[names.index(None)])
+        raise errors.UnimplementedError(f"{shown}: {act.__name__} takes only local paths")
+    with _translated(paths[0]):
+        return act(*names)
+
+
+def mkdir(path: _Path) -> None:
+    if _local(path) is not None and not isdir(path):
+        _on_disk(os.mkdir, path)
+
+
 def remove(path: _Path) -> None:
-    if (name := _local(path)) is None:
-        raise errors.UnimplementedError(f"{_shown(path)}: only a local file can be removed")
-    with _translated(path):
-        os.remove(name)
+    _on_disk(os.remove, path)
+
+
+def rmtree(path: _Path) -> None:
+    _on_disk(shutil.rmtree if isdir(path) else os.remove, path)
+
+
+def rename(src: _Path, dst: _Path, overwrite: bool = False) -> None:
+    if not overwrite and exists(dst):
+        raise errors.AlreadyExistsError(f"{_shown(dst)} exists already")
+    _on_disk(os.replace, src, dst)
+
+
+def stat(path: _Path) -> Any:
+    """With `length`, `mtime_nsec` and `is_directory`."""
+    found = _on_disk(os.stat, path)
+    facts = {"length": found.st_size, "mtime_nsec": found.st_mtime_ns, "is_directory": isdir(path)}
+    return types.SimpleNamespace(**facts)
+
+
+def walk(top: _Path, topdown: bool = True) -> Iterator[tuple[str, list[str], list[str]]]:
+    names = listdir(top) if isdir(top) else None
+    if names is None:
+        return
+    folders = [name for name in names if isdir(join(top, name))]
+    here = os.fsdecode(top), folders, sorted(set(names) - set(folders))
+    yield from [here] * topdown
+    for name in folders:
+        yield from walk(join(top, name), topdown)
+    yield from [here] * (not topdown)
 
 
 def copy(src: _Path, dst: _Path, overwrite: bool = False) -> None:

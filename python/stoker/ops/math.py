@@ -26,6 +26,7 @@ from stoker.ops._functions.elementwise import (
 from stoker.ops._functions.reductions import (
     argmax,
     argmin,
+    argsort,
     count_nonzero,
     cumprod,
     cumsum,
@@ -40,6 +41,7 @@ from stoker.ops._functions.reductions import (
     reduce_sum,
     reduce_variance,
     softmax,
+    sort,
     top_k,
 )
 from stoker.ops._functions.segments import (
@@ -63,14 +65,17 @@ from stoker.ops.strings import join as _join
 __all__ = [
     "abs",
     "acos",
+    "acosh",
     "add",
     "add_n",
     "angle",
     "argmax",
     "argmin",
     "asin",
+    "asinh",
     "atan",
     "atan2",
+    "atanh",
     "bincount",
     "ceil",
     "clip_by_value",
@@ -92,6 +97,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "imag",
+    "invert_permutation",
     "is_finite",
     "is_inf",
     "is_nan",
@@ -100,6 +106,7 @@ __all__ = [
     "less_equal",
     "log",
     "log1p",
+    "log_sigmoid",
     "log_softmax",
     "logical_and",
     "logical_not",
@@ -112,11 +119,14 @@ __all__ = [
     "multiply_no_nan",
     "negative",
     "not_equal",
+    "polyval",
     "pow",
     "real",
     "reciprocal",
+    "reciprocal_no_nan",
     "reduce_all",
     "reduce_any",
+    "reduce_euclidean_norm",
     "reduce_logsumexp",
     "reduce_max",
     "reduce_mean",
@@ -129,6 +139,7 @@ __all__ = [
     "rint",
     "round",
     "rsqrt",
+    "scalar_mul",
     "segment_max",
     "segment_mean",
     "segment_min",
@@ -140,6 +151,7 @@ __all__ = [
     "sinh",
     "softmax",
     "softplus",
+    "softsign",
     "sqrt",
     "square",
     "squared_difference",
@@ -154,7 +166,10 @@ __all__ = [
     "unsorted_segment_prod",
     "unsorted_segment_sqrt_n",
     "unsorted_segment_sum",
+    "xdivy",
+    "xlog1py",
     "xlogy",
+    "zero_fraction",
 ]
 
 
@@ -489,3 +504,82 @@ def sinh(x: Any) -> Any:
 def cosh(x: Any) -> Any:
     (x,) = typed("cosh", INEXACT, x)
     return (exp(x) + exp(-x)) / 2
+
+
+@operation
+def asinh(x: Any) -> Any:
+    (x,) = typed("asinh", FLOATS, x)
+    size = abs(x)
+    near = log1p(size + size * (size / (1 + sqrt(1 + size * size))))
+    return sign(x) * select(size > 100, log(size) + float(np.log(2)) + 0.25 / size / size, near)
+
+
+@operation
+def acosh(x: Any) -> Any:
+    (x,) = typed("acosh", FLOATS, x)
+    far = log(x) + log1p(sqrt(1 - 1 / x / x))
+    return select(x > 2, far, log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))
+
+
+@operation
+def atanh(x: Any) -> Any:
+    (x,) = typed("atanh", FLOATS, x)
+    return (log1p(x) - log1p(-x)) / 2
+
+
+@operation
+def log_sigmoid(x: Any) -> Any:
+    return -softplus(-operand(x))
+
+
+@operation
+def softsign(features: Any) -> Any:
+    (x,) = typed("softsign", FLOATS, features)
+    return x / (1 + abs(x))
+
+
+@operation
+def reciprocal_no_nan(x: Any) -> Any:
+    return divide_no_nan(shapes.ones_like(x), x)
+
+
+@operation
+def scalar_mul(scalar: Any, x: Any) -> Any:
+    factor, values = alike([scalar, x])
+    return shapes.checked_shape(factor, ()) * values
+
+
+@operation
+def xdivy(x: Any, y: Any) -> Any:
+    x, y = typed("xdivy", INEXACT, x, y)
+    return select(x == 0, shapes.zeros_like(x), x / y)
+
+
+@operation
+def xlog1py(x: Any, y: Any) -> Any:
+    x, y = typed("xlog1py", INEXACT, x, y)
+    return select(x == 0, shapes.zeros_like(x), x * log1p(y))
+
+
+@operation
+def polyval(coeffs: Sequence[Any], x: Any) -> Any:
+    at, *factors = alike([x, *coeffs])
+    return functools.reduce(lambda total, c: total * at + c, factors or [shapes.zeros_like(at)])
+
+
+@operation
+def reduce_euclidean_norm(input_tensor: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    return sqrt(reduce_sum(input_tensor * conj(input_tensor), axis, keepdims))
+
+
+@operation
+def zero_fraction(value: Any) -> Any:
+    return reduce_mean(cast(equal(value, shapes.zeros_like(value)), dtypes.float32))
+
+
+@operation
+def invert_permutation(x: Any) -> Any:
+    order = shapes.checked_shape(shapes.integers(x, "a permutation"), [None])
+    inverse = cast(argsort(order), order.dtype)
+    is_whole = sort(order) == shapes.range(shapes.size(order, order.dtype))
+    return required(operand(inverse), operand(is_whole), "invert_permutation: it is none")

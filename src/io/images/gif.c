@@ -121,7 +121,8 @@ stk_status stk_gif_decode(stk_bytes file, const stk_image_request *request) {
   if (request->channels && request->channels != 3)
     return stk_fail(STK_INVALID_ARGUMENT, "a GIF gives 3 channels, not %d", request->channels);
   decoder self = {.dims[2] = 3};
-  STK_TRY(read_file(&self, file, request->frames == STK_FIRST_FRAME ? 1 : INT64_MAX));
+  STK_TRY(read_file(&self, file, INT64_MAX));
+  if (request->frames == STK_FIRST_FRAME) self.frames = 1;
   STK_TRY(stk_image_allocate_frames(request, self.frames, self.dims, (void **)&self.pixels));
   if (request->shape_only) return STK_OK;
   self.line = stk_malloc((size_t)self.dims[1]);

@@ -79,7 +79,6 @@ AUGMENTATIONS = {
     "RandomHue": (0.5,),
     "MixUp": (),
     "CutMix": (),
-    "RandAugment": (),
 }
 
 
@@ -95,6 +94,15 @@ def test_an_augmentation_has_keras_own_distribution(name):
     assert found.shape == expected.shape
     for measure in (np.mean, np.std):
         assert abs(measure(found, 0) - measure(expected, 0)).mean() < 0.2 * expected.std(0).mean()
+
+
+def test_a_layer_made_of_layers():
+    import keras
+
+    dataset = tf.data.Dataset.from_tensors(IMAGES).repeat(6).map(keras.layers.RandAugment())
+    found = np.stack(list(dataset))
+    assert 0 <= found.min() < found.max() <= 255
+    assert len({x.tobytes() for x in found}) > 3
 
 
 def test_seeded_layers_draw_alike_and_afresh_in_each_epoch():

@@ -55,9 +55,8 @@ def early_sums():
 
     def gradients(layers, limit):
         x = jnp.full((4, SIZES[0]), replicas.index() / 7)
+        x += stoker.nn.embedding_lookup(jnp.zeros(1), limit)  # fails in the second process
         found = jax.tree.map(lambda g: g * 0.3, jax.grad(loss)(layers, x))
-        # The check of the second process fails after some parts have set out.
-        found[0] = found[0][0], found[0][1] + stoker.nn.embedding_lookup(jnp.ones(1), limit)
         return replicas.cross_replica_sum(found)
 
     outcomes = []

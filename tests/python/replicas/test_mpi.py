@@ -73,7 +73,7 @@ def test_two_processes(tmp_path):
 
     whole = results["early_sums"][0][1][2]
     for (plan, failure, sums), (plain_plan, *_) in results["early_sums"]:
-        steps = re.findall(r"all_reduce_start|product", plan)
+        steps = re.findall(r"all_reduce_start|product", plan[plan.index("band 0") :])
         assert "all_reduce_start product" in " ".join(steps), plan
         assert "all_reduce_start" not in plain_plan
         assert "outside the table" in failure

@@ -55,9 +55,11 @@ def expand_dims(input: Any, axis: int) -> Any:
 
 def stack(values: Sequence[Any], axis: int = 0) -> Any:
     parts = _tensors(values)
-    if not len(parts[0].shape):
+    if len(parts[0].shape) <= (axis in (1, -1)):
         return shapes.stack(parts, axis)
-    return concat([expand_dims(x, axis) for x in parts], axis, uneven=True)
+    stacked = concat([expand_dims(x, axis) for x in parts], axis, uneven=True)
+    are_vectors = len(parts[0].shape) == 1  # whose splits TensorFlow makes int32
+    return stacked.with_row_splits_dtype(dtypes.int32) if are_vectors else stacked
 
 
 def gather(

@@ -59,7 +59,9 @@ def described(dims: Traced) -> TensorShape:
 
 @operation
 def constant(value: Any, dtype: Any = None, shape: Any = None) -> Any:
-    """Python's numbers become int32 and float32."""
+    """Python's numbers become int32 and float32. A NumPy array is cast to any `dtype`."""
+    if type(value) is np.ndarray and value.dtype.kind == "f" and dtype is not None:
+        value = value.astype(dtypes.as_dtype(dtype).dtype)
     array = _arrays.as_array(value, None if dtype is None else dtypes.as_dtype(dtype))
     if shape is None:
         return operand(array)

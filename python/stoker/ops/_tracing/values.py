@@ -118,7 +118,7 @@ def parameters(tensors: Sequence[Traced]) -> list[Traced]:
 
 def fixed_value(tensor: Traced) -> Any:
     """The tensor's value if that is settled now, or else None."""
-    node = tensor._output.node
+    node = (tensor := operand(tensor))._output.node
     if not node.closed or any(x.op in IMPURE or x.attachments for x in nodes_of([tensor])):
         return None
     return evaluate([tensor])[0]
@@ -224,4 +224,5 @@ def as_rows(value: Any) -> Traced:
 
 def required(tensor: Traced, condition: Traced, message: str) -> Traced:
     """The same tensor, but an element fails where `condition` is not all true."""
+    tensor, condition = operand(tensor), operand(condition)
     return apply("require", [tensor, condition], [tensor._spec], {"_message": message})[0]

@@ -39,8 +39,6 @@ def format(template: str, inputs: Any, placeholder: str = "{}", summarize: int =
         texts = [
             _shown(x if isinstance(x, bytes) else np.asarray(x)[()], summarize) for x in values
         ]
-        if pieces == [b"", b""] and isinstance(values[0], bytes):
-            return values[0]
         return b"".join(a + b for a, b in zip(pieces, [*texts, b""], strict=True))
 
     if not tensors:

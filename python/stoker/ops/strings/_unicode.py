@@ -1,4 +1,4 @@
-"""Characters. UTF-8 is split and put together in C; other encodings and offsets use Python's codecs."""
+"""Characters. UTF-8 is handled in C; other encodings, and offsets, use Python's codecs."""
 
 import codecs
 import itertools
@@ -25,7 +25,7 @@ from stoker.ops.strings._bytes import (
 _RULES = ("replace", "ignore", "strict")  # as in characters.c
 # A run of invalid bytes is decoded to a lone surrogate, which tells its length.
 _MARK, _MARKS = 0xDC00, "\udc00-\udfff"
-codecs.register_error("stoker.mark", lambda e: (chr(_MARK + e.end - e.start), e.end))  # type: ignore[attr-defined]
+codecs.register_error("stoker.mark", lambda e: (chr(_MARK + e.end - e.start), e.end))
 
 
 def _rule(errors: str) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _arrays
-from stoker.image._geometry import resize_on_grid
+from stoker.image._geometry import padded_resize, resize_on_grid
 from stoker.ops._tracing.values import operand, operation
 from stoker.tf import _names as v2
 
@@ -141,6 +141,15 @@ def _resize_by(method: str) -> Callable[..., Any]:
     return run
 
 
+@operation
+def _resize_with_pad(
+    image: Any, target_height: Any, target_width: Any, method: Any = 0, align_corners: bool = False
+) -> Any:
+    return padded_resize(
+        image, target_height, target_width, lambda x, size: _resize(x, size, method, align_corners)
+    )
+
+
 def _sample_box(
     image_size: Any,
     bounding_boxes: Any,
@@ -165,6 +174,7 @@ image = _like(
     resize_bicubic=_resize_by("bicubic"),
     resize_bilinear=_resize_by("bilinear"),
     resize_nearest_neighbor=_resize_by("nearest"),
+    resize_image_with_pad=_resize_with_pad,
     resize_image_with_crop_or_pad=v2.image.resize_with_crop_or_pad,
     sample_distorted_bounding_box=_sample_box,
 )

@@ -119,6 +119,13 @@ static stk_status produce(stk_stage *stage, stk_block **out) {
     stage->counters->job_ns += job->job.elapsed_ns;
     job->job.elapsed_ns = 0;
   }
+  if (stage->ended && job->failure && job->pass &&
+      stk_status_code(job->failure) == STK_INVALID_ARGUMENT) { /* the pass may have more */
+    status = job->failure;
+    job->failure = STK_OK;
+    stage->ended = job->ended = false;
+    return status;
+  }
   if (stage->ended) return stk_status_clone(job->failure);
   if (restarts && !status) {
     job->quota = stk_stage_demand(stage) - self->gather.count;

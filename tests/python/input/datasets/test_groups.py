@@ -172,3 +172,22 @@ def test_a_snapshot_is_kept_in_a_new_folder(tmp_path):
     dataset = stoker.tf.data.Dataset.range(4).snapshot(tmp_path / "a/b")
     assert [list(dataset), list(dataset)] == [[0, 1, 2, 3]] * 2
     assert len(list(tmp_path.glob("a/b/snapshot-*.stoker-cache"))) == 1
+
+
+def test_datasets_as_elements(tensorflow):
+    found = []
+    for Dataset in (stoker.tf.data.Dataset, tensorflow.data.Dataset):
+        parts = Dataset.from_tensor_slices([Dataset.range(n, 2 * n) for n in (3, 0, 10)])
+        found.append(list(parts.interleave(lambda part: part, 2).as_numpy_iterator()))
+        assert [len(part) for part in parts] == [3, 0, 10]
+    assert found[0] == found[1]
+    assert list(stoker.tf.data.experimental.from_list([1, 2]).as_numpy_iterator()) == [1, 2]
+
+
+def test_a_generator_goes_on_after_an_element_that_does_not_fit():
+    dataset = stoker.tf.data.Dataset.from_generator(
+        lambda: [1, "two", 3], stoker.tf.int64, ()
+    ).ignore_errors()
+    iterator = iter(dataset)
+    assert [iterator.get_next_as_optional().get_value() for _ in range(2)] == [1, 3]
+    assert not iterator.get_next_as_optional().has_value()

@@ -6,6 +6,7 @@ A row names functions and lists their arguments as source text. Its capitals are
 
 import io
 import wave
+import zlib
 
 import ml_dtypes
 import numpy as np
@@ -48,6 +49,7 @@ def record(sequence=False, **lists):
 
 PIXELS = rng.integers(0, 256, (18, 26, 3), np.uint8)
 X = rng.normal(size=(3, 4)).astype("f") * 2
+BOXES = "tf.sort(tf.reshape(REAL, [-1, 4])[:20]), REAL[0, :20, 0]"
 TENSORS = {
     "X": X,
     "V": np.float32([0.5, -1.5, 2.5, 0]),
@@ -272,6 +274,40 @@ ROWS = {
     "CUT, try_recover_truncated=True; CUT_SCANS, 3, 1, True, True, 0.3; WORDS; "
     "JPEG, dct_method='INTEGER_ACCURATE'; JPEG, fancy_upscaling=False",
     "image.decode_bmp io.decode_bmp": "BMP; BMP, 3; BMP, 2; PNG",
+    "image.rgb_to_yiq image.rgb_to_yuv image.yiq_to_rgb image.yuv_to_rgb": "REAL; X",
+    "image.image_gradients image.sobel_edges": "REAL[None]; REAL",
+    "image.total_variation": "REAL; REAL[None]; X",
+    "image.psnr image.ssim": "REAL, REAL**2, 1; MANY, RGB, 255; REAL, REAL[1:], 1",
+    "image.ssim_multiscale": "REAL, REAL**2, 1, [0.4, 0.6], 5; REAL[1:], REAL[:-1], 1, [1, 1], 3",
+    "image.non_max_suppression image.non_max_suppression_with_scores": f"{BOXES}, 9, 0.1; "
+    f"{BOXES}, N, 0.3, 0.2; {BOXES}, 3, 1.5; X, V, 2",
+    "image.combined_non_max_suppression": "tf.reshape(REAL[:16], [2, -1, 1, 4])[:, :9], "
+    "tf.reshape(REAL, [2, -1, 3])[:, :9] + V[:3] / 999, 2, 7, 0.3",
+    "image.non_max_suppression_padded": f"{BOXES}, 30, 0.2, 0.1, True",
+    "image.non_max_suppression_overlaps": "REAL[:, :18, 0], REAL[:, 0, 1], 9, 0.7",
+    "image.draw_bounding_boxes": "REAL[None], [[[.1, .2, .5, .9], [-.2, 0, .4, .3]]], X[:2, :3]",
+    "io.decode_json_example": """['{"features": {"feature": {"a": {"bytesList": """
+    """{"value": ["YQ==", ""]}}}}}', '{}']; S""",
+    "io.encode_base64": "WORDS; S, True",
+    "io.decode_base64": "tf.io.encode_base64(WORDS); 'YQ=='; S; 'a+b/'",
+    "io.decode_compressed": f"S; {zlib.compress(b'a')}, 'ZLIB'; S, 'GZIP'; S, 'other'",
+    "math.asinh math.acosh math.atanh math.log_sigmoid math.softsign": "X; X / 9; ODD; D; I",
+    "math.reciprocal_no_nan math.zero_fraction math.reduce_euclidean_norm": "V; X",
+    "math.xdivy math.xlog1py": "V, V; X, V; J, J",
+    "math.scalar_mul": "F, X; V, X",
+    "math.polyval": "[F, 2.0, V], X",
+    "math.invert_permutation": "J[:3]; J",
+    "broadcast_dynamic_shape": "J[:1], [3, 1]; [2], [3]",
+    "clip_by_norm": "X, F; X, 4.0, [1]",
+    "foldl": "tf.add, X; tf.maximum, J, N",
+    "reverse_sequence": "X, J[:3], 1; T, J, 1, 2",
+    "strided_slice": "X, [0, N], [2, 0], [1, -1]; T, [0, 0, 1], [0, 0, 2], None, 0, 0, 1, 2, 4",
+    "truncatediv truncatemod": "I, 4; I, -N; I, ZERO",
+    "strings.format": "'{} or {}', [X, WORDS]; '{}', S; '{}!', [T], '{}', 1; '<', B, '<'; '{}', []",
+    "strings.unicode_transcode": "S, 'UTF-8', 'UTF-16-BE'; BROKEN, 'UTF-8', 'UTF-8', 'ignore'; "
+    "S, 'latin1', 'UTF-8'; BROKEN, 'UTF-8', 'UTF-8', 'strict'; S, 'UTF-8', 'latin1'",
+    "strings.unicode_decode_with_offsets strings.unicode_split_with_offsets": "S, 'UTF-8'; "
+    "WORDS, 'UTF-8'; BROKEN, 'UTF-8'; BROKEN, 'UTF-8', 'ignore'",
     "image.decode_gif io.decode_gif": "GIF; S",
     "image.decode_webp io.decode_webp": "WEBP; S",
     "image.decode_png": "PNG; PNG, 1; PNG, 3, tf.uint16; PNG, 5; JPEG; S; PNG, 0, tf.float32",

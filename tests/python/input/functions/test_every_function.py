@@ -39,7 +39,8 @@ FIXED_SIZES = rf"unstack\(X(, axis=1)?\)|join\(WORDS|^tf\.({'|'.join(POINTWISE.s
 ELSEWHERE = (
     r"(data|random|train|errors|io\.gfile|compat|config|nest)\.|image\.\w*(random_|sample_)|"
 )
-ELSEWHERE += r"io\.write_examples$|(name_scope|control_dependencies|init_scope|executing_eagerly)$"
+ELSEWHERE += r"io\.(write_examples|write_file|matching_files)$"
+ELSEWHERE += r"|(print|name_scope|control_dependencies|init_scope|executing_eagerly)$"
 ELSEWHERE += r"|type_spec_from_value$"
 
 
@@ -134,7 +135,7 @@ def mismatch(call, found, expected):
     if types[0] != types[1]:
         return f"gives {types[0]}, not {types[1]}"
     for a, b in zip(found, expected, strict=True):
-        if "encode_" in call and a.dtype == object:
+        if re.search("encode_(jpeg|png)", call) and a.dtype == object:
             a, b = (np.stack([stoker.tf.io.decode_image(file) for file in x.flat]) for x in (a, b))
         if a.dtype.kind in "fcV":
             share = {"float16": 4e-3, "bfloat16": 3e-2, "float64": 1e-12}.get(a.dtype.name, 2e-5)

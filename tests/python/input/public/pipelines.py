@@ -1,21 +1,25 @@
 """Runs well-known public pipelines on TensorFlow and, with only their imports changed, on Stoker.
 
-Usage: public_pipelines.py FOLDER [PATTERN]. The folder holds `official` (tf-models-official),
-`tensorflow_datasets` with what it needs, and checkouts named flax, big_vision and maxtext. Their
-data is made up. What a pipeline imports for other work is replaced by a mock.
+Usage: pipelines.py FOLDER [PATTERN]. The folder holds `official` (tf-models-official),
+`tensorflow_datasets` with what it needs, and checkouts named flax, big_vision, maxtext and
+keras-io. Their data is made up. What a pipeline imports for other work is replaced by a mock.
 """
 
+import ast
 import builtins
 import functools
 import io
 import re
+import string
 import sys
 import tempfile
 import traceback
 import types
 import warnings
+import wave
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow
 from PIL import Image
@@ -172,6 +176,12 @@ BERT = write(
         for _ in range(20)
     ),
 )
+_BOX = {"path": b"a.jpg", "area": 0.5, "bbox": [0.1, 0.2, 0.3, 0.4], "id": 1, "image_id": 2}
+COCO = write("coco", (_BOX | {"image": picture(), "target": i, "category_id": i} for i in range(5)))
+for number in range(3):
+    with wave.open(f"{DATA}/{number}.wav", "wb") as clip:
+        clip.setparams((1, 2, 16000, 0, "NONE", ""))
+        clip.writeframes(rng.integers(-9999, 9999, 2000 + 700 * number, np.int16).tobytes())
 (DATA / "criteo").write_text("".join(f"{i % 2}\t{i / 7}\t\t{i}\t3\n" for i in range(20)))
 IMAGENET = prepare(
     "pictures",
@@ -336,6 +346,57 @@ def maxtext(lib, packed):
     )
 
 
+def script(lib, path, **constants):
+    """The functions of a script that would download its data and train."""
+    tree = ast.parse(Path(path).read_text())
+    tree.body = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    scope = {"tf": lib.tf, "AUTOTUNE": lib.tf.data.AUTOTUNE, **constants}
+    exec(compile(tree, path, "exec"), scope)
+    return types.SimpleNamespace(**scope)
+
+
+def example(lib, name, **constants):
+    return script(lib, PUBLIC / f"keras-io/examples/{name}.py", **constants)
+
+
+def melanoma(lib, labeled):
+    constants = {"partial": functools.partial, "IMAGE_SIZE": [110, 150]}
+    return example(lib, "keras_recipes/tfrecord", **constants).load_dataset([COCO], labeled)
+
+
+def coco(lib):
+    module = example(lib, "keras_recipes/creating_tfrecords")
+    return (
+        lib.tf.data.TFRecordDataset(COCO).map(module.parse_tfrecord_fn).map(module.prepare_sample)
+    )
+
+
+def speech(lib):
+    constants = {"frame_length": 256, "frame_step": 160, "fft_length": 384, "maxlen_x": 4000}
+    letters = keras.layers.StringLookup(vocabulary=list("abc "), oov_token="")
+    module = example(lib, "audio/ctc_asr", char_to_num=letters, wavs_path=f"{DATA}/", **constants)
+    takes_path = "wavs_path" not in module.encode_single_sample.__code__.co_names
+    names = [f"{DATA}/{i}.wav" if takes_path else str(i) for i in range(3)]
+    clips = lib.tf.data.Dataset.from_tensor_slices((names, ["a cab", "bé", "c"]))
+    return clips.map(module.encode_single_sample).padded_batch(2)
+
+
+def reviews(lib):
+    name = "nlp/text_classification_from_scratch"
+    clean = example(lib, name, re=re, string=string).custom_standardization
+    layer = keras.layers.TextVectorization(9, clean, output_sequence_length=6)
+    texts = ["A film.<br />Good, GOOD!", "a bad film", "", "so-so; a film"]
+    rows = lib.tf.data.Dataset.from_tensor_slices((texts, [1, 0, 0, 1])).batch(3)
+    layer.adapt(rows.map(lambda text, label: text))
+    return rows.map(example(lib, name, vectorize_layer=layer).vectorize_text)
+
+
+def timeseries(lib):
+    path = keras.utils.timeseries_dataset_from_array.__code__.co_filename
+    module = script(lib, path, np=np, keras_export=lambda names: lambda function: function)
+    return module.timeseries_dataset_from_array(np.arange(99.0), np.arange(99), 7, 2, 3, 8)
+
+
 def tfds(lib):
     builder, halves = (
         lib.tfds.builder_from_directory(MIXED),
@@ -369,6 +430,12 @@ PIPELINES = {
     "big_vision, train": (big_vision, "decode_jpeg_and_inception_crop(32)|flip_lr", None),
     "maxtext, packed": (maxtext, True, 0),
     "maxtext, padded": (maxtext, False, 0),
+    "keras-io tfrecord, labelled": (melanoma, True, 0),
+    "keras-io tfrecord, unlabelled": (melanoma, False, 0),
+    "keras-io creating_tfrecords": (coco, 1e-3),
+    "keras-io ctc_asr": (speech, 1e-3),
+    "keras-io text classification": (reviews, 0),
+    "keras timeseries": (timeseries, 0),
     "tfds": (tfds, 0),
 }
 

@@ -249,3 +249,28 @@ def test_public_files_give_their_published_values(entry):
                 assert sum(map(len, values)) == facts["total_bytes"]
             elif "sum" in facts:
                 assert sum(values.tolist()) == pytest.approx(facts["sum"], rel=1e-12)
+
+
+@pytest.mark.parametrize("batch", [None, 2])
+def test_ragged_partitions(tensorflow, batch):
+    def record(**lists):
+        train = tf.train
+        features = {k: train.Feature(int64_list=train.Int64List(value=x)) for k, x in lists.items()}
+        return train.Example(features=train.Features(feature=features)).SerializeToString()
+
+    records = [
+        record(x=range(6), lengths=[1, 0, 2], splits=[0, 2, 3], ids=[0, 1], starts=[0], ends=[1]),
+        record(x=range(2), lengths=[1], splits=[0, 0, 1], ids=[0, 2], starts=[0, 1], ends=[2, 2]),
+    ]
+
+    def parsed(library):
+        kind = library.io.RaggedFeature
+        parts = [kind.RowLimits("ends"), kind.RowStarts("starts"), kind.ValueRowIds("ids")]
+        parts += [kind.RowSplits("splits"), kind.RowLengths("lengths"), kind.UniformRowLength(2)]
+        dataset = library.data.Dataset.from_tensor_slices(records)
+        features = {"y": kind(library.int64, "x", parts)}
+        parse = library.io.parse_example if batch else library.io.parse_single_example
+        dataset = (dataset.batch(batch) if batch else dataset).map(lambda x: parse(x, features))
+        return [row["y"].to_list() for row in dataset]
+
+    assert parsed(tf) == parsed(tensorflow)

@@ -207,9 +207,10 @@ build/ready/build: .venv/pyvenv.cfg $(LISTS)
 build/ready/%: build/ready/build
 	$(install_group)
 
+# keras-hub needs an older Keras than the tests use, and would bring a second TensorFlow.
 build/ready/libraries: build/ready/build
 	$(install_group)
-	$(PIP) install --no-deps keras-hub==0.32.0
+	$(PIP) install --upgrade --no-deps --target build/hub keras-hub==0.32.0 keras==3.15.1
 
 # PyTorch and Chromium are large, so only CI installs them. Elsewhere their tests skip.
 build/ready/ci: build/ready/test-c

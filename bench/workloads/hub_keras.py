@@ -7,6 +7,9 @@ its result.
 import json
 import sys
 import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "build/hub"))  # see the Makefile
 
 import keras
 import keras_hub

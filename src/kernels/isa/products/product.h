@@ -25,12 +25,11 @@ typedef struct {
 /* The operands' `type` is OWN_TYPE, or else a lane holds a group of them. */
 INLINE int group_of(const stk_dtype type) { return type == OWN_TYPE ? 1 : type == STK_I8 ? 4 : 2; }
 
-INLINE reals broadcast(const char *from) {
-  real x;
-  memcpy(&x, from, sizeof x);
-  reals all;
-  UNROLL for (int i = 0; i < LANES; i++) all[i] = x;
-  return all;
+INLINE reals broadcast(const stk_dtype type, const char *from) {
+  if (type == OWN_TYPE) return *(const real *)from - (reals){0};
+  u32 group = 0;
+  memcpy(&group, from, sizeof group);
+  return (reals)((words){0} + group);
 }
 
 INLINE reals multiply_add(const stk_dtype type, reals total, reals a, reals b) {
@@ -73,7 +72,7 @@ INLINE void panel_block(const stk_dtype type, const stk_block_product *p, fetchi
       reals row[PANEL_VECTORS];
       UNROLL for (int64_t v = 0; v < vectors; v++) row[v] = load(b + v * LANES);
       UNROLL for (int r = 0; r < rows; r++) {
-        reals x = broadcast(a[r] + *k * size);
+        reals x = broadcast(type, a[r] + *k * size);
         UNROLL for (int v = 0; v < vectors; v++) totals[r][v] =
             multiply_add(type, totals[r][v], x, row[v]);
       }

@@ -79,8 +79,8 @@ static stk_expr fold_if_long(stk_lowering *l, stk_opcode op, stk_expr value, con
     inside *= size;
     if (size <= most) continue;
     int64_t fewest = stk_max(1, most * limits.fewest / limits.most);
-    /* Tiles share the pieces, so there should be some for each. */
-    int64_t share = stk_max(size / l->draft->compiler->machine.tiles / 2, on_totals.fewest);
+    /* A band is cut only between pieces of its first axis, and needs some chunks for each tile. */
+    int64_t share = stk_max(size / l->draft->compiler->machine.tiles / 32, on_totals.fewest);
     int64_t piece = choose_piece(size, at ? fewest : stk_min(fewest, share), most);
     if (piece) return fold_pieces(l, &sum, at, piece);
     int64_t whole = size - size % fewest;

@@ -1,4 +1,6 @@
 /* Complex numbers as pairs of reals. A pair stays apart for as long as its expression grows. */
+#include <math.h>
+
 #include "compiler/lower/lowering.h"
 
 static bool is_pair(stk_expr e) {
@@ -31,8 +33,33 @@ static stk_expr sign(stk_lowering *l, stk_expr z) {
   return two(l, STK_OP_COMPLEX, x.re, x.im);
 }
 
+static stk_expr one(stk_lowering *l, stk_opcode op, stk_expr a) {
+  return stk_apply(l, op, a, NULL, NULL);
+}
+
+static stk_expr square(stk_lowering *l, stk_expr a) { return two(l, STK_OP_MULTIPLY, a, a); }
+
+/* (tanh x + i sin y cos y / cosh² x) / (cos² y + tanh² x sin² y), in which nothing cancels. */
+static stk_expr hyperbolic_tangent(stk_lowering *l, stk_expr z) {
+  stk_parts p = stk_parts_of(l, stk_computed(l, z));
+  if (!p.re || !p.im) return NULL;
+  stk_expr size = one(l, STK_OP_ABS, p.re), zero = stk_number(l, size, 0);
+  stk_expr is_infinite = stk_compare(l, STK_EQ, size, stk_number(l, size, INFINITY));
+  stk_expr y = stk_apply(l, STK_OP_SELECT, is_infinite, zero, p.im);
+  stk_expr t = one(l, STK_OP_TANH, p.re), s = one(l, STK_OP_SINE, y), c = one(l, STK_OP_COSINE, y);
+  stk_expr e = one(l, STK_OP_EXPONENTIAL, one(l, STK_OP_NEGATE, size));
+  stk_expr secant = two(l, STK_OP_DIVIDE, two(l, STK_OP_ADD, e, e),
+                        two(l, STK_OP_ADD, square(l, e), stk_number(l, e, 1)));
+  stk_expr below = two(l, STK_OP_ADD, square(l, c), square(l, two(l, STK_OP_MULTIPLY, t, s)));
+  stk_expr above = two(l, STK_OP_MULTIPLY, two(l, STK_OP_MULTIPLY, s, c), square(l, secant));
+  stk_expr im = stk_apply(l, STK_OP_SELECT, stk_compare(l, STK_EQ, y, zero), y,
+                          two(l, STK_OP_DIVIDE, above, below));
+  return two(l, STK_OP_COMPLEX, two(l, STK_OP_DIVIDE, t, below), im);
+}
+
 stk_expr stk_apply_by_parts(stk_lowering *l, stk_opcode op, stk_expr a, stk_expr b, stk_expr c) {
   if (op == STK_OP_SIGN) return sign(l, a);
+  if (op == STK_OP_TANH) return hyperbolic_tangent(l, a);
   if (op == STK_OP_SELECT) {
     stk_parts x = stk_parts_of(l, b), y = stk_parts_of(l, c);
     x.re = stk_apply(l, op, a, x.re, y.re);

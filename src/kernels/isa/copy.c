@@ -1,4 +1,5 @@
 /* Strided copies: the loads and stores of a fused loop, gathers and transposes. */
+#include "base/util.h"
 #include "kernels/isa/vector.h"
 
 enum { LONG_ROW_BYTES = 1024 }; /* from here on the C library's memcpy is worth its call */
@@ -49,16 +50,77 @@ INLINE void pick_rows(int64_t size, int64_t stride, int64_t rows, int64_t cols,
       memcpy(to + c * size, from + c * stride * size, (size_t)size);
 }
 
+/* to[r * width + c] = from[c * from_step + r], which the compiler also does by shuffles. */
+INLINE void weave(int64_t size, int64_t width, int64_t rows, const char *restrict from,
+                  int64_t from_step, char *restrict to) {
+  for (int64_t r = 0; r < rows; r++)
+    UNROLL for (int64_t c = 0; c < width; c++)
+        memcpy(to + (r * width + c) * size, from + (c * from_step + r) * size, (size_t)size);
+}
+
+/* As `transpose`, for any size: squares of 16 bytes a side are zipped in registers. */
+#define TRANSPOSING(t, side, low, high)                                                      \
+  static void transpose_##t(int64_t rows, int64_t cols, const char *from, int64_t from_step, \
+                            char *to, int64_t to_step) {                                     \
+    typedef t line __attribute__((vector_size(16)));                                         \
+    const int64_t size = sizeof(t);                                                          \
+    for (int64_t next_r = 0; next_r < rows; next_r += (side)) {                              \
+      for (int64_t next_c = 0; next_c < cols; next_c += (side)) {                            \
+        int64_t r = stk_min(next_r, rows - (side)), c = stk_min(next_c, cols - (side));      \
+        line square[side], zipped[side];                                                     \
+        UNROLL for (int i = 0; i < (side); i++)                                              \
+            memcpy(&square[i], from + ((c + i) * from_step + r) * size, sizeof(line));       \
+        UNROLL for (int round = 1; round < (side); round *= 2) {                             \
+          UNROLL for (int64_t i = 0; i < (side) / 2; i++) {                                  \
+            zipped[2 * i] = ZIP(square[i], square[i + (side) / 2], low);                     \
+            zipped[2 * i + 1] = ZIP(square[i], square[i + (side) / 2], high);                \
+          }                                                                                  \
+          UNROLL for (int i = 0; i < (side); i++) square[i] = zipped[i];                     \
+        }                                                                                    \
+        UNROLL for (int i = 0; i < (side); i++)                                              \
+            memcpy(to + ((r + i) * to_step + c) * size, &square[i], sizeof(line));           \
+      }                                                                                      \
+    }                                                                                        \
+  }
+#define LIST(...) __VA_ARGS__
+#if defined(__clang__)
+#define ZIP(a, b, lanes) __builtin_shufflevector(a, b, LIST lanes)
+#else
+#define ZIP(a, b, lanes) __builtin_shuffle(a, b, (line){LIST lanes})
+#endif
+TRANSPOSING(u8, 16, (0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
+            (8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31))
+TRANSPOSING(u16, 8, (0, 8, 1, 9, 2, 10, 3, 11), (4, 12, 5, 13, 6, 14, 7, 15))
+TRANSPOSING(u32, 4, (0, 4, 1, 5), (2, 6, 3, 7))
+TRANSPOSING(u64, 2, (0, 2), (1, 3))
+
 INLINE void copy_elements(int64_t size, int64_t rows, int64_t cols, const char *from,
                           stk_strides2 f, char *to, stk_strides2 t) {
   if (size <= 8 && f.col == 0 && t.col == 1 && cols * size % 4 == 0) {
     splat_rows(size, rows, cols, from, f.row * size, to, t.row * size);
     return;
   }
+  bool transposes = size <= 8 && f.row == 1 && t.col == 1 && f.col != 0;
+  if (transposes && t.row == cols && rows >= WORD_LANES) {
+    switch (cols) {
+      case 2: weave(size, 2, rows, from, f.col, to); return;
+      case 3: weave(size, 3, rows, from, f.col, to); return;
+      case 4: weave(size, 4, rows, from, f.col, to); return;
+      default: break;
+    }
+  }
+  if (transposes && stk_min(rows, cols) * size >= 16 && f.col > 4) {
+    (size == 1   ? transpose_u8
+     : size == 2 ? transpose_u16
+     : size == 4 ? transpose_u32
+                 : transpose_u64)(rows, cols, from, f.col, to, t.row);
+    return;
+  }
   if (size <= 8 && t.col == 1 && cols >= WORD_LANES) {
     switch (f.col) {
       case -1: pick_rows(size, -1, rows, cols, from, f.row, to, t.row); return;
       case 2: pick_rows(size, 2, rows, cols, from, f.row, to, t.row); return;
+      case 3: pick_rows(size, 3, rows, cols, from, f.row, to, t.row); return;
       case 4: pick_rows(size, 4, rows, cols, from, f.row, to, t.row); return;
       default: break;
     }
@@ -103,7 +165,8 @@ void PER_ISA(stk_copy)(size_t size, int64_t rows, int64_t cols, const void *from
   }
   if (f.col == 1 && t.col == 1) {
     copy_rows(rows, cols * bytes, from, f.row * bytes, to, t.row * bytes);
-  } else if (size == 4 && f.row == 1 && t.col == 1 && f.col != 0 && rows >= WORD_LANES) {
+  } else if (size == 4 && f.row == 1 && t.col == 1 && f.col != 0 &&
+             stk_min(rows, cols) >= WORD_LANES) {
     transpose(rows, cols, from, f.col, to, t.row);
   } else {
     switch (size) {

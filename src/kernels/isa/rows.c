@@ -92,32 +92,54 @@ ON_HALVES(maximum, extreme_f32(a, b, true))
 ON_HALVES(minimum, extreme_f32(a, b, false))
 #define HALVES(op) [STK_F16] = op##_f16, [STK_BF16] = op##_bf16
 
-COMBINING(add_bf16, u16, stk_f32_to_bf16(stk_bf16_to_f32(a) + stk_bf16_to_f32(b)))
-/* NOLINTBEGIN(bugprone-branch-clone): the two ways are one without F16C */
-COMBINING(add_f16, u16,
-          cols <= 4 ? TO_F16(FROM_F16(a) + FROM_F16(b))
-                    : stk_f32_to_f16(stk_f16_to_f32(a) + stk_f16_to_f32(b)))
-/* NOLINTEND(bugprone-branch-clone) */
-COMBINING(subtract_f32, f32, a - b)
-COMBINING(maximum_f64, f64, extreme_f64(a, b, true))
-COMBINING(minimum_f64, f64, extreme_f64(a, b, false))
-COMBINING(add_f32, f32, a + b)
-COMBINING(add_f64, f64, a + b)
-COMBINING(add_u32, u32, a + b)
-COMBINING(add_u64, u64, a + b)
-COMBINING(maximum_f32, f32, extreme_f32(a, b, true))
-COMBINING(minimum_f32, f32, extreme_f32(a, b, false))
-COMBINING(maximum_i32, i32, a > b ? a : b)
-COMBINING(minimum_i32, i32, a < b ? a : b)
+/* Without a branch also on one element, which would be mispredicted. Sizes order as their bits do.
+ */
+#define CHOOSING(name, u, i, infinity)                                                        \
+  INLINE u choose_##name(u a, u b, bool greater) {                                            \
+    const u size = (u) ~(u)0 >> 1;                                                            \
+    i x = (i)(a ^ ((u) - (a > size) & size)), y = (i)(b ^ ((u) - (b > size) & size));         \
+    u keeps =                                                                                 \
+        ((a & size) > (infinity)) | (((b & size) <= (infinity)) & (greater ? x > y : x < y)); \
+    return b ^ ((a ^ b) & (u) - keeps);                                                       \
+  }                                                                                           \
+  COMBINING(maximum_##name, u, choose_##name(a, b, true))                                     \
+  COMBINING(minimum_##name, u, choose_##name(a, b, false))
+CHOOSING(f16, u16, i16, 0x7c00)
+CHOOSING(bf16, u16, i16, 0x7f80)
+CHOOSING(f32, u32, i32, 0x7f800000)
+CHOOSING(f64, u64, i64, 0x7ff0000000000000)
+
+/* NOLINTBEGIN(bugprone-branch-clone, bugprone-macro-parentheses): one way without F16C */
+#define ON_FLOATS(op, sign)                                                              \
+  COMBINING(op##_bf16, u16, stk_f32_to_bf16(stk_bf16_to_f32(a) sign stk_bf16_to_f32(b))) \
+  COMBINING(op##_f16, u16,                                                               \
+            cols <= 4 ? TO_F16(FROM_F16(a) sign FROM_F16(b))                             \
+                      : stk_f32_to_f16(stk_f16_to_f32(a) sign stk_f16_to_f32(b)))        \
+  COMBINING(op##_f32, f32, a sign b)                                                     \
+  COMBINING(op##_f64, f64, a sign b)
+ON_FLOATS(add, +)
+ON_FLOATS(subtract, -)
+/* NOLINTEND(bugprone-branch-clone, bugprone-macro-parentheses) */
+
+#define ON_INTEGERS(bits)                                \
+  COMBINING(add_u##bits, u##bits, (u##bits)(a + b))      \
+  COMBINING(subtract_u##bits, u##bits, (u##bits)(a - b)) \
+  COMBINING(maximum_i##bits, i##bits, a > b ? a : b)     \
+  COMBINING(minimum_i##bits, i##bits, a < b ? a : b)     \
+  COMBINING(maximum_u##bits, u##bits, a > b ? a : b)     \
+  COMBINING(minimum_u##bits, u##bits, a < b ? a : b)
+ON_INTEGERS(8)
+ON_INTEGERS(16)
+ON_INTEGERS(32)
+ON_INTEGERS(64)
 
 const stk_row_kernels PER_ISA(stk_rows) = {
     gather,
     replace,
-    {[STK_OP_ADD] = {FLOATS(add), HALVES(add), [STK_I32] = add_u32, [STK_U32] = add_u32,
-                     [STK_I64] = add_u64, [STK_U64] = add_u64},
-     [STK_OP_SUBTRACT] = {[STK_F32] = subtract_f32},
-     [STK_OP_MAXIMUM] = {FLOATS(maximum), [STK_I32] = maximum_i32},
-     [STK_OP_MINIMUM] = {FLOATS(minimum), [STK_I32] = minimum_i32}},
+    {[STK_OP_ADD] = {FLOATS(add), HALVES(add), ANY_SIGN(add)},
+     [STK_OP_SUBTRACT] = {FLOATS(subtract), HALVES(subtract), ANY_SIGN(subtract)},
+     [STK_OP_MAXIMUM] = {FLOATS(maximum), HALVES(maximum), SIGNED(maximum), UNSIGNED(maximum)},
+     [STK_OP_MINIMUM] = {FLOATS(minimum), HALVES(minimum), SIGNED(minimum), UNSIGNED(minimum)}},
     {[STK_OP_ADD] = {HALVES(add_long)},
      [STK_OP_SUBTRACT] = {HALVES(subtract_long)},
      [STK_OP_MULTIPLY] = {HALVES(multiply_long)},

@@ -12,7 +12,7 @@ from jax import lax
 from parity import assert_trees_close, kernel_names, run_on_cpu, run_on_stoker, stoker_device
 
 SWEEP = Path(__file__).parents[3] / "bench/workloads/sweep_jax.py"
-NAMED_IN_THE_DOCS = {"power/complex64", "tanh/complex64"}
+NAMED_IN_THE_DOCS = {"power/complex64"}
 
 
 @pytest.fixture(autouse=True)
@@ -309,3 +309,51 @@ def test_loops_under_vmap_keep_a_problem_in_each_lane(problems):
         normal(problems, 40, 3) / 9,
     )
     assert_fast_and_right(jax.vmap(solve, (None, 0, 0, 0)), *args, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])
+def test_transposes_of_any_sides(dtype):
+    shapes = [(2, 99), (3, 70), (4, 1000), (5, 17), (16, 16), (37, 50), (130, 3), (2, 33, 41)]
+    arrays = [any_bits(dtype, *shape) for shape in shapes]
+    assert_fast_and_right(lambda *xs: [x.mT for x in xs], *arrays, kernels=kernel_names())
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u4", "i8", "f2", jnp.bfloat16, "f4", "f8"])
+def test_short_rows_are_scattered_with_any_combiner(dtype):
+    rng = np.random.default_rng(0)
+    values = EDGES[abs(EDGES) != 1e-30] if jnp.issubdtype(dtype, np.floating) else range(-128, 128)
+    with np.errstate(over="ignore"):
+        tables = [rng.choice(values, (2, 61, width)).astype(dtype) for width in (1, 3, 19)]
+
+    def scatter(ids, *tables):
+        ways = ("max", "min", "add", "subtract")
+        return [getattr(x.at[ids], way)(y) for x, y in tables for way in ways]
+
+    assert_fast_and_right(scatter, rng.permutation(70)[:61], *tables, kernels=kernel_names())
+
+
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_tanh(dtype):
+    z = normal(5000, dtype=dtype) * 10 ** np.linspace(-4, 1.5, 5000).astype(dtype)
+    z[:5] = 0, np.inf, -200 + 1j, complex(-np.inf, np.inf), np.pi / 2 * 1j
+    found, exact = np.asarray(jax.jit(jnp.tanh)(z)), np.tanh(z.astype("G"))
+    assert (abs(found - exact) <= 12 * np.finfo(dtype).eps * abs(exact)).all()
+
+
+@pytest.mark.parametrize("problems", [5, 67])
+def test_small_problems_pass_through_branches_and_tables(problems):
+    """The branch is the same for all problems, as a solver's checkpoints are."""
+
+    def step(i, state):
+        x, table, kept = state
+        x = jnp.tanh(x + table[:, i // 2] + x[:, ::-1] / 2)
+
+        def store(x, table):
+            return x, lax.dynamic_update_index_in_dim(table, x, i, 1), kept + table[:, i]
+
+        return lax.cond(i % 3 > 0, store, lambda x, table: (2 * x, table, kept), x, table)
+
+    def solve(x, table):
+        return lax.fori_loop(0, 40, step, (x, table, x)), table
+
+    assert_fast_and_right(solve, normal(problems, 3), normal(problems, 40, 3), tolerance=1e-4)

@@ -127,7 +127,8 @@ if(STOKER_TESTS)
   endforeach()
   add_library(custom_ops OBJECT examples/custom_op.c tests/python/frameworks/probes.c)
   target_include_directories(custom_ops PRIVATE include)
-  add_library(machine_limits OBJECT bench/workloads/limits.c) # so that it is checked too
+  # So that they are checked too.
+  add_library(bench_loops OBJECT bench/workloads/limits.c bench/workloads/jpeg_loop.c)
   include(tests/c/faults/build.cmake)
   file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/c/*_test.c)
   foreach(source ${tests})

@@ -180,7 +180,8 @@ format: build/ready/test strict-build
 
 # A machine may pin OpenBLAS to a slower kernel than its CPU can run, which would flatter us.
 bench: build/ready/bench $(if $(findstring torch,$(BENCH)),build/ready/torch) \
-  $(if $(findstring libraries,$(BENCH)),build/ready/libraries) build
+  $(if $(findstring libraries,$(BENCH)),build/ready/libraries) \
+  $(if $(findstring peers,$(BENCH)),build/ready/peers) build
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python bench/compare.py $(BENCH)
 
 sweep: build/ready/test build
@@ -211,6 +212,11 @@ build/ready/%: build/ready/build
 build/ready/libraries: build/ready/build
 	$(install_group)
 	$(PIP) install --upgrade --no-deps --target build/hub keras-hub==0.32.0 keras==3.15.1
+
+# Apart, since they bring their own NumPy and protobuf.
+build/ready/peers: build/ready/torch
+	$(PIP) install --upgrade --target build/peers grain==0.2.19 nvidia-dali-cuda120==2.4.0 tfrecord==1.14.6
+	@touch $@
 
 # PyTorch and Chromium are large, so only CI installs them. Elsewhere their tests skip.
 build/ready/ci: build/ready/test-c

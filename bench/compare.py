@@ -141,6 +141,17 @@ SECTIONS = {
     "media": Section(
         against_tensorflow("media.py"), [RATE], ["imagenet", "bucketed", "packed", "log_mel"]
     ),
+    "image-peers": Section(
+        [
+            against_tensorflow("media.py")[0],
+            *(
+                Contender(name, ["image_peers.py", name, RECORDS])
+                for name in ("libjpeg", "dali", "grain", "tfrecord")
+            ),
+        ],
+        [RATE],
+        ["imagenet"],
+    ),
     "tensorflow": Section(
         [
             Contender("Stoker", ["cnn_tensorflow.py", "stoker"]),

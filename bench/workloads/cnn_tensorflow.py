@@ -2,7 +2,7 @@
 
 WHERE is stoker (TensorFlow's backend, in a strategy), jax (JAX's backend, in a strategy) or
 tensorflow (no Stoker). A ROW is fit or loop, a custom one; under jax both are fit.
-Prints the time of a step in the second pass, and that pass's mean loss.
+Prints the time of a step in the best of three passes after the first, and the last's mean loss.
 """
 
 import contextlib
@@ -71,7 +71,9 @@ for row in sys.argv[2:]:
         one_pass = (fit if WHERE == "jax" or row == "fit" else loop)(
             make_model(), batches, strategy
         )
-        one_pass()
-        start = time.perf_counter()
-        loss = one_pass()
-        print(json.dumps({"step_s": (time.perf_counter() - start) / STEPS, "loss": round(loss, 3)}))
+        times = []
+        for _ in range(4):
+            start = time.perf_counter()
+            loss = one_pass()
+            times.append(time.perf_counter() - start)
+        print(json.dumps({"step_s": min(times[1:]) / STEPS, "loss": round(loss, 3)}))

@@ -57,11 +57,15 @@ def records(make, count):
     return tf.data.TFRecordDataset(path)
 
 
-def augment(file):
+def window(file):
     begin, size, _ = tf.image.sample_distorted_bounding_box(
         tf.io.extract_jpeg_shape(file), [[[0.0, 0, 1, 1]]], area_range=(0.08, 1), max_attempts=10
     )
-    image = tf.io.decode_and_crop_jpeg(file, tf.concat([begin[:2], size[:2]], 0), channels=3)
+    return tf.concat([begin[:2], size[:2]], 0)
+
+
+def augment(file):
+    image = tf.io.decode_and_crop_jpeg(file, window(file), channels=3)
     image = tf.image.random_flip_left_right(tf.image.resize(image, (224, 224)))
     return (image - [123.7, 116.3, 103.5]) / [58.4, 57.1, 57.4]
 

@@ -43,6 +43,9 @@ def _fitted(x: Traced, length: int) -> Any:
     """Cut or padded along the last axis."""
     if x.shape[-1] == length:
         return x
+    if x.shape.is_fully_defined() and x.shape[-1] < length:  # a term fuses with its neighbours
+        zeros = operand(np.zeros([*x.shape[:-1], length - x.shape[-1]], x.dtype.dtype))
+        return term("concat", [x, zeros], x.shape[:-1] + [length], x.dtype, [len(x.shape) - 1])
     missing = math.maximum(length - shapes.shape(x)[-1], 0)
     return slicing.window(
         shapes.pad(x, [[0, 0]] * (len(x.shape) - 1) + [[0, missing]]), -1, 0, length

@@ -76,8 +76,19 @@ static int64_t scattered_pixel(stk_dtype dtype, const view *from) {
   return fits ? 3 * size : 0;
 }
 
+/* Whether they are all of the operand's values in order, or the first of a lone element's. */
+static bool is_start_of_operand(stk_map_run run, stk_dtype dtype, const view *part) {
+  int64_t bytes = (int64_t)stk_dtype_size(dtype);
+  for (int axis = part->rank - 1; axis > 0; bytes *= part->dims[axis--])
+    if (part->dims[axis] != 1 && part->strides[axis] != bytes) return false;
+  return part->data == stk_run_at(run, 0, 0) && run.count == run.call->count &&
+         (run.count == 1 || bytes == stk_shape_bytes(stk_run_shape(run, 0)));
+}
+
 /* The results are the values of `from` in order, in `shape`. */
 static stk_status emit(stk_map_run run, stk_shape shape, const view *from) {
+  if (stk_shape_elements(shape) && is_start_of_operand(run, shape.dtype, from))
+    return stk_run_pass(run, shape);
   void *to = NULL;
   STK_TRY(stk_column_extend(run.call->results, shape, run.count, &to));
   if (!stk_shape_elements(shape)) return STK_OK; /* its other axes may be of any length */
@@ -293,6 +304,7 @@ static stk_status pad(stk_map_run run) {
                          amounts.items[i]);
     dims.items[i / 2] += amounts.items[i];
   }
+  if (stk_shape_same_dims(from, stk_sizes_shape(from.dtype, &dims))) return stk_run_pass(run, from);
   view inner;
   STK_TRY(add_results(run, stk_sizes_shape(from.dtype, &dims), &inner));
   int64_t values = stk_product(dims.items, dims.count);

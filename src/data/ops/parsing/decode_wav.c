@@ -21,6 +21,21 @@ static stk_status find_chunk(stk_bytes file, const char *name, stk_bytes *out) {
   return STK_INVALID("the WAV file has no \"%s\" chunk", name);
 }
 
+/* In runs of a fixed length, which the compiler turns into vectors. */
+static void scale_samples(const void *from, int64_t count, float *restrict to) {
+  enum { RUN = 64 };
+  int16_t run[RUN];
+  int64_t at = 0;
+  for (; at + RUN <= count; at += RUN) {
+    memcpy(run, (const char *)from + 2 * at, sizeof run);
+    for (int i = 0; i < RUN; i++) to[at + i] = (float)run[i] * 0x1p-15F;
+  }
+  for (; at < count; at++) {
+    memcpy(run, (const char *)from + 2 * at, sizeof *run);
+    to[at] = (float)*run * 0x1p-15F;
+  }
+}
+
 static stk_status decode_wav(stk_map_run run) {
   STK_TRY(stk_run_expect(run, 0, STK_STRING));
   if (stk_run_shape(run, 0).rank)
@@ -42,11 +57,7 @@ static stk_status decode_wav(stk_map_run run) {
   void *samples = NULL, *rate = NULL;
   STK_TRY(stk_column_extend(&run.call->results[0], (stk_shape){STK_F32, 2, dims}, 1, &samples));
   STK_TRY(stk_column_extend(&run.call->results[1], (stk_shape){STK_I32, 0, NULL}, 1, &rate));
-  for (int64_t i = 0; i < dims[0] * dims[1]; i++) {
-    int16_t sample = 0;
-    memcpy(&sample, data.data + 2 * i, sizeof sample);
-    ((float *)samples)[i] = (float)sample * 0x1p-15F;
-  }
+  scale_samples(data.data, dims[0] * dims[1], samples);
   *(uint32_t *)rate = (uint32_t)number(format.data + 4, 4);
   return STK_OK;
 }

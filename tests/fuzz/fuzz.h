@@ -15,6 +15,7 @@
 #define FUZZ_PARSERS(X)             \
   X("records", 'r', records)        \
   X("records", 'z', compressed)     \
+  X("records", 'i', record_index)   \
   X("payloads", 'e', example)       \
   X("payloads", 't', tensor)        \
   X("payloads", 'c', csv)           \
@@ -30,6 +31,7 @@
   X("stores", 'c', credentials)     \
   X("plans", 'p', plan)             \
   X("saved", 's', iterator_state)   \
+  X("saved", 'j', states_to_join)   \
   X("saved", 'c', cache)            \
   X("saved", 'x', saved_executable) \
   X("saved", 't', saved_step)       \

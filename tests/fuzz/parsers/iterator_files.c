@@ -1,6 +1,7 @@
 /* What an iterator leaves behind: its state, and a cache. */
 #include <stdio.h>
 
+#include "data/iterator/joined_states.h"
 #include "pipelines.h"
 
 enum { ELEMENTS = 24 };
@@ -27,6 +28,18 @@ void fuzz_iterator_state(fuzz_input input) {
   }
   stk_iterator_destroy(iterator);
   stk_release(dataset);
+}
+
+/* The size of one shard's state, that state, and another's. */
+void fuzz_states_to_join(fuzz_input input) {
+  size_t size = fuzz_choice(&input);
+  if (size > input.size) return;
+  fuzz_input parts[] = {{input.data, size}, {input.data + size, input.size - size}};
+  for (int i = 0; i < 2; i++) fuzz_repair_last_crc(parts[i]);
+  stk_chunk *joined = NULL;
+  stk_bytes states[] = {fuzz_bytes(parts[0]), fuzz_bytes(parts[1])};
+  fuzz_opens(stk_states_join(states, 2, &joined, &(int64_t){0}));
+  stk_release(joined);
 }
 
 /* The cache of the stored plan "cached", which passes its elements through further stages. */

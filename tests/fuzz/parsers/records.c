@@ -2,8 +2,10 @@
 #include <stdlib.h>
 #include <zlib.h>
 
+#include "base/memory.h"
 #include "fuzz.h"
 #include "io/files.h"
+#include "io/records/record_index.h"
 #include "io/records/record_reader.h"
 
 typedef struct {
@@ -109,4 +111,23 @@ void fuzz_compressed(fuzz_input input) {
   outcome fast = inflate_with(stk_decompress, format, 1 << (how >> 5));
   if (!portable.failures)
     FUZZ_CHECK(!fast.failures && fast.bytes == portable.bytes && fast.digest == portable.digest);
+}
+
+/* A kept index with the stamp 7, and the same bytes as a file to be indexed. */
+void fuzz_record_index(fuzz_input input) {
+  stk_record_options options = {.framing = (stk_framing)(fuzz_choice(&input) % 3),
+                                .record_bytes = 5};
+  stk_record_index kept = {0}, built = {0};
+  fuzz_repair_last_crc(input);
+  fuzz_put_file("file", fuzz_bytes(input));
+  if (fuzz_opens(stk_record_index_read("file", 7, &kept)))
+    for (int64_t i = 0; i < kept.count; i++) FUZZ_CHECK(kept.offsets[i] <= kept.offsets[i + 1]);
+  if (fuzz_accepts(stk_record_index_build("file", &options, &built))) {
+    FUZZ_CHECK(built.offsets[built.count] <= (int64_t)input.size);
+    for (int64_t i = 0; i < built.count; i++)
+      fuzz_accepts(stk_record_unframe(&options, input.data + built.offsets[i],
+                                      built.offsets[i + 1] - built.offsets[i], &(stk_bytes){0}));
+  }
+  stk_free(kept.offsets);
+  stk_free(built.offsets);
 }

@@ -1,8 +1,10 @@
 """Seeds for parsers/payloads.c."""
 
 import struct
+from io import BytesIO
 
 import numpy as np
+from PIL import Image
 
 from stoker import image, io, train
 from stoker.io._messages import delimited
@@ -19,6 +21,13 @@ def example(**features):
 def listed_tensor(code, field, values):
     """As tf.make_tensor_proto writes one: without content."""
     return bytes([8, code]) + delimited(2, delimited(2, b"\x08\x03")) + delimited(field, values)
+
+
+def saved(frames, kind, **options):
+    frames[0].save(
+        file := BytesIO(), kind, save_all=len(frames) > 1, append_images=frames[1:], **options
+    )
+    return file.getvalue()
 
 
 def seeds():
@@ -44,5 +53,10 @@ def seeds():
     pixels = np.arange(9 * 10 * 3, dtype=np.uint8).reshape(9, 10, 3)
     yield "png", b"i" + image.encode_png(pixels[:3, :4])
     yield "png-wide", b"i" + image.encode_png(pixels[:2, :2, :2].astype(np.uint16))
+    frames = [Image.fromarray(pixels[:4, :5]), Image.fromarray(pixels[4:8, :5])]
+    yield "bmp", b"i" + saved(frames[:1], "BMP")
+    yield "gif", b"i" + saved(frames, "GIF")
+    yield "webp", b"i" + saved(frames[:1], "WEBP")
+    yield "webp-animated", b"i" + saved(frames, "WEBP", lossless=True)
     yield "jpeg", b"i" + image.encode_jpeg(pixels, quality=20, optimize_size=True)
     yield "jpeg-progressive", b"i" + image.encode_jpeg(pixels[..., :1], progressive=True)

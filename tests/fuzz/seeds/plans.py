@@ -61,6 +61,7 @@ def text_parsers():
             ops.strings.to_hash_bucket(line, 9),
         ),
         lambda line: ops.strings.to_hash_bucket_strong(line, 9, [1, 2]),
+        lambda line: ops.strings.regex_replace(line, r"(\w+)\s*,", r"\1;"),
         ops.audio.decode_wav,
         lambda line: io.decode_raw(line, np.int16, little_endian=False),
         lambda line: io.decode_raw(line, np.float32, fixed_length=8),
@@ -105,6 +106,9 @@ def image_parsers():
     return parsers(
         b"",
         image.decode_image,
+        image.decode_gif,
+        image.decode_webp,
+        lambda file: image.decode_bmp(file, 4),
         image.extract_jpeg_shape,
         lambda file: image.decode_and_crop_jpeg(file, [2, 3, 5, 4], 3),
         lambda file: image.decode_png(file, 1),

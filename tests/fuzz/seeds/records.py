@@ -1,6 +1,7 @@
 """Seeds for parsers/records.c."""
 
 import gzip
+import struct
 import zlib
 from pathlib import Path
 
@@ -26,3 +27,4 @@ def seeds():
     yield "fixed", b"r\x02\x53" + bytes(range(26))
     yield "members", b"z\0" + named + gzip.compress(text, 0, mtime=0)
     yield "zlib", b"z\x25" + zlib.compress(Path(__file__).read_bytes()[:600])
+    yield "index", b"i\1STKINDEX" + struct.pack("<6q", 1, 7, 2, 0, 17, 40) + bytes(4)

@@ -61,6 +61,9 @@ def seeds():
         for _ in range(3 if number != 6 else 14):
             next(iterator)
         yield f"state-{number}", b"s" + bytes([number]) + iterator.get_state()
+    shuffled = stoker.data.TFRecordDataset(plans.FILES).global_shuffle(1, index_dir="indexes")
+    first, second = (iter(shuffled.shard(2, index)).get_state() for index in range(2))
+    yield "states-to-join", b"j" + bytes([len(first)]) + first + second
     for stale in Path().glob("*.stoker-cache"):
         stale.unlink()
     list(plans.cached())

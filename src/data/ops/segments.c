@@ -7,6 +7,7 @@
 typedef enum { SUM, PRODUCT, MINIMUM, MAXIMUM } combiner;
 
 /* A NaN wins a comparison. Integers are added and multiplied as `wrapping`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): an argument is a type */
 #define DEFINE_COMBINE(name, type, wrapping, lowest, highest)                       \
   static void name(combiner how, const void *from, int64_t count, void *into) {     \
     const type *x = from, identities[] = {0, 1, highest, lowest};                   \
@@ -25,6 +26,7 @@ typedef enum { SUM, PRODUCT, MINIMUM, MAXIMUM } combiner;
 DEFINE_COMBINE(combine_f32, float, float, -INFINITY, INFINITY)
 DEFINE_COMBINE(combine_f64, double, double, -INFINITY, INFINITY)
 DEFINE_COMBINE(combine_i64, int64_t, uint64_t, INT64_MIN, INT64_MAX)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Without `from`, writes the combiner's identity. */
 static void combine(stk_dtype dtype, combiner how, const void *from, int64_t count, void *into) {

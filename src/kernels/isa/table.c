@@ -25,8 +25,10 @@
                    [STK_F64] = &PER_ISA(stk_matrices_f64)},                          \
   }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): they are designated initialisers */
 #define PAIRS [STK_I16] = &PER_ISA(stk_grouped_i16)
 #define QUADS [STK_I8] = &PER_ISA(stk_grouped_i8)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #ifndef __AVX2__
 TABLE(STK_ISA_NAME, NULL);

@@ -211,8 +211,8 @@ def test_io_tiles_are_advised_until_they_hide_the_transfer():
 
 def test_cpu_advice_on_the_reference_evaluator():
     complex_square = jax.ShapeDtypeStruct((64, 64), jnp.complex64)
-    (found,) = advice("cpu", jnp.tanh, complex_square)
-    assert (found["pattern"], found["subject"]) == ("reference_evaluator", "tanh")
+    (found,) = advice("cpu", lambda z: z**z, complex_square)
+    assert (found["pattern"], found["subject"]) == ("reference_evaluator", "power")
     assert not advice("cpu", jnp.tanh, f32(64, 64))
 
 

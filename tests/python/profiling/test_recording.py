@@ -210,7 +210,12 @@ def test_pipeline_stages_and_their_steps(tmp_path):
 @pytest.mark.parametrize(
     ("function", "shape", "dtype", "cause"),
     [
-        (jnp.tanh, (200_000,), "c8", "no fast path, chiefly in evaluate tanh in complex64 at "),
+        (
+            lambda z: z**z,
+            (200_000,),
+            "c8",
+            "no fast path, chiefly in evaluate power in complex64 at ",
+        ),
         (lambda x: jnp.sin(x * x[:, :1]).sum(0), (2_000_000, 3), "f4", "last axis is too short"),
         (jnp.sort, (500_000,), "f4", "with idle tiles"),
     ],

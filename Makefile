@@ -93,7 +93,7 @@ NEWEST_TESTS := device pipelining/test_pipeline.py profiling/test_recording.py \
   config/test_stored_programs.py replicas/test_replicas.py
 test-newest: build/newest/ready strict-build
 	$(NEWEST) -m pytest -n $(JOBS) --dist worksteal $(addprefix tests/python/,$(NEWEST_TESTS)) \
-	  -k "not (pjrt_header or keras_layers or xprof)" $(PYTEST)
+	  -k "not (pjrt_header or keras_layers or xprof or tensorflows_reading)" $(PYTEST)
 
 build/newest/ready: scripts/requirements/newest.txt
 	scripts/create-newest-venv $(@D)

@@ -1,6 +1,8 @@
-"""stoker.tfds on a folder in TFDS's format. public_pipelines.py compares it with TFDS itself."""
+"""stoker.tfds on a folder in TFDS's format. public/pipelines.py compares it with TFDS itself."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,8 +27,12 @@ def describe(folder, features=FEATURES, **more):
     (folder / "features.json").write_text(json.dumps({"featuresDict": {"features": features}}))
 
 
-def write_shard(folder, index, labels):
-    files = [bytes(tf.io.encode_png(np.full((2, 3, 1), x, np.uint8))) for x in labels]
+def grey_png(label):
+    return tf.io.encode_png(np.full((2, 3, 1), label, np.uint8))
+
+
+def write_shard(folder, index, labels, picture=grey_png):
+    files = [bytes(picture(x)) for x in labels]
     with tf.io.TFRecordWriter(str(folder / f"toy-train.tfrecord-{index:05}-of-00003")) as writer:
         for file, label in zip(files, labels, strict=True):
             row = {
@@ -131,3 +137,27 @@ def test_a_bad_folder_is_named(folder, damage, message):
 def test_a_bad_split_is_refused(folder, split):
     with pytest.raises(ValueError, match=r"split|does not fit"):
         labels(folder, split)
+
+
+def test_the_example_learns_without_tensorflow(tmp_path, run_python):
+    rng = np.random.default_rng(0)
+
+    def red_or_green(label):
+        pixels = rng.integers(0, 100, (40, 48, 3)) + 150 * np.eye(3, dtype=int)[label]
+        return tf.io.encode_jpeg(pixels.astype(np.uint8))
+
+    colour = {"image": {"shape": {"dimensions": ["-1", "-1", "3"]}, "dtype": "uint8"}}
+    describe(tmp_path, {"image": colour, "label": {"classLabel": {"numClasses": "2"}}})
+    for index, count in enumerate(LENGTHS):
+        write_shard(tmp_path, index, [i % 2 for i in range(count)], red_or_green)
+    example = Path(__file__).parents[3] / "examples/tfds_resnet.py"
+    printed = run_python(f"""
+        import os, runpy, sys
+        sys.modules["tensorflow"] = None
+        os.environ.pop("JAX_PLATFORMS", None)
+        sys.argv[1:] = [{str(tmp_path)!r}, "--size=32", "--width=8", "--batch=10", "--epochs=8"]
+        model = runpy.run_path({str(example)!r})["model"]
+        print(model.weights[0].value.device.platform)
+    """)
+    assert printed.split()[-1] == "stoker"
+    assert float(re.findall(r"val_accuracy: (\S+)", printed)[-1]) >= 0.9

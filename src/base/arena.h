@@ -43,6 +43,9 @@ void *stk_arena_grow(stk_arena *arena, void *items, int *capacity, size_t size);
     int count, capacity; \
   }
 
+/* Just past its items. An empty list has no memory, to which not even 0 may be added. */
+#define STK_END(list) ((list).count ? (list).items + (list).count : (list).items)
+
 #define STK_PUSH(arena, list, ...)                                                                \
   do {                                                                                            \
     if ((list).count == (list).capacity)                                                          \

@@ -146,7 +146,7 @@ void stk_add_machine_code(const stk_codegen *codegen, stk_program *program) {
   program->code = stk_publish_code(g.assembler.code.items, (size_t)g.assembler.code.count);
   if (!program->code) return;
   program->code_bytes = (size_t)g.assembler.code.count;
-  for (entry *e = g.entries.items; e < g.entries.items + g.entries.count; e++) {
+  for (entry *e = g.entries.items; e != STK_END(g.entries); e++) {
     void *code = program->code + e->position;
     if (e->kind == BLOCK_CODE) {
       *e->step->loop = e->blocked;

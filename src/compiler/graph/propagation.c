@@ -295,7 +295,7 @@ static int common_axes(const stk_split *a, const stk_split *b) {
 /* As much of the source's split as no other axis of the factor contradicts. */
 static stk_split agreed_split(const rule *r, const tie *source) {
   stk_split split = *split_of(source);
-  for (const tie *t = r->ties.items; t < r->ties.items + r->ties.count; t++) {
+  for (const tie *t = r->ties.items; t != STK_END(r->ties); t++) {
     int common = common_axes(&split, split_of(t));
     if (t->factor == source->factor && common < split_of(t)->count) split.count = (uint8_t)common;
   }
@@ -319,7 +319,7 @@ static bool extend(const tie *t, const stk_split *wanted) {
 static bool spread(const rule *r, const tie *source) {
   stk_split split = agreed_split(r, source);
   bool changed = false;
-  for (const tie *t = r->ties.items; t < r->ties.items + r->ties.count; t++)
+  for (const tie *t = r->ties.items; t != STK_END(r->ties); t++)
     if (t->factor == source->factor) changed |= extend(t, &split);
   return changed;
 }

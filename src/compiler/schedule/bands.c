@@ -150,11 +150,11 @@ static void place_early(banding *f, vertex *v) {
     phase = (int)stk_max(phase, group_of(v->before.items[i].other)->phase);
   start_group(f, v, phase);
   bool open = true;
-  for (const edge *e = v->before.items; e < v->before.items + v->before.count; e++)
+  for (const edge *e = v->before.items; e != STK_END(v->before); e++)
     open &= group_of(e->other)->phase != phase || !group_of(e->other)->full;
   if (open && join_all(f, v->group, v->before.items, v->before.count, phase)) return;
   v->group->phase++;
-  for (const edge *e = v->before.items; e < v->before.items + v->before.count; e++) {
+  for (const edge *e = v->before.items; e != STK_END(v->before); e++) {
     group *earlier = group_of(e->other);
     if (earlier->phase == phase) earlier->waiting_bytes += e->bytes / 2;
     earlier->full |= earlier->waiting_bytes > MOST_WAITING_BYTES;

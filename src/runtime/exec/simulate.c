@@ -70,7 +70,7 @@ static double traffic_bytes(const stk_band *band, unsigned char *counted) {
     int64_t most = step->kind == STK_STEP_LOOP ? stk_loop_elements(&step->loop->loop) : INT64_MAX;
     if (step->kind == STK_STEP_GATHER || step->kind == STK_STEP_SCATTER)
       most = step->indexed->boxes->elements;
-    for (const stk_use *use = step->uses.items; use < step->uses.items + step->uses.count; use++) {
+    for (const stk_use *use = step->uses.items; use != STK_END(step->uses); use++) {
       unsigned char way = use->writes ? 3 : 1, *seen = &counted[use->buffer->id];
       if (use->buffer->place.home == STK_IN_TILE || (*seen & way) == way) continue;
       bytes += (double)stk_min(most, use->buffer->elements) *

@@ -110,6 +110,7 @@ def test_the_wheel_has_the_licence_of_each_library_in_it(wheel):
         "libgif",
         "libisal",
         "libjpeg",
+        "libpcre",
         "libpng",
         "libwebp",
         "libwebpdemux",

@@ -115,7 +115,7 @@ def test_the_wheel_has_the_licence_of_each_library_in_it(wheel):
         "libwebp",
         "libwebpdemux",
     }
-    assert set(re.findall(r"licenses/(lib[a-z]+)\.txt", names)) == libraries
+    assert set(re.findall(r"licenses/(lib[a-z]+)[\d-]*\.txt", names)) == libraries
     assert "manylinux" in wheel.name
 
 

@@ -188,6 +188,17 @@ stk_expr stk_lower_elementwise(stk_lowering *l) {
       if (reciprocal) return stk_apply(l, STK_OP_MULTIPLY, x[0], reciprocal, NULL);
       break;
     }
+    case STK_OP_REMAINDER: { /* floor division has both this and the quotient, which they share */
+      stk_dtype_kind kind = stk_dtype_kind_of(node->results[0].shape.dtype);
+      if (kind == STK_KIND_FLOAT || !x[1] || stk_constant_or_null(x[1]) ||
+          stk_loop_elements(x[1]) == 1)
+        break;
+      stk_expr quotient = stk_apply(l, STK_OP_DIVIDE, x[0], x[1], NULL);
+      stk_expr whole = stk_apply(l, STK_OP_MULTIPLY, quotient, x[1], NULL);
+      stk_expr rest = stk_apply(l, STK_OP_SUBTRACT, x[0], whole, NULL);
+      if (rest) return rest;
+      break;
+    }
     case STK_OP_POWER:
       if (node->results[0].shape.dtype == STK_F32 && stk_is_constant(x[1], stk_f32_bits(2)))
         return stk_apply(l, STK_OP_MULTIPLY, x[0], x[0], NULL);

@@ -16,8 +16,22 @@ from stoker import _tensorflow, data
 from stoker._device import feed, foreign, replication, retracing, running, streams, synthetic
 from stoker._keras import guard
 from stoker._tensorflow.keras import hook as keras_hook
+from stoker.ops._tracing import live, recording
 
 _FUNCTIONS_KEPT = 32
+_FROZEN_ITERATOR = (
+    "the function is traced once, so every run would get the same element of this iterator: "
+    "pass the iterator to strategy.run as an argument"
+)
+
+
+def _jit(fn: Callable[..., Any]) -> Any:
+    @functools.wraps(fn, updated=())
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        with recording.setting(live.iterator_refusal, _FROZEN_ITERATOR):
+            return fn(*args, **kwargs)
+
+    return jax.jit(traced)
 
 
 class Strategy:
@@ -27,7 +41,7 @@ class Strategy:
         self._scope = running.Scope(
             running.find_device(device_ordinal).id, feed.check_depth(prefetch_depth)
         )
-        self._compile = functools.lru_cache(_FUNCTIONS_KEPT)(jax.jit)
+        self._compile = functools.lru_cache(_FUNCTIONS_KEPT)(_jit)
         self._tensorflow = _tensorflow.Runner(self._scope.ordinal, has_jax=True)
         self._stand_ins: dict[Any, Any] = {}
         keras_hook.install()
